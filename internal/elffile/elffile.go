@@ -1,0 +1,145 @@
+// Package elffile reads untrusted x86-64 ELF files within stated bounds. It reads and never maps,
+// so a file that shrinks under it gives an error and not a signal.
+package elffile
+
+import (
+	"debug/elf"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+)
+
+const (
+	// MaxSectionSize bounds a section or segment once it is decompressed.
+	MaxSectionSize = 2 << 30
+	// A compressed section may grow to smallSection bytes, or to maxExpansion times its stored size.
+	maxExpansion = 64
+	smallSection = 16 << 20
+	maxNoteSize  = 1 << 20
+	noteBuildID  = 3
+)
+
+// ErrNotELF is returned for a file that is not a 64-bit x86 ELF file.
+var ErrNotELF = errors.New("not an x86-64 ELF file")
+
+// File is an ELF file's headers and the means to read the rest. It is safe for concurrent use.
+type File struct {
+	*elf.File
+	Reader io.ReaderAt
+	Size   int64
+}
+
+// Open parses the headers.
+func Open(r io.ReaderAt, size int64) (file *File, err error) {
+	defer Guard(&err)
+	var magic [20]byte
+	if _, err := r.ReadAt(magic[:], 0); err != nil && !errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("read ELF header: %w", err)
+	}
+	if string(magic[:6]) != elf.ELFMAG+"\x02\x01" || binary.LittleEndian.Uint16(magic[18:]) != uint16(elf.EM_X86_64) {
+		return nil, ErrNotELF
+	}
+	parsed, err := elf.NewFile(io.NewSectionReader(r, 0, size))
+	if err != nil {
+		return nil, fmt.Errorf("parse ELF headers: %w", err)
+	}
+	return &File{File: parsed, Reader: r, Size: size}, nil
+}
+
+// Guard, when deferred, turns a panic in a parser into an error.
+func Guard(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("malformed file: %v", cause)
+	}
+}
+
+// Bytes reads size bytes at a file offset.
+func (f *File) Bytes(offset, size uint64) ([]byte, error) {
+	if size > MaxSectionSize || offset > uint64(f.Size) || size > uint64(f.Size)-offset {
+		return nil, fmt.Errorf("%d bytes at %#x lie outside the file or exceed the limit", size, offset)
+	}
+	data := make([]byte, size)
+	if n, err := f.Reader.ReadAt(data, int64(offset)); n < len(data) {
+		return nil, fmt.Errorf("read %d bytes at %#x: %w", size, offset, err)
+	}
+	return data, nil
+}
+
+// SectionData returns a section's bytes, decompressed, or nil if the file has no such section.
+func (f *File) SectionData(name string) (data []byte, err error) {
+	defer Guard(&err)
+	section := f.Section(name)
+	if section == nil || section.Type == elf.SHT_NOBITS {
+		return nil, nil
+	}
+	if section.Flags&elf.SHF_COMPRESSED == 0 {
+		return f.Bytes(section.Offset, section.FileSize)
+	}
+	stored := min(section.FileSize, uint64(f.Size))
+	if section.Size > min(MaxSectionSize, max(smallSection, stored*maxExpansion)) {
+		return nil, fmt.Errorf("section %s expands from %d to %d bytes, past the limit", name, stored, section.Size)
+	}
+	data = make([]byte, section.Size)
+	if _, err := io.ReadFull(section.Open(), data); err != nil {
+		return nil, fmt.Errorf("decompress %s: %w", name, err)
+	}
+	return data, nil
+}
+
+// AddressOf converts a file offset to the address that the file states for it.
+func (f *File) AddressOf(offset uint64) (uint64, bool) {
+	for _, p := range f.Progs {
+		if p.Type == elf.PT_LOAD && offset-p.Off < p.Filesz {
+			return offset - p.Off + p.Vaddr, true
+		}
+	}
+	return 0, false
+}
+
+// OffsetOf converts a stated address to its file offset.
+func (f *File) OffsetOf(address uint64) (uint64, bool) {
+	for _, p := range f.Progs {
+		if p.Type == elf.PT_LOAD && address-p.Vaddr < p.Filesz {
+			return address - p.Vaddr + p.Off, true
+		}
+	}
+	return 0, false
+}
+
+// BuildID returns the GNU build id in hex, or "".
+func (f *File) BuildID() string {
+	if s := f.Section(".note.gnu.build-id"); s != nil {
+		if id := f.buildIDAt(s.Offset, s.FileSize); id != "" {
+			return id
+		}
+	}
+	for _, p := range f.Progs {
+		if p.Type == elf.PT_NOTE {
+			if id := f.buildIDAt(p.Off, p.Filesz); id != "" {
+				return id
+			}
+		}
+	}
+	return ""
+}
+
+func (f *File) buildIDAt(offset, size uint64) string {
+	notes, err := f.Bytes(offset, min(size, maxNoteSize))
+	if err != nil {
+		return ""
+	}
+	for len(notes) >= 12 {
+		nameSize, size := uint64(binary.LittleEndian.Uint32(notes)), uint64(binary.LittleEndian.Uint32(notes[4:]))
+		start := 12 + (nameSize+3)&^3
+		if start+size > uint64(len(notes)) {
+			break
+		}
+		if binary.LittleEndian.Uint32(notes[8:]) == noteBuildID && string(notes[12:12+nameSize]) == "GNU\x00" {
+			return hex.EncodeToString(notes[start : start+size])
+		}
+		notes = notes[min(start+(size+3)&^3, uint64(len(notes))):]
+	}
+	return ""
+}

@@ -1,0 +1,99 @@
+// Package stack holds the nouns that the rest of Stackweave shares: frames, backtraces, locations and profiles.
+package stack
+
+import (
+	"fmt"
+	"path"
+)
+
+// Kind says what sort of code a location is in.
+type Kind uint8
+
+// The kinds of location.
+const (
+	Native Kind = iota
+	Kernel
+	Go
+	Haskell
+	JIT
+	// Marker is not code: it stands for [GC], [elided] or [incomplete: reason].
+	Marker
+)
+
+// Object is an executable segment of an object file, in the addresses that the file states.
+type Object struct {
+	Path    string
+	BuildID string // lower-case hex, or empty
+	// Start and Limit bound the segment; Offset is where Start lies in the file.
+	Start, Limit, Offset uint64
+}
+
+// Line is one function at a location. A zero field is not known.
+type Line struct {
+	// Function is the readable name: demangled, with no parameter list, hash or symbol version.
+	Function string
+	// SystemName is the name as the object file spells it.
+	SystemName string
+	// Package is the Haskell package that holds the function.
+	Package string
+	File    string
+	Line    int
+	Column  int
+	// StartLine is where the function is defined.
+	StartLine int
+}
+
+// Location is a place in code. Locations are shared between stacks and must not be changed.
+type Location struct {
+	Kind Kind
+	// Object is nil for markers and for code that no file backs.
+	Object *Object
+	// Address is the address that Object states, or the run-time address for kernel and JIT code.
+	// In a caller it lies inside the call instruction.
+	Address uint64
+	// FunctionStart and FunctionEnd bound the function that holds Address. Both are zero if unknown.
+	FunctionStart, FunctionEnd uint64
+	// Lines holds the innermost inlined function first and the function with the machine frame last.
+	// It is empty where no symbol covers Address.
+	Lines []Line
+	// Approximate marks Haskell code between symbols, given to its likely owner.
+	Approximate bool
+}
+
+// NewMarker returns a location that is shown as "[text]".
+func NewMarker(text string) *Location {
+	return &Location{Kind: Marker, Lines: []Line{{Function: "[" + text + "]"}}}
+}
+
+// Depth is the number of names that the location shows: one, plus its inlined calls.
+func (l *Location) Depth() int { return max(1, len(l.Lines)) }
+
+// Name returns the i-th name, innermost first, as the folded format spells it.
+// The text comes from the profiled program: escape it for the place where it is shown.
+func (l *Location) Name(i int) string {
+	name := ""
+	if i < len(l.Lines) {
+		name = l.Lines[i].Function
+	}
+	switch {
+	case name == "":
+		name = l.place()
+	case l.Approximate:
+		name += "~"
+	}
+	if l.Kind == Kernel {
+		name += "_[k]"
+	}
+	return name
+}
+
+func (l *Location) place() string {
+	address := l.Address
+	if l.FunctionEnd != 0 {
+		address = l.FunctionStart
+	}
+	if l.Object == nil || l.Object.Path == "" {
+		return fmt.Sprintf("%#x", address)
+	}
+	return fmt.Sprintf("%s+%#x", path.Base(l.Object.Path), address)
+}
