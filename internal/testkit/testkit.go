@@ -1,0 +1,130 @@
+// Package testkit holds what the tests of several packages share: building programs, confining a test to its own
+// PID namespace, and reading folded profiles.
+package testkit
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const (
+	confinedVariable = "STACKWEAVE_TEST_CONFINED"
+	commandTimeout   = 5 * time.Minute
+)
+
+// Skip skips a test that this machine cannot run. Under CI it fails the test.
+func Skip(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("cannot skip under CI: "+format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Need returns the path of a program that the test cannot do without.
+func Need(t testing.TB, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil {
+		Skip(t, "%s is not installed", program)
+	}
+	return path
+}
+
+// NeedRoot skips a test that loads BPF or makes namespaces, unless it runs as root.
+func NeedRoot(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Skip(t, "needs root")
+	}
+}
+
+// Command prepares a program that is killed when the test ends or has hung.
+func Command(t testing.TB, program string, args ...string) *exec.Cmd {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), commandTimeout)
+	t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, Need(t, program), args...)
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// Run runs a program that must succeed, and returns its standard output and standard error.
+func Run(t testing.TB, program string, args ...string) (stdout, stderr string) {
+	t.Helper()
+	var out, errs bytes.Buffer
+	cmd := Command(t, program, args...)
+	cmd.Stdout, cmd.Stderr = &out, &errs
+	if err := cmd.Run(); err != nil {
+		t.Fatalf("%s %s: %v\n%s", program, strings.Join(args, " "), err, &errs)
+	}
+	return out.String(), errs.String()
+}
+
+// Start runs a program until the test ends.
+func Start(t testing.TB, program string, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := Command(t, program, args...)
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = cmd.Wait() })
+	return cmd
+}
+
+// Build runs a compiler that takes "-o FILE", and returns the path of the file, whose last element is name.
+func Build(t testing.TB, name, compiler string, args ...string) string {
+	t.Helper()
+	output := filepath.Join(t.TempDir(), name)
+	if compiler == "go" {
+		Run(t, compiler, append([]string{"build", "-o", output}, args...)...)
+	} else {
+		Run(t, compiler, append(args[:len(args):len(args)], "-o", output)...)
+	}
+	return output
+}
+
+// Stackweave returns the path of the command: $STACKWEAVE_BINARY, or else a build from Go's cache.
+func Stackweave(t testing.TB) string {
+	t.Helper()
+	if path := os.Getenv("STACKWEAVE_BINARY"); path != "" {
+		return path
+	}
+	path, _ := Run(t, "go", "tool", "-n", "stackweave")
+	return strings.TrimSpace(path)
+}
+
+// Confined reports whether the test runs in PID and mount namespaces of its own. If not, it runs the test again in
+// such namespaces and returns false, and the caller returns. Whatever the test starts or mounts ends with it.
+func Confined(t *testing.T) bool {
+	t.Helper()
+	if os.Getenv(confinedVariable) != "" {
+		return true
+	}
+	NeedRoot(t)
+	var pattern []string
+	for part := range strings.SplitSeq(t.Name(), "/") {
+		pattern = append(pattern, "^"+regexp.QuoteMeta(part)+"$")
+	}
+	cmd := Command(t, "unshare", "-pf", "--mount-proc", "--kill-child",
+		os.Args[0], "-test.v", "-test.run", strings.Join(pattern, "/"))
+	cmd.Env = append(os.Environ(), confinedVariable+"=1")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	output, err := cmd.CombinedOutput()
+	t.Logf("%s", output)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if bytes.Contains(output, []byte("--- SKIP: "+t.Name()+" ")) {
+		t.SkipNow()
+	}
+	return false
+}

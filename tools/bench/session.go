@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// session is what one benchmark works with.
+type session struct {
+	stackweave string
+	scratch    string
+	runs       int
+}
+
+// abort ends one benchmark and lets the others run.
+type abort struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(abort{err})
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func (s *session) path(name string) string { return filepath.Join(s.scratch, name) }
+
+// build runs a compiler that takes "-o FILE", and returns the file's path.
+func (s *session) build(name, compiler string, args ...string) string {
+	run(exec.Command(compiler, append(args, "-o", s.path(name))...))
+	return s.path(name)
+}
+
+// usage is what a command and the descendants that it waited for used.
+type usage struct {
+	wall, cpu time.Duration
+	peakBytes int64
+}
+
+// run runs a command that must succeed.
+func run(cmd *exec.Cmd) usage {
+	var stderr bytes.Buffer
+	if cmd.Stderr == nil {
+		cmd.Stderr = &stderr
+	}
+	start := time.Now()
+	if err := cmd.Run(); err != nil {
+		check(fmt.Errorf("%s: %w\n%s", cmd, err, &stderr))
+	}
+	state := cmd.ProcessState
+	return usage{time.Since(start), state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss << 10}
+}
+
+// compare measures two sides in turn, and prints their medians and the median and range of their ratio.
+func (s *session) compare(what, unit, peer string, ours, theirs func() float64) {
+	var a, b []float64
+	for range s.runs {
+		a, b = append(a, ours()), append(b, theirs())
+	}
+	printRatio(what, unit, peer, a, b)
+}
+
+// printRatio prints pairs of figures that were measured in turn.
+func printRatio(what, unit, peer string, ours, theirs []float64) {
+	ratios := make([]float64, len(ours))
+	for i := range ours {
+		ratios[i] = ours[i] / theirs[i]
+	}
+	fmt.Printf("  %s: %.4g %s, %s %.4g %s, ratio %.3g (%.3g to %.3g)\n", what, median(ours), unit, peer, median(theirs),
+		unit, median(ratios), slices.Min(ratios), slices.Max(ratios))
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
