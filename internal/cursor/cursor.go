@@ -1,0 +1,97 @@
+// Package cursor reads little-endian and LEB128 numbers from untrusted bytes.
+package cursor
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+)
+
+// ErrTruncated says that a value runs past the end of the data.
+var ErrTruncated = errors.New("truncated data")
+
+// Cursor is a position in Data. A read past the end returns zero, moves to the end and is remembered by Err.
+type Cursor struct {
+	Data     []byte
+	Position int
+	overrun  bool
+}
+
+// Err returns ErrTruncated if any read has passed the end.
+func (c *Cursor) Err() error {
+	if c.overrun {
+		return ErrTruncated
+	}
+	return nil
+}
+
+// More reports whether any bytes are left.
+func (c *Cursor) More() bool { return c.Position < len(c.Data) }
+
+// Rest returns the bytes that are left, without moving.
+func (c *Cursor) Rest() []byte { return c.Data[c.Position:] }
+
+// Bytes returns the next n bytes without copying them.
+func (c *Cursor) Bytes(n uint64) []byte {
+	if n > uint64(len(c.Data)-c.Position) {
+		c.Position, c.overrun = len(c.Data), true
+		return nil
+	}
+	c.Position += int(n)
+	return c.Data[c.Position-int(n) : c.Position]
+}
+
+// Byte reads one byte.
+func (c *Cursor) Byte() byte {
+	if c.Position >= len(c.Data) {
+		c.overrun = true
+		return 0
+	}
+	c.Position++
+	return c.Data[c.Position-1]
+}
+
+// Unsigned reads a number of up to eight bytes.
+func (c *Cursor) Unsigned(size int) uint64 {
+	data := c.Bytes(uint64(size))
+	if len(data) == 4 {
+		return uint64(binary.LittleEndian.Uint32(data))
+	}
+	var value uint64
+	for i, b := range data {
+		value |= uint64(b) << (8 * i)
+	}
+	return value
+}
+
+// Signed reads a number of up to eight bytes and extends its sign.
+func (c *Cursor) Signed(size int) int64 {
+	unused := 64 - 8*size
+	return int64(c.Unsigned(size)<<unused) >> unused
+}
+
+// ULEB reads an unsigned LEB128 number. Bits beyond 64 are dropped.
+func (c *Cursor) ULEB() (value uint64) {
+	for shift := uint(0); ; shift += 7 {
+		b := c.Byte()
+		value |= uint64(b&0x7f) << shift
+		if b < 0x80 {
+			return value
+		}
+	}
+}
+
+// SLEB reads a signed LEB128 number.
+func (c *Cursor) SLEB() int64 {
+	start := c.Position
+	value := c.ULEB()
+	unused := max(0, 64-7*(c.Position-start))
+	return int64(value<<unused) >> unused
+}
+
+// Text reads the bytes up to a zero, and passes the zero.
+func (c *Cursor) Text() []byte {
+	text := c.Bytes(uint64(bytes.IndexByte(c.Rest(), 0)))
+	c.Byte()
+	return text
+}
