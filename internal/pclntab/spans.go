@@ -1,0 +1,101 @@
+package pclntab
+
+// Step says how to get from a frame to its caller.
+type Step uint8
+
+// The steps. Unless one says otherwise, the return address is at CFA-8. bpf/golang.h has the same numbers.
+const (
+	// BySP has the CFA at rsp + Offset.
+	BySP Step = iota
+	// ByBP has the CFA at rbp + Offset.
+	ByBP
+	// First is the first frame of a goroutine or of the scheduler's stack.
+	First
+	// Signal has rsp pointing at a ucontext.
+	Signal
+	// Injected is BySP in a function whose call a signal handler faked, so that the caller's address is exact.
+	Injected
+	// Morestack resumes at the sp and pc that m.curg saved. Offset is that of curg in m.
+	Morestack
+	// Systemstack, before Go 1.21, has the return address at the sp that m.curg saved. Offset is that of curg in m.
+	Systemstack
+	// Cgocall has a depth at rsp and a g at rsp+8. The CFA is Offset above that depth in the g's stack, which a
+	// callback may have moved since. With no g, the depth is an address.
+	Cgocall
+)
+
+// Span is a range of addresses that step to their caller alike.
+type Span struct {
+	Start, End uint64
+	Step       Step
+	Offset     int32
+	// SavesRBP says that the caller's rbp is at CFA-16.
+	SavesRBP bool
+	// SavesHost says that a C caller's rbx and r12 to r15 are at CFA-24 and on downwards.
+	SavesHost bool
+}
+
+const (
+	wordSize = 8
+	// hostFrameSize is the stack that a function called from C takes to save registers, with the return address.
+	hostFrameSize = 7 * wordSize
+)
+
+// AppendSpans appends f's spans in order of address. Code whose caller cannot be told has none.
+func (t *Table) AppendSpans(spans []Span, f Function) []Span {
+	t.lock()
+	defer t.mutex.Unlock()
+	name := t.runtimeName(&f)
+	switch {
+	case isSignalReturn(name):
+		return append(spans, Span{Start: f.Start, End: f.End, Step: Signal})
+	case f.flags&flagTopFrame != 0 && name != "runtime.sigtramp", name == "_rt0_amd64", name == "_rt0_amd64_linux":
+		return append(spans, Span{Start: f.Start, End: f.End, Step: First})
+	}
+	first := len(spans)
+	spans = t.appendPlainSpans(spans, &f, name)
+	if f.flags&flagWritesSP != 0 {
+		spans = append(spans[:first], t.followSwitches(spans[first:], &f, name)...)
+	}
+	if len(spans) == first || f.flags&flagAssembly == 0 {
+		return spans
+	}
+	// A handler returns to the first byte of the trampoline, and a return address is looked up one byte before.
+	if next, ok := t.function(f.index + 1); ok && isSignalReturn(t.runtimeName(&next)) {
+		last := &spans[len(spans)-1]
+		if last.End = min(last.End, f.End-1); last.Start == last.End {
+			spans = spans[:len(spans)-1]
+		}
+		spans = append(spans, Span{Start: f.End - 1, End: f.End, Step: Signal})
+	}
+	return spans
+}
+
+// runtimeName returns the name of a function that may be special, or "". Ids are renumbered by each Go release.
+func (t *Table) runtimeName(f *Function) string {
+	if f.flags == 0 && f.id == 0 {
+		return ""
+	}
+	return t.reader.text(t.names, f.name)
+}
+
+func isSignalReturn(name string) bool {
+	return name == "runtime.sigreturn__sigaction" || name == "runtime.sigreturn"
+}
+
+func (t *Table) appendPlainSpans(spans []Span, f *Function, name string) []Span {
+	step := BySP
+	if name == "runtime.asyncPreempt" || name == "runtime.sigpanic" || name == "runtime.sigpanic0" {
+		step = Injected
+	}
+	for r := range t.runs(f, f.spTable) {
+		if offset := r.value + wordSize; offset >= wordSize {
+			spans = append(spans, Span{
+				Start: r.start, End: r.end, Step: step, Offset: offset,
+				SavesRBP:  r.value >= wordSize,
+				SavesHost: name == "crosscall2" && offset > hostFrameSize,
+			})
+		}
+	}
+	return spans
+}
