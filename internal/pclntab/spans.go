@@ -31,14 +31,14 @@ type Span struct {
 	Offset     int32
 	// SavesRBP says that the caller's rbp is at CFA-16.
 	SavesRBP bool
-	// SavesHost says that a C caller's rbx and r12 to r15 are at CFA-24 and on downwards.
-	SavesHost bool
+	// HostSave, unless zero, is the offset from the CFA of a C caller's rbx, which r12 to r15 follow.
+	HostSave int32
 }
 
 const (
 	wordSize = 8
-	// hostFrameSize is the stack that a function called from C takes to save registers, with the return address.
-	hostFrameSize = 7 * wordSize
+	// crosscall2 saves six registers, and then opens room for three arguments.
+	hostSaveSize, callbackArguments = 6 * wordSize, 3 * wordSize
 )
 
 // AppendSpans appends f's spans in order of address. Code whose caller cannot be told has none.
@@ -90,11 +90,11 @@ func (t *Table) appendPlainSpans(spans []Span, f *Function, name string) []Span 
 	}
 	for r := range t.runs(f, f.spTable) {
 		if offset := r.value + wordSize; offset >= wordSize {
-			spans = append(spans, Span{
-				Start: r.start, End: r.end, Step: step, Offset: offset,
-				SavesRBP:  r.value >= wordSize,
-				SavesHost: name == "crosscall2" && offset > hostFrameSize,
-			})
+			span := Span{Start: r.start, End: r.end, Step: step, Offset: offset, SavesRBP: r.value >= wordSize}
+			if name == "crosscall2" && r.value >= hostSaveSize+callbackArguments {
+				span.HostSave = callbackArguments - offset
+			}
+			spans = append(spans, span)
 		}
 	}
 	return spans
