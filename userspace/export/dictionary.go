@@ -1,0 +1,80 @@
+package export
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// numbering gives each distinct key a number, from 1 in the order of first use.
+type numbering[K comparable] struct {
+	keys    []K
+	numbers map[K]uint64
+}
+
+func (n *numbering[K]) of(key K) uint64 {
+	number, known := n.numbers[key]
+	if !known {
+		if n.numbers == nil {
+			n.numbers = map[K]uint64{}
+		}
+		n.keys = append(n.keys, key)
+		number = uint64(len(n.keys))
+		n.numbers[key] = number
+	}
+	return number
+}
+
+// dictionary holds the tables that pprof and OTLP have in common. In both, number 0 stands for nothing.
+type dictionary struct {
+	strings   numbering[string]
+	objects   numbering[stack.Object]
+	locations numbering[*stack.Location]
+	functions numbering[function]
+}
+
+type function struct {
+	name, systemName, pkg, file string
+	startLine                   int
+	unnamed                     bool
+}
+
+func (d *dictionary) text(s string) uint64 {
+	if s == "" {
+		return 0
+	}
+	return d.strings.of(s)
+}
+
+func (d *dictionary) object(l *stack.Location) uint64 {
+	if l.Object == nil {
+		return 0
+	}
+	return d.objects.of(*l.Object)
+}
+
+// line returns the number of a location's i-th function, and its line. Code without a symbol is named by its place, so
+// that no reader guesses a neighbour's name for it.
+func (d *dictionary) line(l *stack.Location, i int) (uint64, stack.Line) {
+	var line stack.Line
+	if i < len(l.Lines) {
+		line = l.Lines[i]
+	}
+	name := line.Function
+	if name == "" || l.Approximate {
+		if name = l.Name(i); l.Kind == stack.Kernel {
+			name = strings.TrimSuffix(name, "_[k]")
+		}
+	}
+	return d.functions.of(function{name, line.SystemName, line.Package, line.File, line.StartLine, line.Function == ""}), line
+}
+
+// labelSet identifies a map of labels. Samples share their maps, so work on one is done once.
+type labelSet uintptr
+
+func identify(labels map[string]string) labelSet { return labelSet(reflect.ValueOf(labels).Pointer()) }
+
+func sortedKeys(labels map[string]string) []string { return slices.Sorted(maps.Keys(labels)) }

@@ -1,0 +1,142 @@
+// Package export writes profiles as pprof, folded stacks, flame graphs, speedscope and OTLP, reads the first two back,
+// and merges profiles.
+package export
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/stackweave/stackweave/internal/printable"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// Format names a way to write a profile.
+type Format string
+
+// The formats. Folded and SVG hold one event; the others hold all.
+const (
+	HTML       Format = "html"
+	SVG        Format = "svg"
+	Folded     Format = "folded"
+	Pprof      Format = "pprof"
+	Speedscope Format = "speedscope"
+)
+
+// Options adjusts what is written.
+type Options struct {
+	// Event picks the event of a format that holds one, and the event that is shown first in the others.
+	Event string
+	// Title heads a flame graph.
+	Title string
+	// Base, if set, makes the output a difference against it.
+	Base *stack.Profile
+}
+
+// ErrWhichEvent is wrapped by the error for a one-event format that was given several events and no choice.
+var ErrWhichEvent = errors.New("one event only")
+
+type formatSpec struct {
+	format      Format
+	endings     []string
+	contentType string
+	oneEvent    bool
+	write       func(*bufio.Writer, *stack.Profile, Options) error
+}
+
+var formats = []formatSpec{
+	{Folded, []string{".folded"}, "text/plain; charset=utf-8", true, writeFolded},
+	{Pprof, []string{".pb.gz", ".pprof"}, "application/octet-stream", false, writePprof},
+}
+
+// FormatOf returns the format that a file's name asks for.
+func FormatOf(path string) (Format, error) {
+	var endings []string
+	for _, spec := range formats {
+		for _, ending := range spec.endings {
+			if strings.HasSuffix(strings.ToLower(path), ending) {
+				return spec.format, nil
+			}
+		}
+		endings = append(endings, spec.endings...)
+	}
+	return "", fmt.Errorf("unknown format: the name must end in one of %s", strings.Join(endings, ", "))
+}
+
+func (f Format) spec() (formatSpec, error) {
+	var names []string
+	for _, spec := range formats {
+		if spec.format == f {
+			return spec, nil
+		}
+		names = append(names, string(spec.format))
+	}
+	return formatSpec{}, fmt.Errorf("unknown format %q: there are %s", string(f), strings.Join(names, ", "))
+}
+
+// ContentType returns the format's media type, or nothing if there is no such format.
+func (f Format) ContentType() string {
+	spec, _ := f.spec()
+	return spec.contentType
+}
+
+// Check returns the error that Write would give for a profile of these events, so that it can be had before recording.
+func (f Format) Check(events []string, options Options) error {
+	spec, err := f.spec()
+	if err != nil {
+		return err
+	}
+	if options.Base != nil && f == Speedscope {
+		return errors.New("speedscope cannot show a difference")
+	}
+	if spec.oneEvent && options.Event == "" && len(events) > 1 {
+		return fmt.Errorf("%s holds %w, and there are %s", f, ErrWhichEvent, listEvents(events))
+	}
+	return checkEvent(events, options.Event)
+}
+
+func checkEvent(events []string, event string) error {
+	if event != "" && !slices.Contains(events, event) {
+		return fmt.Errorf("no event %q in the profile: it has %s", event, listEvents(events))
+	}
+	return nil
+}
+
+func listEvents(events []string) string { return printable.String(strings.Join(events, ", ")) }
+
+func eventsOf(p *stack.Profile) []string {
+	events := make([]string, len(p.Types))
+	for i, t := range p.Types {
+		events[i] = t.Event
+	}
+	return events
+}
+
+// column returns the index of the chosen event, or of the first.
+func (o Options) column(p *stack.Profile) int { return max(0, slices.Index(eventsOf(p), o.Event)) }
+
+// Write writes a profile. It does not change the profile.
+func Write(w io.Writer, format Format, p *stack.Profile, options Options) error {
+	if err := format.Check(eventsOf(p), options); err != nil {
+		return err
+	}
+	spec, _ := format.spec()
+	return buffered(w, p, options, spec.write)
+}
+
+// buffered runs a writer, which may ignore the errors of its writes: Flush returns the first.
+func buffered(w io.Writer, p *stack.Profile, options Options, write func(*bufio.Writer, *stack.Profile, Options) error) error {
+	if len(p.Types) == 0 {
+		empty := *p
+		empty.Types, empty.Samples = []stack.SampleType{unnamedType}, nil
+		p = &empty
+	}
+	out := bufio.NewWriterSize(w, 64<<10)
+	if err := write(out, p, options); err != nil {
+		return err
+	}
+	return out.Flush()
+}

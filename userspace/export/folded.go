@@ -1,0 +1,156 @@
+package export
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// unnamedType is the type of a folded file, which does not say what it counts.
+var unnamedType = stack.SampleType{Event: "samples", Unit: "samples"}
+
+func writeFolded(w *bufio.Writer, p *stack.Profile, options Options) error {
+	t, err := newTable(p, layout{
+		columns: []int{options.column(p)},
+		base:    options.Base,
+		spell:   func(name string) string { return strings.ReplaceAll(name, ";", ":") },
+	})
+	if err != nil {
+		return err
+	}
+	var line []byte
+	for _, row := range t.rows {
+		line = line[:0]
+		for _, id := range row.frames {
+			line = append(append(line, t.frames[id].name...), ';')
+		}
+		line = line[:len(line)-1]
+		for _, value := range slices.Backward(row.values) { // a difference has the base first, as flamegraph.pl expects
+			line = strconv.AppendInt(append(line, ' '), value, 10)
+		}
+		line = append(line, '\n')
+		if _, err := w.Write(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type foldedReader struct {
+	budget
+	profile   stack.Profile
+	locations map[string]*stack.Location
+	processes map[string]string
+	scratch   []*stack.Location
+	stacks    arena[*stack.Location]
+	values    arena[int64]
+	// twoValues counts the lines that end in two numbers.
+	twoValues int
+}
+
+func readFolded(r io.Reader) (*stack.Profile, error) {
+	f := foldedReader{locations: map[string]*stack.Location{}, processes: map[string]string{}}
+	f.profile.Types = []stack.SampleType{unnamedType}
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, maxLineBytes)
+	number := 1
+	for ; lines.Scan(); number++ {
+		if err := f.addLine(lines.Bytes()); err != nil {
+			return nil, fmt.Errorf("line %d: %w", number, errors.Join(lines.Err(), err))
+		}
+	}
+	switch err := lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		return nil, fmt.Errorf("line %d: longer than %d MiB", number, maxLineBytes>>20)
+	case err != nil:
+		return nil, err
+	case f.twoValues > 0 && f.twoValues == len(f.profile.Samples):
+		return nil, errors.New("every line has two values, so this is a difference: give the two profiles themselves")
+	}
+	return &f.profile, nil
+}
+
+func (f *foldedReader) addLine(line []byte) error {
+	// Files that were joined with cat have a byte order mark in the middle.
+	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+	if len(line) == 0 {
+		return nil
+	}
+	if bytes.IndexByte(line, 0) >= 0 {
+		return errors.New("has a NUL byte: a folded file must be UTF-8 text, not UTF-16 or binary")
+	}
+	if bytes.IndexByte(line, '\r') >= 0 {
+		return errors.New("has a carriage return inside: lines must end in LF or CRLF")
+	}
+	names, value, err := cutValue(line)
+	if err != nil {
+		if line[0] == '#' {
+			return nil
+		}
+		return err
+	}
+	process, frames, hasFrames := bytes.Cut(names, []byte(";"))
+	if _, _, err := cutValue(names); hasFrames && err == nil {
+		f.twoValues++
+	}
+	if err := f.spendSample(bytes.Count(names, []byte(";")), value); err != nil {
+		return err
+	}
+	f.scratch = f.scratch[:0]
+	for name := range bytes.SplitSeq(frames, []byte(";")) {
+		if len(name) > 0 {
+			f.scratch = append(f.scratch, f.location(name))
+		}
+	}
+	slices.Reverse(f.scratch)
+	f.profile.Samples = append(f.profile.Samples, stack.Sample{
+		Stack: f.stacks.clone(f.scratch), Values: f.values.clone([]int64{value}), Process: f.process(process),
+	})
+	return checkCount("names", len(f.locations))
+}
+
+// badValue is made for the last word of most stacks, so its message is put together only when it is shown.
+type badValue []byte
+
+func (word badValue) Error() string {
+	return fmt.Sprintf("ends in %.40q, not in a whole number: a folded line is \"process;caller;leaf 12\"", []byte(word))
+}
+
+func cutValue(line []byte) (names []byte, value int64, err error) {
+	space := bytes.LastIndexAny(line, " \t")
+	word := line[space+1:]
+	if space < 0 || len(word) == 0 || word[0] < '0' || word[0] > '9' {
+		return nil, 0, badValue(word)
+	}
+	if value, err = strconv.ParseInt(string(word), 10, 64); err != nil {
+		return nil, 0, badValue(word)
+	}
+	return bytes.TrimRight(line[:space], " \t"), value, nil
+}
+
+func (f *foldedReader) process(name []byte) string {
+	process, known := f.processes[string(name)]
+	if !known {
+		process = string(name)
+		f.processes[process] = process
+	}
+	return process
+}
+
+func (f *foldedReader) location(name []byte) *stack.Location {
+	location := f.locations[string(name)]
+	if location == nil {
+		text := string(name)
+		location = &stack.Location{Lines: []stack.Line{{Function: text}}}
+		guessKind(location)
+		f.locations[text] = location
+	}
+	return location
+}

@@ -1,0 +1,72 @@
+package export
+
+// Field numbers of pprof's profile.proto. Those from 1000 are ours: they hold what a stack.Profile knows and pprof has
+// no place for, and other readers skip them. Stored profiles use them, so a number never changes its meaning.
+const (
+	profileSampleType  = 1
+	profileSample      = 2
+	profileMapping     = 3
+	profileLocation    = 4
+	profileFunction    = 5
+	profileString      = 6
+	profileTime        = 9
+	profileDuration    = 10
+	profilePeriodType  = 11
+	profilePeriod      = 12
+	profileComment     = 13
+	profileDefaultType = 14
+	profileRevision    = 1000 // 1 in a file that has our fields
+
+	typeName   = 1
+	typeUnit   = 2
+	typeOwn    = 1000 // the unit as stack.SampleType spells it
+	typePeriod = 1001
+
+	sampleLocation = 1
+	sampleValue    = 2
+	sampleLabel    = 3
+
+	labelKey    = 1
+	labelText   = 2
+	labelNumber = 3
+
+	mappingID           = 1
+	mappingStart        = 2
+	mappingLimit        = 3
+	mappingOffset       = 4
+	mappingFile         = 5
+	mappingBuildID      = 6
+	mappingHasFunctions = 7
+	mappingHasFiles     = 8
+	mappingHasLines     = 9
+	mappingHasInlines   = 10
+
+	locationID          = 1
+	locationMapping     = 2
+	locationAddress     = 3
+	locationLine        = 4
+	locationKind        = 1000
+	locationApproximate = 1001
+	locationBefore      = 1002 // from the function's start to the address
+	locationSize        = 1003 // of the function
+
+	lineFunction = 1
+	lineNumber   = 2
+	lineColumn   = 3
+
+	functionID         = 1
+	functionName       = 2
+	functionSystemName = 3
+	functionFile       = 4
+	functionStartLine  = 5
+	functionPackage    = 1000
+	functionUnnamed    = 1001 // the name only tells the place, as in libfoo.so+0x1a40
+)
+
+// The labels that hold a sample's process and thread. They come before the sample's own labels.
+const (
+	processLabel = "process"
+	pidLabel     = "pid"
+	threadLabel  = "thread"
+	tidLabel     = "tid"
+)

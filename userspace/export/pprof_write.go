@@ -1,0 +1,241 @@
+package export
+
+import (
+	"bufio"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/stackweave/stackweave/userspace/internal/wire"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// pprofWriter streams the samples first and the tables that they refer to after them.
+type pprofWriter struct {
+	dictionary
+	out io.Writer
+	err error
+	// pending holds fields of the profile that are not yet compressed. The other two are scratch space.
+	pending, message, part wire.Message
+	labels                 map[labelSet]wire.Message
+	hasLines               map[uint64]bool
+}
+
+func writePprof(w *bufio.Writer, p *stack.Profile, options Options) (err error) {
+	if options.Base != nil {
+		if p, err = withNegatedBase(p, options.Base); err != nil {
+			return err
+		}
+	}
+	zipped, err := gzip.NewWriterLevel(w, gzip.BestSpeed)
+	if err != nil {
+		return err
+	}
+	e := pprofWriter{out: zipped, labels: map[labelSet]wire.Message{}, hasLines: map[uint64]bool{}}
+	e.header(p, options.column(p))
+	for i := range p.Samples {
+		e.sample(&p.Samples[i])
+	}
+	e.tables()
+	if e.flush(); e.err != nil {
+		return e.err
+	}
+	return zipped.Close()
+}
+
+// emit ends the message and adds it to the profile.
+func (e *pprofWriter) emit(field protowire.Number) {
+	e.pending.Bytes(field, e.message)
+	e.message = e.message[:0]
+	if len(e.pending) >= 64<<10 {
+		e.flush()
+	}
+}
+
+// nest ends the part and adds it to the message.
+func (e *pprofWriter) nest(field protowire.Number) {
+	e.message.Bytes(field, e.part)
+	e.part = e.part[:0]
+}
+
+func (e *pprofWriter) flush() {
+	if e.err == nil {
+		_, e.err = e.out.Write(e.pending)
+	}
+	e.pending = e.pending[:0]
+}
+
+// standardUnit spells a unit as pprof and OTLP do.
+func standardUnit(t stack.SampleType) string {
+	if t.Unit == "samples" {
+		return "count"
+	}
+	return t.Unit
+}
+
+// periodOf returns what one sample stands for.
+func periodOf(types ...stack.SampleType) (name, unit string, period int64) {
+	for _, t := range types {
+		if t.Period > 0 {
+			return "cpu", "nanoseconds", int64(t.Period)
+		}
+	}
+	return "samples", "count", 1
+}
+
+func (e *pprofWriter) header(p *stack.Profile, shown int) {
+	for _, t := range p.Types {
+		e.message.Uint(typeName, e.text(t.Event))
+		e.message.Uint(typeUnit, e.text(standardUnit(t)))
+		e.message.Uint(typeOwn, e.text(t.Unit))
+		e.message.Int(typePeriod, int64(t.Period))
+		e.emit(profileSampleType)
+	}
+	name, unit, period := periodOf(p.Types...)
+	e.message.Uint(typeName, e.text(name))
+	e.message.Uint(typeUnit, e.text(unit))
+	e.emit(profilePeriodType)
+	e.pending.Int(profilePeriod, period)
+	e.pending.Uint(profileDefaultType, e.text(p.Types[shown].Event))
+	e.pending.Uint(profileRevision, 1)
+	if !p.Start.IsZero() {
+		e.pending.Int(profileTime, p.Start.UnixNano())
+	}
+	e.pending.Int(profileDuration, int64(p.Duration))
+	for _, note := range p.Notes {
+		e.pending.Uint(profileComment, e.text(note))
+	}
+	if program := mainProgram(p); program != nil {
+		e.objects.of(*program) // pprof takes the first mapping for the program
+	}
+}
+
+// mainProgram returns the executable of the heaviest sample that has one.
+func mainProgram(p *stack.Profile) (program *stack.Object) {
+	heaviest := int64(-1)
+	for i := range p.Samples {
+		sample := &p.Samples[i]
+		if sample.Values[0] <= heaviest {
+			continue
+		}
+		for _, l := range sample.Stack {
+			if l.Object != nil && l.Kind != stack.Kernel && isProgram(l.Object.Path) {
+				program, heaviest = l.Object, sample.Values[0]
+				break
+			}
+		}
+	}
+	return program
+}
+
+func isProgram(file string) bool {
+	return file != "" && file[0] != '[' && !strings.Contains(path.Base(file), ".so")
+}
+
+func (e *pprofWriter) sample(s *stack.Sample) {
+	for _, location := range s.Stack {
+		e.part.Pack(e.locations.of(location))
+	}
+	e.nest(sampleLocation)
+	for _, value := range s.Values {
+		e.part.Pack(uint64(value))
+	}
+	e.nest(sampleValue)
+	e.identity(s, processLabel, s.Process, pidLabel, s.PID)
+	e.identity(s, threadLabel, s.Thread, tidLabel, s.TID)
+	if encoded, known := e.labels[identify(s.Labels)]; known {
+		e.message = append(e.message, encoded...)
+	} else {
+		start := len(e.message)
+		for _, key := range sortedKeys(s.Labels) {
+			e.label(key, s.Labels[key], 0)
+		}
+		e.labels[identify(s.Labels)] = append(wire.Message(nil), e.message[start:]...)
+	}
+	e.emit(profileSample)
+}
+
+func (e *pprofWriter) identity(s *stack.Sample, nameKey, name, idKey string, id int) {
+	// The reader takes the first label with the key, so an empty one must come before a label of the same name.
+	if _, clash := s.Labels[nameKey]; name != "" || clash {
+		e.label(nameKey, name, 0)
+	}
+	if id != 0 {
+		e.label(idKey, "", id)
+	}
+}
+
+func (e *pprofWriter) label(key, text string, number int) {
+	e.part.Uint(labelKey, e.text(key))
+	e.part.Uint(labelText, e.text(text))
+	e.part.Int(labelNumber, int64(number))
+	e.nest(sampleLabel)
+}
+
+func (e *pprofWriter) tables() {
+	for i, location := range e.locations.keys {
+		e.location(uint64(i+1), location)
+	}
+	for i, object := range e.objects.keys {
+		e.mapping(uint64(i+1), object)
+	}
+	for i, f := range e.functions.keys {
+		e.message.Uint(functionID, uint64(i+1))
+		e.message.Uint(functionName, e.text(f.name))
+		e.message.Uint(functionSystemName, e.text(f.systemName))
+		e.message.Uint(functionFile, e.text(f.file))
+		e.message.Int(functionStartLine, int64(f.startLine))
+		e.message.Uint(functionPackage, e.text(f.pkg))
+		e.message.Bool(functionUnnamed, f.unnamed)
+		e.emit(profileFunction)
+	}
+	e.emit(profileString)
+	for _, text := range e.strings.keys {
+		e.message = append(e.message, validText(text)...)
+		e.emit(profileString)
+	}
+}
+
+// validText makes a string fit for a protocol buffer, which must be UTF-8.
+func validText(text string) string { return strings.ToValidUTF8(text, "\ufffd") }
+
+func (e *pprofWriter) location(id uint64, l *stack.Location) {
+	mapping := e.object(l)
+	e.message.Uint(locationID, id)
+	e.message.Uint(locationMapping, mapping)
+	e.message.Uint(locationAddress, l.Address)
+	for i := range l.Depth() {
+		function, line := e.line(l, i)
+		e.part.Uint(lineFunction, function)
+		e.part.Int(lineNumber, int64(line.Line))
+		e.part.Int(lineColumn, int64(line.Column))
+		e.nest(locationLine)
+		if line.Line != 0 {
+			e.hasLines[mapping] = true
+		}
+	}
+	e.message.Uint(locationKind, uint64(l.Kind))
+	e.message.Bool(locationApproximate, l.Approximate)
+	if l.FunctionEnd != 0 {
+		e.message.Uint(locationBefore, l.Address-l.FunctionStart)
+		e.message.Uint(locationSize, l.FunctionEnd-l.FunctionStart)
+	}
+	e.emit(profileLocation)
+}
+
+func (e *pprofWriter) mapping(id uint64, object stack.Object) {
+	e.message.Uint(mappingID, id)
+	e.message.Uint(mappingStart, object.Start)
+	e.message.Uint(mappingLimit, object.Limit)
+	e.message.Uint(mappingOffset, object.Offset)
+	e.message.Uint(mappingFile, e.text(object.Path))
+	e.message.Uint(mappingBuildID, e.text(object.BuildID))
+	e.message.Bool(mappingHasFunctions, true)
+	e.message.Bool(mappingHasFiles, e.hasLines[id])
+	e.message.Bool(mappingHasLines, e.hasLines[id])
+	e.message.Bool(mappingHasInlines, e.hasLines[id])
+	e.emit(profileMapping)
+}
