@@ -130,6 +130,11 @@ func (f *File) buildIDAt(offset, size uint64) string {
 	if err != nil {
 		return ""
 	}
+	return BuildIDIn(notes)
+}
+
+// BuildIDIn returns the GNU build id among ELF notes, in hex, or "".
+func BuildIDIn(notes []byte) string {
 	for len(notes) >= 12 {
 		nameSize, size := uint64(binary.LittleEndian.Uint32(notes)), uint64(binary.LittleEndian.Uint32(notes[4:]))
 		start := 12 + (nameSize+3)&^3

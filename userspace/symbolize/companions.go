@@ -1,0 +1,304 @@
+package symbolize
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"encoding/hex"
+	"hash/crc32"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+)
+
+const (
+	systemDebugDir = "/usr/lib/debug"
+	maxLinkSize    = 8 << 10
+	// maxChecksummed bounds a debug file that has to be read whole, because it has no build id to prove it by.
+	maxChecksummed = 4 << 30
+)
+
+// companions finds and holds the other files that describe a binary. It has a lock of its own, because
+// Options.FunctionAt may ask for the debug file during a look-up.
+type companions struct {
+	binary        *elffile.File
+	path, buildID string
+	options       Options
+
+	mu                        sync.Mutex
+	debug, alternate, archive companion
+	// splits holds the .dwo files that SplitFile has handed out.
+	splits map[string]*opened
+	closed bool
+}
+
+// companion is one file that is searched for once, and then perhaps downloaded.
+type companion struct {
+	searched bool
+	file     *opened
+	download *download
+}
+
+type opened struct {
+	*elffile.File
+	descriptor *os.File
+	path       string
+}
+
+func (o *opened) elf() *elffile.File {
+	if o == nil {
+		return nil
+	}
+	return o.File
+}
+
+func (o *opened) close() {
+	if o != nil {
+		_ = o.descriptor.Close()
+	}
+}
+
+// Prefetch opens the debug file now, while Options.Open can still reach it, or starts its download.
+func (f *File) Prefetch() { f.companions.alternateFile(false) }
+
+// DebugFile returns the separate debug file, or nil. It does not wait for a download.
+func (f *File) DebugFile() *io.SectionReader { return contents(f.companions.debugFile(false)) }
+
+// AlternateFile returns the file into which dwz moved the DWARF shared between binaries, or nil.
+// It does not wait for a download.
+func (f *File) AlternateFile() *io.SectionReader { return contents(f.companions.alternateFile(false)) }
+
+// SplitFile returns the file with the rest of a skeleton unit, given the unit's directory and DW_AT_dwo_name:
+// the binary's .dwp package, else the .dwo file, else nil. It stays open until Close.
+func (f *File) SplitFile(directory, name string) *io.SectionReader {
+	c := &f.companions
+	if archive := c.archiveFile(); archive != nil {
+		return contents(archive)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := directory + "\x00" + name
+	if _, known := c.splits[key]; !known && !c.closed {
+		if c.splits == nil {
+			c.splits = map[string]*opened{}
+		}
+		c.splits[key] = c.search(c.splitPaths(directory, name), hasSplitDWARF)
+	}
+	return contents(c.splits[key].elf())
+}
+
+func contents(file *elffile.File) *io.SectionReader {
+	if file == nil {
+		return nil
+	}
+	return io.NewSectionReader(file.Reader, 0, file.Size)
+}
+
+func (c *companions) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	for _, held := range []*companion{&c.debug, &c.alternate, &c.archive} {
+		held.file.close()
+		*held = companion{}
+	}
+	for _, split := range c.splits {
+		split.close()
+	}
+	c.splits = nil
+}
+
+// obtain searches for a companion the first time, and after that looks whether its download has ended.
+func (c *companions) obtain(held *companion, buildID string, wait bool, search func() *opened) *opened {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !held.searched && !c.closed {
+		held.searched = true
+		if held.file = search(); held.file == nil {
+			held.download = c.options.Debuginfod.start(buildID)
+		}
+	}
+	if pending := held.download; pending != nil && wait {
+		c.mu.Unlock()
+		c.options.Debuginfod.wait(pending)
+		c.mu.Lock()
+	}
+	if held.download != nil && held.download.ended() {
+		held.file, held.download = openELF(proc.OpenRegular, held.download.path, hasBuildID(buildID)), nil
+	}
+	return held.file
+}
+
+func (c *companions) debugFile(wait bool) *elffile.File {
+	if hasDWARF(c.binary) && c.binary.SectionByType(elf.SHT_SYMTAB) != nil {
+		return nil
+	}
+	return c.obtain(&c.debug, c.buildID, wait, func() *opened {
+		if found := c.search(c.buildIDPaths(c.buildID), hasBuildID(c.buildID)); found != nil {
+			return found
+		}
+		return c.searchDebugLink()
+	}).elf()
+}
+
+// searchDebugLink takes equal build ids as proof, and computes the checksum only where one is missing.
+func (c *companions) searchDebugLink() *opened {
+	name, rest := link(c.binary, ".gnu_debuglink")
+	if name == "" || len(rest) < 4 {
+		return nil
+	}
+	checksum, directory := binary.LittleEndian.Uint32(rest[len(rest)-4:]), path.Dir(c.path)
+	name = path.Base(name)
+	paths := []string{path.Join(directory, name), path.Join(directory, ".debug", name)}
+	for _, root := range c.debugDirs() {
+		paths = append(paths, path.Join(root, directory, name), path.Join(root, name))
+	}
+	return c.search(paths, func(file *elffile.File) bool {
+		if !hasNames(file) {
+			return false
+		}
+		if id := file.BuildID(); id != "" && c.buildID != "" {
+			return id == c.buildID && file.Size != c.binary.Size
+		}
+		sum := crc32.NewIEEE()
+		_, err := io.Copy(sum, io.NewSectionReader(file.Reader, 0, min(file.Size, maxChecksummed)))
+		return err == nil && sum.Sum32() == checksum
+	})
+}
+
+func (c *companions) alternateFile(wait bool) *elffile.File {
+	owner := c.debugFile(wait)
+	if !hasDWARF(owner) {
+		owner = c.binary
+	}
+	name, rawID := link(owner, ".gnu_debugaltlink")
+	if name == "" || len(rawID) == 0 {
+		return nil
+	}
+	id := hex.EncodeToString(rawID)
+	return c.obtain(&c.alternate, id, wait, func() *opened {
+		paths := []string{name}
+		if !path.IsAbs(name) {
+			paths[0] = path.Join(path.Dir(c.path), name)
+			if c.debug.file != nil {
+				paths = append(paths, path.Join(path.Dir(c.debug.file.path), name))
+			}
+		}
+		for _, root := range c.debugDirs() {
+			if _, below, found := strings.Cut(name, ".dwz/"); found {
+				paths = append(paths, path.Join(root, ".dwz", below))
+			}
+			paths = append(paths, path.Join(root, path.Base(name)))
+		}
+		return c.search(append(paths, c.buildIDPaths(id)...), func(file *elffile.File) bool { return file.BuildID() == id })
+	}).elf()
+}
+
+func (c *companions) archiveFile() *elffile.File {
+	return c.obtain(&c.archive, "", false, func() *opened {
+		paths := []string{c.path + ".dwp"}
+		for _, root := range c.debugDirs() {
+			paths = append(paths, path.Join(root, c.path+".dwp"), path.Join(root, path.Base(c.path)+".dwp"))
+		}
+		return c.search(paths, hasSplitDWARF)
+	}).elf()
+}
+
+// splitPaths lists where the compiler wrote a .dwo file, and where it would be had it moved with the binary.
+func (c *companions) splitPaths(directory, name string) []string {
+	paths := []string{name}
+	if !path.IsAbs(name) {
+		paths = []string{path.Join(directory, name), path.Join(path.Dir(c.path), name)}
+	}
+	for _, root := range append([]string{path.Dir(c.path)}, c.options.DebugDirs...) {
+		paths = append(paths, path.Join(root, path.Base(name)))
+	}
+	return slices.Compact(paths)
+}
+
+func (c *companions) debugDirs() []string {
+	return append(slices.Clip(c.options.DebugDirs), systemDebugDir)
+}
+
+func (c *companions) buildIDPaths(id string) (paths []string) {
+	if !isBuildID(id) {
+		return nil
+	}
+	for _, root := range c.debugDirs() {
+		paths = append(paths, path.Join(root, ".build-id", id[:2], id[2:]+".debug"))
+	}
+	return paths
+}
+
+// search returns the first acceptable file, in the process's root and then in ours.
+func (c *companions) search(paths []string, accept func(*elffile.File) bool) *opened {
+	for _, open := range []func(string) (*os.File, error){c.options.Open, proc.OpenRegular} {
+		for i := 0; open != nil && i < len(paths); i++ {
+			if found := openELF(open, paths[i], accept); found != nil {
+				return found
+			}
+		}
+	}
+	return nil
+}
+
+func openELF(open func(string) (*os.File, error), name string, accept func(*elffile.File) bool) *opened {
+	descriptor, err := open(name)
+	if err != nil {
+		return nil
+	}
+	if info, err := descriptor.Stat(); err == nil {
+		if file, err := elffile.Open(descriptor, info.Size()); err == nil && accept(file) {
+			return &opened{file, descriptor, name}
+		}
+	}
+	_ = descriptor.Close()
+	return nil
+}
+
+// link splits a section that holds a file name and then something to check that file by.
+func link(file *elffile.File, section string) (name string, proof []byte) {
+	if header := file.Section(section); header == nil || header.Size > maxLinkSize {
+		return "", nil
+	}
+	data, _ := file.SectionData(section)
+	text, proof, _ := bytes.Cut(data, []byte{0})
+	return string(text), proof
+}
+
+func isBuildID(id string) bool {
+	return len(id) >= 4 && len(id) <= 128 && strings.Trim(id, "0123456789abcdef") == ""
+}
+
+func hasBuildID(id string) func(*elffile.File) bool {
+	return func(file *elffile.File) bool { return file.BuildID() == id }
+}
+
+func hasSection(file *elffile.File, name string) bool {
+	section := file.Section(name)
+	return section != nil && section.Type != elf.SHT_NOBITS
+}
+
+func hasDWARF(file *elffile.File) bool {
+	return file != nil && (hasSection(file, ".debug_info") || hasSection(file, ".zdebug_info"))
+}
+
+func hasSplitDWARF(file *elffile.File) bool { return hasSection(file, ".debug_info.dwo") }
+
+func hasNames(file *elffile.File) bool {
+	return hasDWARF(file) || file.SectionByType(elf.SHT_SYMTAB) != nil
+}
+
+// displacement is what to add to a debug file's addresses: prelink moves a binary and leaves its debug file.
+func displacement(binary, debug *elffile.File) uint64 {
+	if here, there := binary.Section(".text"), debug.Section(".text"); here != nil && there != nil {
+		return here.Addr - there.Addr
+	}
+	return 0
+}

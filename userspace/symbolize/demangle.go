@@ -1,0 +1,53 @@
+package symbolize
+
+import (
+	"strings"
+
+	"github.com/ianlancetaylor/demangle"
+)
+
+const (
+	// maxMangledSize bounds the demangler's time and recursion. A longer name is shown as it is spelled.
+	maxMangledSize = 16 << 10
+	// A demangled name is cut at 1<<maxDemangledBits bytes.
+	maxDemangledBits = 12
+)
+
+// cloneMarks are what compilers append to the name of a copy or a part of a function.
+var cloneMarks = []string{".cold", ".part", ".isra", ".constprop", ".lto_priv", ".localalias", ".llvm", ".__uniq", ".__part", ".specialized", ".warm"}
+
+// Demangle returns the readable form of a symbol's name: C++ and Rust names are decoded, and parameter lists,
+// return types, hashes, symbol versions and the compiler's clone suffixes are left out.
+func Demangle(systemName string) (name string) {
+	name = withoutCloneMarks(withoutVersion(systemName))
+	if !isMangled(name) || len(name) > maxMangledSize {
+		return name
+	}
+	defer func() { _ = recover() }() // a name that breaks the demangler stays as it is
+	return demangle.Filter(name, demangle.NoParams, demangle.NoEnclosingParams, demangle.NoABITags, demangle.MaxLength(maxDemangledBits))
+}
+
+func isMangled(name string) bool {
+	return strings.HasPrefix(name, "_Z") || strings.HasPrefix(name, "_R")
+}
+
+func withoutVersion(name string) string {
+	if at := strings.IndexByte(name, '@'); at > 0 {
+		return name[:at]
+	}
+	return name
+}
+
+func withoutCloneMarks(name string) string {
+	for dot := 1; dot < len(name); dot++ {
+		if name[dot] != '.' {
+			continue
+		}
+		for _, mark := range cloneMarks {
+			if rest, found := strings.CutPrefix(name[dot:], mark); found && (rest == "" || rest[0] == '.') {
+				return name[:dot]
+			}
+		}
+	}
+	return name
+}

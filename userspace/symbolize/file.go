@@ -1,0 +1,191 @@
+// Package symbolize turns places in code into locations: function, source file, line and inlined callers.
+// [File] does so for an ELF file, [Kernel] for the running kernel and [PerfMap] for code that a JIT compiler wrote.
+//
+// Whatever is missing or malformed costs a location its names and nothing else, so look-ups return no errors.
+package symbolize
+
+import (
+	"cmp"
+	"debug/elf"
+	"io"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// Options says where a File finds what the binary itself does not hold. The zero value searches this machine.
+type Options struct {
+	// Open opens a regular file by the path that the profiled process knows it by, such as in a container's root.
+	// It is tried before this machine's own root.
+	Open func(path string) (*os.File, error)
+	// DebugDirs are searched for debug files before /usr/lib/debug.
+	DebugDirs []string
+	// Debuginfod is asked for the debug files that are not found. It may be nil.
+	Debuginfod *Debuginfod
+	// FunctionAt gives the bounds of the function at a file offset, as file offsets, from its call frame
+	// information. It bounds functions that have no symbol, or a symbol with no size. It may be nil.
+	FunctionAt func(offset uint64) (start, end uint64, ok bool)
+}
+
+// File names the code of one ELF file. It is safe for concurrent use.
+type File struct {
+	binary   *elffile.File
+	options  Options
+	segments []*stack.Object
+	// whole stands for the file where an offset lies in none of its executable segments.
+	whole      *stack.Object
+	companions companions
+
+	mu    sync.Mutex
+	index index
+}
+
+// index is all that a File builds on demand, and can drop.
+type index struct {
+	built bool
+	// debug is the separate debug file that the index was built with.
+	debug   *elffile.File
+	tables  []*symbolTable
+	linkage linkage
+	// labels is the table that lists every function, local ones too, or nil.
+	labels *symbolTable
+	// embedded is the size of the MiniDebugInfo file, which is kept in memory.
+	embedded int
+}
+
+// Open reads the headers of an ELF file, and leaves the rest until it is needed.
+// The path is the one by which the profiled process knows the file. r must stay open until Close.
+func Open(r io.ReaderAt, size int64, path string, options Options) (*File, error) {
+	binary, err := elffile.Open(r, size)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{binary: binary, options: options, whole: &stack.Object{Path: path, BuildID: binary.BuildID()}}
+	f.companions = companions{binary: binary, path: path, buildID: f.whole.BuildID, options: options}
+	for _, p := range binary.Progs {
+		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 {
+			f.segments = append(f.segments, &stack.Object{Path: path, BuildID: f.whole.BuildID, Start: p.Vaddr, Limit: p.Vaddr + p.Memsz, Offset: p.Off})
+		}
+	}
+	return f, nil
+}
+
+// Locate describes the code at a file offset. It never returns nil. For a return address, pass the offset before it.
+// It may wait for a download, as long as the Debuginfod's patience lasts.
+func (f *File) Locate(offset uint64) *stack.Location {
+	location := f.place(offset)
+	f.describeAll([]*stack.Location{location}, false)
+	return location
+}
+
+// LocateAll is Locate for many offsets in any order. It is faster, and ends by freeing what it decompressed.
+func (f *File) LocateAll(offsets []uint64) []*stack.Location {
+	locations := make([]*stack.Location, len(offsets))
+	for i, offset := range offsets {
+		locations[i] = f.place(offset)
+	}
+	if len(locations) > 0 {
+		f.describeAll(slices.Clone(locations), true)
+	}
+	return locations
+}
+
+// Memory estimates the bytes that Release would free.
+func (f *File) Memory() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	const slotBytes = 40
+	total := f.index.embedded + len(f.index.linkage.slots)*slotBytes
+	for _, table := range f.index.tables {
+		total += table.memory()
+	}
+	return total
+}
+
+// Release frees the indexes. They are built again when needed.
+func (f *File) Release() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.index = index{}
+}
+
+// Close frees the indexes and closes the debug files. Locations stay valid.
+func (f *File) Close() {
+	f.Release()
+	f.companions.close()
+}
+
+// place returns a location that has only its object and address.
+func (f *File) place(offset uint64) *stack.Location {
+	if address, loaded := f.binary.AddressOf(offset); loaded {
+		return &stack.Location{Object: f.segmentAt(address), Address: address}
+	}
+	return &stack.Location{Object: f.whole, Address: offset}
+}
+
+func (f *File) segmentAt(address uint64) *stack.Object {
+	for _, segment := range f.segments {
+		if segment.Start <= address && address < segment.Limit {
+			return segment
+		}
+	}
+	return f.whole
+}
+
+// describeAll completes locations, which it reorders.
+func (f *File) describeAll(locations []*stack.Location, trim bool) {
+	debug := f.companions.debugFile(true)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.index.built || f.index.debug != debug {
+		f.buildIndex(debug)
+	}
+	slices.SortFunc(locations, func(a, b *stack.Location) int { return cmp.Compare(a.Address, b.Address) })
+	for _, location := range locations {
+		if location.Object != f.whole {
+			f.describe(location)
+		}
+	}
+}
+
+// buildIndex indexes the fullest symbol table there is. The dynamic symbols are needed only beside a partial one.
+func (f *File) buildIndex(debug *elffile.File) {
+	f.index = index{built: true, debug: debug}
+	add := func(table *symbolTable, bias uint64) bool {
+		if table == nil {
+			return false
+		}
+		table.bias = bias
+		table.build(func(address uint64) bool { return f.segmentAt(address) != f.whole })
+		f.index.tables = append(f.index.tables, table)
+		return len(table.entries) > 0
+	}
+	if debug != nil && add(sectionTable(debug, elf.SHT_SYMTAB), displacement(f.binary, debug)) || add(sectionTable(f.binary, elf.SHT_SYMTAB), 0) {
+		f.index.labels = f.index.tables[len(f.index.tables)-1]
+	} else if mini := miniDebugInfo(f.binary); mini != nil {
+		f.index.embedded = int(mini.Size)
+		add(sectionTable(mini, elf.SHT_SYMTAB), displacement(f.binary, mini))
+	}
+	if f.index.labels == nil || !f.index.labels.namesAll(dynamicTable(f.binary)) {
+		add(dynamicTable(f.binary), 0)
+	}
+}
+
+// describe completes one location.
+func (f *File) describe(location *stack.Location) {
+	address := location.Address
+	found, named := f.symbolAt(address)
+	if !named {
+		found, named = f.stubAt(address)
+	}
+	if !named {
+		found, named = f.labelAt(address)
+	}
+	location.FunctionStart, location.FunctionEnd = found.start, found.end
+	if named {
+		location.Lines = []stack.Line{{Function: readable(found.name), SystemName: found.name}}
+	}
+}
