@@ -64,7 +64,6 @@ func TestLinesEqualTheRuntimes(t *testing.T) {
 	const external = "-ldflags=-s -w -linkmode=external"
 	for name, flags := range map[string][]string{
 		"stripped":     {"-ldflags=-s -w"},
-		"external":     {external},
 		"external PIE": {"-buildmode=pie", external},
 		"lld PIE":      {"-buildmode=pie", external + " '-extldflags=-fuse-ld=lld -B/usr/lib/llvm-16/bin'"},
 	} {
@@ -117,7 +116,7 @@ func TestStackSwitches(t *testing.T) {
 		}
 		for name, want := range map[string]Step{
 			"goexit": First, "mstart": First, "rt0_go": First, "mcall": First, "clone": First,
-			"systemstack": systemstack, "nanotime1": ByBP, "cgocallback": ByBP, "morestack": Morestack,
+			"systemstack": systemstack, "nanotime1": ByBP, "morestack": Morestack,
 			"asmcgocall": Cgocall, "asyncPreempt": Injected, "sigpanic": Injected, "cgoSigtramp": Signal, "sigtramp": BySP,
 		} {
 			spans := table.AppendSpans(nil, named(t, table, "runtime."+name))

@@ -15,7 +15,7 @@ func main() {
 		start -= 512
 	}
 	for pc := start; pc <= base; pc += 61 {
-		if f := runtime.FuncForPC(pc); f != nil {
+		if f := runtime.FuncForPC(pc); f != nil && f.Name() != "" {
 			if file, line := f.FileLine(pc); line > 0 {
 				fmt.Printf("%d\t%d\t%s\t%d\t%s\n", base-pc, base-f.Entry(), file, line, f.Name())
 			}
