@@ -83,6 +83,8 @@ type Frame struct {
 	Signal    bool
 	Method    Method
 	Registers Registers
+	// Haskell is set in a frame of Haskell code, and in a cost centre.
+	Haskell *HaskellFrame
 	// Location is nil until the frame is symbolized.
 	Location *Location
 }

@@ -1,0 +1,75 @@
+package ghc
+
+import (
+	"fmt"
+	"strings"
+)
+
+// closureType is the type in an info table. The numbers have not changed since 8.10.
+type closureType uint32
+
+const (
+	retBCO          closureType = 29
+	retSmall        closureType = 30
+	retBig          closureType = 31
+	retFun          closureType = 32
+	updateFrame     closureType = 33
+	catchFrame      closureType = 34
+	underflowFrame  closureType = 35
+	stopFrame       closureType = 36
+	blockingQueue   closureType = 37
+	byteArray       closureType = 42
+	threadObject    closureType = 52
+	atomicallyFrame closureType = 55
+	catchRetryFrame closureType = 56
+	catchSTMFrame   closureType = 57
+	annotationFrame closureType = 65
+)
+
+const closureNames = `INVALID_OBJECT CONSTR CONSTR_1_0 CONSTR_0_1 CONSTR_2_0 CONSTR_1_1 CONSTR_0_2 CONSTR_NOCAF
+	FUN FUN_1_0 FUN_0_1 FUN_2_0 FUN_1_1 FUN_0_2 FUN_STATIC THUNK THUNK_1_0 THUNK_0_1 THUNK_2_0 THUNK_1_1 THUNK_0_2
+	THUNK_STATIC THUNK_SELECTOR BCO AP PAP AP_STACK IND IND_STATIC`
+
+var laterClosureNames = [...]string{
+	retBCO: "RET_BCO", retSmall: "RET_SMALL", retBig: "RET_BIG", retFun: "RET_FUN", updateFrame: "UPDATE_FRAME",
+	catchFrame: "CATCH_FRAME", underflowFrame: "UNDERFLOW_FRAME", stopFrame: "STOP_FRAME", 38: "BLACKHOLE", 53: "STACK",
+	atomicallyFrame: "ATOMICALLY_FRAME", catchRetryFrame: "CATCH_RETRY_FRAME", catchSTMFrame: "CATCH_STM_FRAME",
+	annotationFrame: "ANN_FRAME",
+}
+
+func (t closureType) String() string {
+	switch {
+	case t < retBCO:
+		return strings.Fields(closureNames)[t]
+	case int(t) < len(laterClosureNames) && laterClosureNames[t] != "":
+		return laterClosureNames[t]
+	}
+	return fmt.Sprintf("type %d", uint32(t))
+}
+
+func (t closureType) isFrame() bool {
+	return t >= retBCO && t <= stopFrame || t >= atomicallyFrame && t <= catchSTMFrame || t == annotationFrame
+}
+
+// isPlumbing reports whether only the runtime's own code pushes frames of the type.
+func (t closureType) isPlumbing() bool { return t != retSmall && t != retBig && t != retBCO }
+
+// An info table lies just before the code that its info pointer points at.
+const (
+	infoLayout = 16
+	infoType   = 8
+)
+
+const pointerTag = word - 1
+
+func (r *reader) infoType(info uint64) closureType { return closureType(r.word(info - infoType)) }
+
+func (r *reader) typeOf(closure uint64) closureType { return r.infoType(r.word(closure &^ pointerTag)) }
+
+// Closure returns the type of the closure at an address, and where its code is.
+func Closure(memory Memory, address uint64) (kind string, code uint64, err error) {
+	r := reader{memory: memory}
+	code = r.word(address &^ pointerTag)
+	r.require(memory.Executable(code))
+	return r.infoType(code).String(), code, r.err
+}

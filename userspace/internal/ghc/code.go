@@ -1,0 +1,142 @@
+package ghc
+
+import (
+	"encoding/binary"
+	"iter"
+	"regexp"
+	"slices"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+)
+
+const (
+	// The runtime is about 500 kB of C, and its largest function 40 kB. The rest is room for C that is linked in.
+	maxCode     = 128 << 20
+	maxFunction = 256 << 10
+	opJump      = 0xe9
+)
+
+// span is a function, in file offsets.
+type span struct{ start, end uint64 }
+
+// use is a place where code takes the address of a constant.
+type use struct {
+	function span
+	offset   uint64
+}
+
+// code is who calls whom, and who uses which string, in the C of a file. It comes from byte patterns and not from
+// decoding: a false match must hit the exact start of a function or a string, which is unlikely enough.
+type code struct {
+	file    *elffile.File
+	callers map[uint64][]span // by the callee's start
+	uses    map[string][]use
+	stgRun  uint64
+}
+
+func readCode(file *elffile.File, functions iter.Seq2[uint64, uint64], constants map[string][]uint64) *code {
+	c := &code{file: file, callers: map[uint64][]span{}, uses: map[string][]use{}}
+	texts, low, high := map[uint64]string{}, ^uint64(0), uint64(0)
+	for text, addresses := range constants {
+		for _, address := range addresses {
+			texts[address], low, high = text, min(low, address), max(high, address)
+		}
+	}
+	var spans []span
+	for start, end := range functions {
+		spans, c.callers[start] = append(spans, span{start, end}), nil
+	}
+	budget := uint64(maxCode)
+	for _, function := range spans {
+		size := function.end - function.start
+		if size > min(budget, maxFunction) {
+			continue
+		}
+		budget -= size
+		c.scan(function, func(at, address uint64) {
+			if address >= low && address <= high && texts[address] != "" {
+				c.uses[texts[address]] = append(c.uses[texts[address]], use{function, at})
+			}
+		}, func(target uint64) {
+			if callers, known := c.callers[target]; known && (callers == nil || callers[len(callers)-1] != function) {
+				c.callers[target] = append(callers, function)
+			}
+		})
+	}
+	return c
+}
+
+// scan reads each four bytes as an absolute address, as one relative to the next instruction, and as a call's target.
+func (c *code) scan(within span, refers func(at, address uint64), calls func(target uint64)) {
+	bytes, err := c.file.Bytes(within.start, within.end-within.start)
+	base, loaded := c.file.AddressOf(within.start)
+	if err != nil || !loaded {
+		return
+	}
+	if len(bytes) >= len(stgRunPrologue) && string(bytes[:len(stgRunPrologue)]) == stgRunPrologue {
+		c.stgRun = within.start
+	}
+	for i := 1; i+4 <= len(bytes); i++ {
+		value := binary.LittleEndian.Uint32(bytes[i:])
+		at, relative := within.start+uint64(i), uint64(i+4)+uint64(int32(value))
+		refers(at, uint64(value))
+		refers(at, base+relative)
+		if bytes[i-1] == opCall || bytes[i-1] == opJump {
+			calls(within.start + relative)
+		}
+	}
+}
+
+// valueBeside returns the string of the given form whose address is taken nearest to the key's. The runtime passes
+// each pair to one call, for "+RTS --info"; in the data the two can lie megabytes apart.
+func (c *code) valueBeside(key string, form *regexp.Regexp) (value string) {
+	const reach = 48
+	nearest := uint64(reach)
+	for _, use := range c.uses[key] {
+		c.scan(span{use.offset - reach, use.offset + reach}, func(at, address uint64) {
+			distance := max(at, use.offset) - min(at, use.offset)
+			r := reader{memory: image{c.file}}
+			if text := r.text(address); distance < nearest && form.MatchString(text) {
+				value, nearest = text, distance
+			}
+		}, func(uint64) {})
+	}
+	return value
+}
+
+func (c *code) usersOf(text string) (functions []span) {
+	for _, use := range c.uses[text] {
+		functions = append(functions, use.function)
+	}
+	return functions
+}
+
+func (c *code) callersOf(functions []span) (callers []span) {
+	const most = 64
+	for _, function := range functions {
+		for _, caller := range c.callers[function.start] {
+			if len(callers) < most && caller != function && !slices.Contains(callers, caller) {
+				callers = append(callers, caller)
+			}
+		}
+	}
+	return callers
+}
+
+// findCollector names the collector's outermost functions without symbols, which distributions strip.
+func (c *code) findCollector() (collectors, coordinators []span) {
+	// Only GarbageCollect calls traverseWeakPtrList.
+	leaders := c.callersOf(c.usersOf(weakPhase))
+	schedulers := c.callers[c.stgRun]
+	coordinators = slices.DeleteFunc(c.callersOf(leaders), func(s span) bool { return slices.Contains(schedulers, s) })
+
+	// gcWorkerThread shares with it a function that calls scavenge_one through one other.
+	collectors = leaders
+	for _, shared := range c.callersOf(c.callersOf(c.usersOf(scavenging))) {
+		callers := c.callersOf([]span{shared})
+		if slices.ContainsFunc(callers, func(s span) bool { return slices.Contains(leaders, s) }) {
+			collectors = append(collectors, callers...)
+		}
+	}
+	return append(collectors, c.callersOf(c.usersOf(markingLate))...), coordinators
+}

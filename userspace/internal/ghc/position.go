@@ -1,0 +1,149 @@
+package ghc
+
+import "github.com/stackweave/stackweave/userspace/stack"
+
+const (
+	// maxForeignCalls bounds the search among the threads that are in safe calls on one capability.
+	maxForeignCalls = 8192
+	maxChunkWords   = 1 << 27
+)
+
+// chunk is one piece of a Haskell stack. Its saved sp is stale while the thread runs.
+type chunk struct{ start, end, sp uint64 }
+
+func (c chunk) holds(sp uint64) bool { return sp >= c.start && sp < c.end && sp%word == 0 }
+
+// Position is the top of a Haskell thread's stack.
+type Position struct {
+	// Thread is the address of the thread, or zero while it is neither running nor in a foreign call.
+	Thread uint64
+	header uint64
+	chunk  chunk
+	sp     uint64
+	// midway is set where sp may point a little below the top frame, as it can between any two instructions.
+	midway bool
+	// costCentres is the capability's cost-centre stack. If it is zero, the thread holds its own.
+	costCentres uint64
+}
+
+// Profiling reports whether the program was built for profiling.
+func (p *Position) Profiling() bool { return p.header != 0 }
+
+// Walker walks the Haskell stacks under one OS thread, innermost first: there is one more for each callback.
+type Walker struct {
+	reader
+	fsBase uint64
+	nested bool
+	// call is the suspended call of the stack before.
+	call    uint64
+	layouts map[uint64]layout
+}
+
+// NewWalker returns a walker for the OS thread with the given thread pointer.
+func NewWalker(memory Memory, fsBase uint64) *Walker {
+	return &Walker{reader: reader{memory: memory}, fsBase: fsBase, layouts: map[uint64]layout{}}
+}
+
+// Locate finds the stack of the Haskell code that has the registers. Running is false if that code has called C.
+func (w *Walker) Locate(entry *Entry, registers *stack.Registers, running bool) (position Position, err error) {
+	defer func() { w.nested = true }()
+	base, _ := registers.Get(stack.R13)
+	if err = w.attempt(func() { position = w.locate(base, registers, running) }); err == nil {
+		return position, nil
+	}
+	// LLVM-built code may use r13 as scratch. The scheduler had the capability in one of its registers.
+	for _, register := range savedRegisters {
+		capability, _ := entry.Caller.Get(register)
+		if w.attempt(func() { position = w.locate(capability+capabilityBefore, registers, running) }) == nil {
+			return position, nil
+		}
+	}
+	return Position{}, err
+}
+
+func (w *Walker) locate(base uint64, registers *stack.Registers, running bool) Position {
+	capability, current := base-capabilityBefore, w.word(base+baseThread)
+	position := Position{costCentres: w.word(base + baseCostCentres)}
+	if position.costCentres != 0 {
+		position.header = profilingHeader
+	}
+	position.sp, _ = registers.Get(stack.RBP)
+	holding := !w.nested && (running || w.isOurs(w.word(base+baseRunningTask), capability))
+	if holding && current != 0 {
+		fields := current + position.header
+		position.chunk = w.chunk(w.word(fields+threadChunk), position.header)
+		if position.chunk.holds(position.sp) && w.shiftOf(fields, capability) >= 0 {
+			position.Thread, position.midway = current, true
+			return position
+		}
+	}
+
+	// In a safe call rbp is stale, since the collector moves small stacks. But on the way into the call and out of
+	// it, the thread is not on the list, and then the registers are all there is.
+	limit, _ := registers.Get(stack.R15)
+	inTransit := holding && w.attempt(func() {
+		position.chunk = w.chunk(limit-chunkLimit-position.header, position.header)
+	}) == nil && position.chunk.sp == position.sp
+	if call := w.suspendedCall(capability); call != 0 {
+		suspended := w.parked(w.word(call+callThread), position.header)
+		if w.err == nil && (!inTransit || suspended.chunk == position.chunk) {
+			w.call = call
+			return suspended
+		}
+	}
+	w.require(inTransit)
+	return position
+}
+
+// shiftOf returns how many bytes the thread's later fields have moved, or -1 if it is not the capability's thread.
+func (r *reader) shiftOf(fields, capability uint64) int {
+	for _, shift := range [...]int{0, word} {
+		if r.word(fields+threadCapability+uint64(shift)) == capability {
+			return shift
+		}
+	}
+	return -1
+}
+
+// isOurs relies on a task's first field: its pthread in the threaded runtime, and its capability in the other.
+func (w *Walker) isOurs(task, capability uint64) bool {
+	if task == 0 {
+		return false
+	}
+	first := w.word(task)
+	return first == w.fsBase || first == capability
+}
+
+// suspendedCall returns this OS thread's newest safe call that has not been walked yet, or zero.
+func (w *Walker) suspendedCall(capability uint64) uint64 {
+	if w.call != 0 {
+		outer := w.word(w.call + callOuter)
+		w.require(w.word(outer+callCapability) == capability)
+		return outer
+	}
+	call := w.word(capability + capabilityBefore + baseForeignCalls)
+	for range maxForeignCalls {
+		if call == 0 || !w.require(w.word(call+callCapability) == capability) {
+			break
+		}
+		if w.isOurs(w.word(call+callTask), capability) {
+			return call
+		}
+		call = w.word(call + callNext)
+	}
+	return 0
+}
+
+// parked returns the position of a thread that is not running.
+func (r *reader) parked(thread, header uint64) Position {
+	chunk := r.chunk(r.word(thread+header+threadChunk), header)
+	return Position{Thread: thread, header: header, chunk: chunk, sp: chunk.sp}
+}
+
+func (r *reader) chunk(address, header uint64) chunk {
+	fields := address + header
+	words := uint64(uint32(r.word(fields + chunkWords)))
+	c := chunk{start: fields + chunkFrames, end: fields + chunkFrames + words*word, sp: r.word(fields + chunkSP)}
+	r.require(words <= maxChunkWords && c.sp >= c.start && c.sp <= c.end)
+	return c
+}

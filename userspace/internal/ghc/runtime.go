@@ -1,0 +1,121 @@
+package ghc
+
+import (
+	"bytes"
+	"fmt"
+	"iter"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+)
+
+const (
+	// Haskell code has no CFI, so a Haskell program of any size has far more text for each byte of .eh_frame than C
+	// has. Only the constants of such files, and of small ones, are searched.
+	smallConstants = 1 << 20
+	textPerCFIByte = 16
+	maxConstants   = 256 << 20
+	searchPiece    = 256 << 10
+)
+
+// The runtime's strings that lead to the rest.
+const (
+	signature   = ` [("GHC RTS", "YES")`
+	versionKey  = "GHC version\x00"
+	wayKey      = "RTS way\x00"
+	weakPhase   = "traverseWeakPtrList\x00"
+	scavenging  = "scavenge_one: strange object"
+	markingLate = "mark_closure: unimplemented/strange closure type"
+)
+
+// Runtime describes the copy of GHC's runtime system in a file.
+type Runtime struct {
+	// Version is such as "9.4.8", and Way such as "thr_p". Either is empty if it was not found.
+	Version, Way string
+	// collectors do a collection's work, and coordinators call them. Both hold file offsets.
+	collectors, coordinators []span
+}
+
+// Has reports whether the way has a part, such as "thr", "p", "debug" or "dyn".
+func (r *Runtime) Has(part string) bool { return slices.Contains(strings.Split(r.Way, "_"), part) }
+
+func (r *Runtime) atLeast(major, minor int) bool {
+	var version [2]int
+	_, _ = fmt.Sscanf(r.Version, "%d.%d", &version[0], &version[1])
+	return slices.Compare(version[:], []int{major, minor}) >= 0
+}
+
+// Recognise returns the runtime in a file, stripped or not, or nil if it holds none. For most other files it reads
+// a few kilobytes. Functions lists the file offsets at which each function with CFI starts and ends.
+func Recognise(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Runtime {
+	if !worthSearching(file) || findConstants(file, signature)[signature] == nil {
+		return nil
+	}
+	constants := findConstants(file, versionKey, wayKey, weakPhase, scavenging, markingLate)
+	code := readCode(file, functions, constants)
+	runtime := &Runtime{
+		Version: code.valueBeside(versionKey, regexp.MustCompile(`^\d+\.\d+\.\d[\d.]*$`)),
+		Way:     strings.TrimPrefix(code.valueBeside(wayKey, regexp.MustCompile(`^rts(_[a-z]+)+$`)), "rts_"),
+	}
+	runtime.collectors, runtime.coordinators = code.findCollector()
+	return runtime
+}
+
+func worthSearching(file *elffile.File) bool {
+	constants, text, cfi := file.Section(".rodata"), file.Section(".text"), file.Section(".eh_frame")
+	if constants == nil || text == nil || cfi == nil || constants.FileSize > maxConstants {
+		return false
+	}
+	return constants.FileSize <= smallConstants ||
+		text.FileSize/textPerCFIByte >= cfi.FileSize && file.Section(".gopclntab") == nil
+}
+
+// findConstants returns the addresses at which each string occurs in .rodata.
+func findConstants(file *elffile.File, wanted ...string) map[string][]uint64 {
+	const overlap, maxCopies = 64, 8
+	section, found := file.Section(".rodata"), map[string][]uint64{}
+	buffer := make([]byte, min(section.FileSize, searchPiece+overlap))
+	for start := uint64(0); start < section.FileSize; start += searchPiece {
+		n, err := file.Reader.ReadAt(buffer[:min(uint64(len(buffer)), section.FileSize-start)], int64(section.Offset+start))
+		for _, text := range wanted {
+			for at := 0; len(found[text]) < maxCopies; at++ {
+				skipped := bytes.Index(buffer[at:n], []byte(text))
+				if at += skipped; skipped < 0 || at >= searchPiece {
+					break
+				}
+				found[text] = append(found[text], section.Addr+start+uint64(at))
+			}
+		}
+		if err != nil {
+			break
+		}
+	}
+	return found
+}
+
+// Role is a function's part in garbage collection.
+type Role uint8
+
+// The roles.
+const (
+	// Mutator is any function that does not show, by being on the stack, that a collection is under way.
+	Mutator Role = iota
+	// Collector is GarbageCollect, or where a parallel or concurrent worker starts.
+	Collector
+	// Coordinator is scheduleDoGC, whose callees stop the other threads and collect.
+	Coordinator
+)
+
+// RoleAt returns the role of the function at a file offset.
+func (r *Runtime) RoleAt(offset uint64) Role {
+	holds := func(s span) bool { return offset >= s.start && offset < s.end }
+	switch {
+	case slices.ContainsFunc(r.collectors, holds):
+		return Collector
+	case slices.ContainsFunc(r.coordinators, holds):
+		return Coordinator
+	}
+	return Mutator
+}
