@@ -1,0 +1,136 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/tally"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+const (
+	// A query reads the finest files that stay within these bounds, or else the coarsest there are.
+	maxFineBytes = 3 << 20
+	maxFineFiles = 1000
+)
+
+// QueryBounds are the bounds on the answer to a query.
+var QueryBounds = tally.Options{MaxBytes: 16 << 20, MaxFrames: 1 << 20}
+
+// Query asks for the sum of a range of the history.
+type Query struct {
+	From, To time.Time
+	Filter   tally.Filter
+	// Detail asks for addresses, line numbers and process ids. Merged files have none.
+	Detail bool
+}
+
+// Query returns the sum of the intervals whose middles are in the range, the open one included.
+// The profile's Start and Duration tell what they span.
+func (h *History) Query(ctx context.Context, query Query) (*stack.Profile, error) {
+	var sum *tally.Tally
+	err := h.inTurn(ctx, func() error {
+		files, open := h.plan(query.From, query.To, func(files []*file) bool {
+			return len(files) <= maxFineFiles && sizeOf(files) <= maxFineBytes
+		})
+		options := QueryBounds
+		options.Detail = query.Detail && !slices.ContainsFunc(files, func(f *file) bool { return f.level > 0 })
+		sum = tally.New(options)
+		err := h.each(ctx, files, decodeProfile, func(_ *file, profile *stack.Profile) { sum.Add(profile, query.Filter) })
+		if open != nil {
+			sum.Add(open, query.Filter)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return sum.Profile(), nil
+}
+
+// Totals calls visit for each step of a range, oldest first, with samples whose stacks it must ignore.
+// The steps are intervals, or merged files where there would be too many.
+func (h *History) Totals(ctx context.Context, from, to time.Time, visit func(*stack.Profile)) error {
+	return h.inTurn(ctx, func() error {
+		files, open := h.plan(from, to, func(files []*file) bool { return len(files) <= maxFineFiles })
+		for len(files) > 0 {
+			err := h.each(ctx, files[:1], decodeTotals, func(f *file, profile *stack.Profile) {
+				profile.Start, profile.Duration = time.UnixMilli(f.start), time.Duration(f.end-f.start)*time.Millisecond
+				visit(profile)
+			})
+			// What has been visited cannot be taken back, so a damaged file leaves a gap this once.
+			if err != nil && !errors.Is(err, errSetAside) {
+				return err
+			}
+			files = files[1:]
+		}
+		if open != nil {
+			visit(open)
+		}
+		return nil
+	})
+}
+
+// plan returns the finest cover of a range that is affordable, and the open interval if it belongs to it.
+func (h *History) plan(from, to time.Time, affordable func([]*file) bool) (files []*file, open *stack.Profile) {
+	h.mutex.Lock()
+	index, open := h.index.clone(), h.open
+	var openFile *file
+	if open != nil {
+		openFile = fileOf(open)
+		openFile.first, openFile.last = h.next, h.next
+		index.add(openFile)
+	}
+	h.mutex.Unlock()
+	for level := range levels {
+		if files = index.cover(from.UnixMilli(), to.UnixMilli(), level); affordable(files) {
+			break
+		}
+	}
+	if len(files) > 0 && files[len(files)-1] == openFile {
+		return files[:len(files)-1], open
+	}
+	return files, nil
+}
+
+// inTurn runs work once nothing else is reading or tidying, and again for as long as it finds damaged files.
+func (h *History) inTurn(ctx context.Context, work func() error) error {
+	select {
+	case h.turn <- struct{}{}:
+		defer func() { <-h.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for {
+		if err := work(); !errors.Is(err, errSetAside) {
+			return err
+		}
+	}
+}
+
+// each decodes files one at a time. It goes on past damaged ones, so that one more try is enough.
+func (h *History) each(ctx context.Context, files []*file, decoder decoder, visit func(*file, *stack.Profile)) (damage error) {
+	for _, f := range files {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		switch profile, err := h.read(f, decoder); {
+		case errors.Is(err, errSetAside):
+			damage = err
+		case err != nil:
+			return err
+		default:
+			visit(f, profile)
+		}
+	}
+	return damage
+}
+
+func sizeOf(files []*file) (size int64) {
+	for _, f := range files {
+		size += f.size
+	}
+	return size
+}
