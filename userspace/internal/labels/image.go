@@ -1,0 +1,85 @@
+package labels
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"debug/elf"
+	"encoding/binary"
+	"encoding/hex"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+)
+
+const maxNoteBytes = 4096
+
+// describeImage adds the labels that come from the executable's content.
+func describeImage(s set, image *io.SectionReader) {
+	s.put(metaFileID, fileID(image))
+	file, err := elffile.Open(image, image.Size())
+	if err != nil {
+		return
+	}
+	s.put(metaBuildID, file.BuildID())
+	s.put(metaCompiler, compilerOf(file))
+	dynamic := slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
+	s.put(metaStatic, strconv.FormatBool(!dynamic))
+	s.put(metaStripped, strconv.FormatBool(file.Section(".symtab") == nil))
+}
+
+// fileID is OpenTelemetry's hash of a file's head, tail and length.
+func fileID(image *io.SectionReader) string {
+	const end = 4096
+	hash := sha256.New()
+	for _, offset := range []int64{0, max(0, image.Size()-end)} {
+		if _, err := io.Copy(hash, io.NewSectionReader(image, offset, end)); err != nil {
+			return ""
+		}
+	}
+	hash.Write(binary.BigEndian.AppendUint64(nil, uint64(image.Size())))
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// compilerOf names the compiler and its version. GCC is asked about last, as it built the start-up code of most others.
+func compilerOf(file *elffile.File) string {
+	// The version follows a header of 32 bytes, as a string with its length before it.
+	if info := startOf(file, ".go.buildinfo"); len(info) > 33 {
+		return strings.TrimSpace("Go " + versionIn(string(info[33:min(len(info), 33+int(info[32]))])))
+	}
+	comments := bytes.Split(startOf(file, ".comment"), []byte{0})
+	for _, compiler := range []struct{ name, mark string }{
+		{"GHC", "GHC "}, {"Rust", "rustc version "}, {"Clang", "clang version "}, {"GCC", "GCC: "},
+	} {
+		for _, comment := range comments {
+			if _, rest, found := strings.Cut(string(comment), compiler.mark); found {
+				if compiler.name == "GCC" {
+					rest = rest[strings.IndexByte(rest, ')')+1:] // past the packager's own version
+				}
+				return strings.TrimSpace(compiler.name + " " + versionIn(rest))
+			}
+		}
+	}
+	return ""
+}
+
+func startOf(file *elffile.File, name string) []byte {
+	section := file.Section(name)
+	if section == nil {
+		return nil
+	}
+	data, _ := file.Bytes(section.Offset, min(section.FileSize, maxNoteBytes)) // a damaged section names no compiler
+	return data
+}
+
+// versionIn returns the first run of digits and dots.
+func versionIn(text string) string {
+	runs := strings.FieldsFunc(text, func(r rune) bool { return r != '.' && !unicode.IsDigit(r) })
+	if len(runs) == 0 {
+		return ""
+	}
+	return runs[0]
+}

@@ -1,0 +1,156 @@
+// Package labels says what a process belongs to, and applies Prometheus relabelling rules as parca-agent does.
+package labels
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/stackweave/stackweave/userspace/internal/tally"
+)
+
+const (
+	metaPrefix    = "__meta_"
+	maxValueBytes = 2048
+	// A cache that reaches maxCached entries starts again.
+	maxCached = 4096
+)
+
+// Process is what is known of a process. It may have exited.
+type Process struct {
+	PID, PPID                int
+	Comm, Executable, Cgroup string
+	Arguments                []string
+	// Image is the executable's content, or nil.
+	Image *io.SectionReader
+}
+
+// Options configures a Labeller.
+type Options struct {
+	Node string
+	// Revision is the agent's version.
+	Revision string
+	// Extra holds labels that every process starts with.
+	Extra map[string]string
+	Rules []*Rule
+	// Root is the directory that the node's files are read under.
+	Root string
+}
+
+// Labeller gives processes their labels. It is safe for concurrent use.
+type Labeller struct {
+	options Options
+	// node holds the meta labels that are the same for all processes.
+	node map[string]string
+	// readsImage is set if a rule can use a label that takes reading the executable.
+	readsImage bool
+	hasCgroup1 bool
+
+	mutex      sync.Mutex
+	containers map[string]container
+	sets       map[string]map[string]string
+}
+
+// New returns a labeller.
+func New(options Options) (*Labeller, error) {
+	var system unix.Utsname
+	if err := unix.Uname(&system); err != nil {
+		return nil, fmt.Errorf("read the kernel's release: %w", err)
+	}
+	_, err := os.Stat(path.Join(options.Root, "sys/fs/cgroup/cpu"))
+	l := &Labeller{
+		options: options, hasCgroup1: err == nil, containers: map[string]container{}, sets: map[string]map[string]string{},
+		node: map[string]string{
+			metaKernelRelease: unix.ByteSliceToString(system.Release[:]),
+			metaKernelMachine: unix.ByteSliceToString(system.Machine[:]),
+			metaRevision:      options.Revision,
+		},
+	}
+	for _, rule := range options.Rules {
+		l.readsImage = l.readsImage || rule.readsAny(imageLabels)
+	}
+	return l, nil
+}
+
+// Label returns a process's labels, which are shared and must not be changed, or false if a rule drops the process.
+func (l *Labeller) Label(process Process) (labels map[string]string, keep bool) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	set := l.describe(process)
+	for _, rule := range l.options.Rules {
+		if !rule.apply(set) {
+			return nil, false
+		}
+	}
+	labels = map[string]string{}
+	for name, value := range set {
+		if !strings.HasPrefix(name, metaPrefix) {
+			labels[name] = strings.ToValidUTF8(value[:min(len(value), maxValueBytes)], "\uFFFD")
+		}
+	}
+	key := tally.LabelsKey(labels)
+	if shared, known := l.sets[key]; known {
+		return shared, true
+	}
+	remember(l.sets, key, labels)
+	return labels, true
+}
+
+func remember[V any](cache map[string]V, key string, value V) {
+	if len(cache) >= maxCached {
+		clear(cache)
+	}
+	cache[key] = value
+}
+
+// set holds labels. As in Prometheus, an empty value is no label.
+type set map[string]string
+
+func (s set) put(name, value string) {
+	if value == "" {
+		delete(s, name)
+	} else {
+		s[name] = value
+	}
+}
+
+func (l *Labeller) describe(process Process) set {
+	s := set{}
+	s.put("node", l.options.Node)
+	for name, value := range l.options.Extra {
+		s.put(name, value)
+	}
+	group := l.cgroupOf(process)
+	c := l.container(group)
+	s.put("comm", process.Comm)
+	s.put("executable", process.Executable)
+	s.put("cgroup", group)
+	s.put("systemd_unit", unitOf(group))
+	s.put("container_id", c.id)
+	s.put("namespace", c.namespace)
+	s.put("pod", c.pod)
+	s.put("container", c.name)
+	if len(l.options.Rules) == 0 {
+		return s
+	}
+	maps.Copy(s, l.node)
+	s.put(metaPID, strconv.Itoa(process.PID))
+	s.put(metaPPID, strconv.Itoa(process.PPID))
+	s.put(metaCmdline, strings.Join(process.Arguments, " "))
+	s.put(metaCgroup, group)
+	if process.Executable != "" {
+		s.put(metaExecutableName, path.Base(process.Executable))
+	}
+	c.describe(s, l.options.Node)
+	if l.readsImage && process.Image != nil {
+		describeImage(s, process.Image)
+	}
+	return s
+}
