@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	deletedSuffix = " (deleted)"
-	vdsoName      = "[vdso]"
+	// DeletedSuffix is what the kernel adds to the path of a file that has lost its name.
+	DeletedSuffix = " (deleted)"
+	// VDSOName stands in place of a path for the kernel's shared library.
+	VDSOName = "[vdso]"
 	// maxMapsLine is far above PATH_MAX, which nested directories can exceed.
 	maxMapsLine = 1 << 20
 )
@@ -34,7 +36,7 @@ type Mapping struct {
 func (m *Mapping) IsFile() bool { return strings.HasPrefix(m.Path, "/") }
 
 // IsVDSO reports whether the mapping is the kernel's shared library.
-func (m *Mapping) IsVDSO() bool { return m.Path == vdsoName }
+func (m *Mapping) IsVDSO() bool { return m.Path == VDSOName }
 
 // Find returns the mapping that holds an address, or nil. The mappings must be in order.
 func Find(mappings []Mapping, address uint64) *Mapping {
@@ -91,7 +93,7 @@ func parseMaps(r io.Reader, codeOnly bool) ([]Mapping, error) {
 				rawPath = string(name)
 				path = strings.ReplaceAll(rawPath, `\012`, "\n")
 			}
-			mapping.Path, mapping.Deleted = strings.CutSuffix(path, deletedSuffix)
+			mapping.Path, mapping.Deleted = strings.CutSuffix(path, DeletedSuffix)
 		}
 		// The kernel writes the file in pieces. A range that changed between two of them comes again, and is newer.
 		for len(mappings) > 0 && mappings[len(mappings)-1].End > mapping.Start {

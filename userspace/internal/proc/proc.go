@@ -81,7 +81,7 @@ func Executable(pid int) (string, error) {
 		return "", err
 	}
 	path, err := os.Readlink(pathOf(tid, "exe"))
-	return strings.TrimSuffix(path, deletedSuffix), err
+	return strings.TrimSuffix(path, DeletedSuffix), err
 }
 
 // Status is the part of a thread's status file that Stackweave uses.
