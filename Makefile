@@ -1,0 +1,67 @@
+export PATH := $(PATH):/usr/local/go/bin:$(HOME)/.cargo/bin
+export STACKWEAVE_CACHE ?= $(CURDIR)/.cache
+
+VERSION := $(shell git describe --always --dirty --abbrev=12 2>/dev/null)
+TOOLS := $(STACKWEAVE_CACHE)/bin
+GENERATED := find . -name '*_bpfel.*' -not -path './.cache/*' | sort | xargs -r sha256sum
+
+# Tests and benchmarks load BPF, so they run as root, with the caller's compilers and modules.
+ifneq ($(shell id -u),0)
+SUDO := sudo
+AS_ROOT := sudo --preserve-env=CI,STACKWEAVE_CACHE env "PATH=$(PATH)" "GOMODCACHE=$$(go env GOMODCACHE)" \
+	"RUSTUP_HOME=$${RUSTUP_HOME:-$(HOME)/.rustup}" GOFLAGS=-buildvcs=false
+endif
+GO_TEST = $(AS_ROOT) go test -count=1 -vet=off -timeout 15m
+
+.PHONY: build run test test-go test-kernels test-tables lint generate check-generated bench dist setup clean
+.NOTPARALLEL:
+
+build:
+	CGO_ENABLED=0 go build -ldflags '-X github.com/stackweave/stackweave/userspace/cli.version=$(VERSION)' \
+		-o bin/stackweave ./cmd/stackweave
+
+run: build
+	$(SUDO) bin/stackweave record -d 10s -o flamegraph.html
+
+setup:
+	tools/setup
+
+test: setup
+	$(MAKE) --keep-going --no-print-directory check-generated lint test-go
+
+test-go:
+	$(GO_TEST) ./...
+
+test-kernels:
+	tools/setup packages kernels
+	$(GO_TEST) -v ./tests/kernels
+
+# Holds our rows against readelf's, for every ELF file on this machine.
+test-tables:
+	tools/setup packages
+	go test -count=1 -timeout 0 -v -run '^TestEveryELF' ./unwindtables -every-elf
+
+lint:
+	tools/setup packages linters
+	$(TOOLS)/golangci-lint run ./...
+	$(TOOLS)/tsc --project tsconfig.json
+	shellcheck .ci/run $$(grep -rlE '^#!.*sh$$' tools)
+
+generate:
+	go generate ./...
+
+check-generated:
+	@before=$$($(GENERATED)) && go generate ./... && [ "$$before" = "$$($(GENERATED))" ] || \
+		{ echo 'The BPF objects were stale or do not compile: run "make generate" and commit the result.' >&2; exit 1; }
+
+# make bench BENCH='-runs 3 events' picks benchmarks. They see only their own processes.
+bench: build
+	tools/setup packages
+	go build -o bin/bench ./tools/bench
+	$(AS_ROOT) unshare --pid --fork --mount-proc --kill-child bin/bench $(BENCH)
+
+dist:
+	tools/dist.sh
+
+clean:
+	rm -rf bin dist flamegraph.html
