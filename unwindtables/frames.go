@@ -1,0 +1,169 @@
+package unwindtables
+
+import (
+	"errors"
+	"sort"
+)
+
+const (
+	// blockSize is how many entries of the header's index are read at a time.
+	blockSize = 128
+	// maxTwins is how many FDEs for one address are tried. Empty functions share the address of the next.
+	maxTwins = 8
+)
+
+var errBadIndex = errors.New("bad index")
+
+// frames is the source of the rows in an .eh_frame or a .debug_frame.
+type frames struct {
+	records recordReader
+	header  *header
+	// entries is the part of the index at hand, which settles the addresses from low up to high.
+	entries   []indexEntry
+	low, high uint64
+	// blockStarts holds the first address of each block of the header's index, or zero until it is read.
+	blockStarts []uint64
+	buffer      []byte
+
+	// fde is the last that was found, or fault tells why it cannot be read. Its entry reaches from owner up to next.
+	fde         fde
+	fault       error
+	owner, next uint64
+	program     program
+}
+
+func newFrames(s *section) *frames {
+	return &frames{records: recordReader{section: s}, header: s.header}
+}
+
+func (f *frames) locate(address uint64) (extent, error) {
+	bias := f.records.section.bias
+	address -= bias
+	if address < f.owner || address >= f.next {
+		err := f.find(address)
+		if errors.Is(err, errBadIndex) {
+			f.header, f.high = nil, 0
+			err = f.find(address)
+		}
+		if err != nil {
+			f.next = 0
+			return extent{}, err
+		}
+	}
+	if f.fault != nil {
+		return extent{start: f.owner + bias, length: f.next - address, covered: true}, nil
+	}
+	if address >= f.fde.end {
+		return extent{length: f.next - address}, nil
+	}
+	found := extent{start: f.fde.start + bias, end: f.fde.end + bias, length: min(f.fde.end, f.next) - address}
+	found.covered = !f.fde.describesStgRun()
+	return found, nil
+}
+
+// find reads the FDE of the last entry at or before an address.
+func (f *frames) find(address uint64) error {
+	if address < f.low || address >= f.high {
+		if err := f.loadEntries(address); err != nil {
+			return err
+		}
+	}
+	after := sort.Search(len(f.entries), func(i int) bool { return f.entries[i].start > address })
+	f.fde, f.fault, f.owner, f.next = fde{}, nil, f.low, f.high
+	if after < len(f.entries) {
+		f.next = f.entries[after].start
+	}
+	if after == 0 {
+		return nil
+	}
+	f.owner = f.entries[after-1].start
+	for i := after - 1; i >= max(0, after-maxTwins) && f.entries[i].start == f.owner && f.fde.start == f.fde.end; i-- {
+		found, err := f.records.read(f.entries[i].record)
+		if err == nil {
+			err = f.records.parseFDE(&f.fde, found)
+		}
+		switch {
+		case err != nil && !errors.Is(err, errMalformed):
+			return err
+		case err != nil:
+			f.fault = err
+			return nil
+		case f.header != nil && f.fde.start != f.owner:
+			return errBadIndex
+		}
+	}
+	return nil
+}
+
+func (f *frames) loadEntries(address uint64) (err error) {
+	f.low, f.high = 0, 0
+	if f.header == nil {
+		if f.entries, err = f.records.section.scanned(); err == nil {
+			f.high = ^uint64(0)
+		}
+		return err
+	}
+	blocks := (f.header.count + blockSize - 1) / blockSize
+	if f.blockStarts == nil {
+		f.blockStarts, f.buffer = make([]uint64, blocks), make([]byte, 8*min(f.header.count, maxTwins+blockSize))
+	}
+	block := sort.Search(blocks-1, func(i int) bool {
+		if err == nil && f.blockStarts[i+1] == 0 {
+			if f.entries, err = f.header.read(f.entries[:0], f.buffer[:8], (i+1)*blockSize); err == nil {
+				f.blockStarts[i+1] = f.entries[0].start
+			}
+		}
+		return f.blockStarts[i+1] > address
+	})
+	if err != nil {
+		return err
+	}
+	return f.loadBlock(block)
+}
+
+func (f *frames) loadBlock(block int) (err error) {
+	first, end := max(0, block*blockSize-maxTwins), min(f.header.count, (block+1)*blockSize)
+	if f.entries, err = f.header.read(f.entries[:0], f.buffer[:8*(end-first)], first); err != nil {
+		return err
+	}
+	high := ^uint64(0)
+	if end < f.header.count {
+		high = f.blockStarts[block+1]
+	}
+	next := high
+	for i := len(f.entries) - 1; i >= 0; i-- {
+		entry := &f.entries[i]
+		entry.record -= f.records.section.address
+		if entry.start > next || entry.record >= f.records.section.size {
+			return errBadIndex
+		}
+		next = entry.start
+	}
+	f.low, f.high = f.blockStarts[block], high
+	return nil
+}
+
+func (f *frames) rows(from uint64, visit func(*Row) bool) error {
+	if f.fault != nil {
+		return f.fault
+	}
+	if f.records.work += uint64(len(f.fde.instructions.Data)); f.records.work > maxWork {
+		return errTooMuchWork
+	}
+	p, bias := &f.program, f.records.section.bias
+	for p.start(&f.fde); p.next(); {
+		p.row.Start, p.row.End = p.row.Start+bias, p.row.End+bias
+		if p.row.End > from && !visit(&p.row) {
+			return nil
+		}
+	}
+	return p.code.err()
+}
+
+// rest starts the count of work afresh, and lets go of what an unusually large record left behind.
+func (f *frames) rest() {
+	f.records.work = 0
+	if cap(f.records.window.data) > largestRead || cap(f.program.remembered) > maxTwins {
+		f.records.window, f.program, f.fde, f.next = window{}, program{}, fde{}, 0
+	}
+}

@@ -1,0 +1,158 @@
+package unwindtables
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"golang.org/x/arch/x86/x86asm"
+)
+
+const (
+	maxInstructionLength = 15
+	codePageSize         = 2048
+	// codeOverlap is how much of the next page each page holds, so that no instruction or idiom is split.
+	codeOverlap = 32
+	noRegister  = 0xff
+)
+
+// code reads the instructions of one segment, by file offset. It keeps what it has read, and is for one goroutine.
+type code struct {
+	file    *File
+	segment segment
+	pages   map[uint64][]byte
+}
+
+func (f *File) codeAt(offset uint64) (*code, bool) {
+	s, ok := f.segmentAt(offset)
+	return &code{file: f, segment: s, pages: map[uint64][]byte{}}, ok
+}
+
+func (c *code) holds(offset uint64) bool { return c.segment.start <= offset && offset < c.segment.end }
+
+// from returns at least codeOverlap bytes from an offset on, unless the segment ends or cannot be read.
+func (c *code) from(offset uint64) []byte {
+	if !c.holds(offset) {
+		return nil
+	}
+	start := offset &^ (codePageSize - 1)
+	page, ok := c.pages[start]
+	if !ok {
+		page, _ = c.file.elf.Bytes(start, min(codePageSize+codeOverlap, c.segment.end-start))
+		c.pages[start] = page
+	}
+	return page[min(offset-start, uint64(len(page))):]
+}
+
+// before returns the size bytes that end at an offset, or as many as the segment has.
+func (c *code) before(offset, size uint64) []byte {
+	size = min(size, offset-c.segment.start)
+	data := c.from(offset - size)
+	if uint64(len(data)) < size {
+		return nil
+	}
+	return data[:size]
+}
+
+// instruction is a decoded instruction and its place.
+type instruction struct {
+	x86asm.Inst
+	offset uint64
+}
+
+func (i *instruction) end() uint64 { return i.offset + uint64(i.Len) }
+
+// target returns where a direct call or jump goes.
+func (i *instruction) target() (uint64, bool) {
+	distance, ok := i.Args[0].(x86asm.Rel)
+	return i.end() + uint64(distance), ok
+}
+
+var endBranch = []byte{0xf3, 0x0f, 0x1e, 0xfa}
+
+func (c *code) decode(offset uint64) (instruction, bool) {
+	data := c.from(offset)
+	if bytes.HasPrefix(data, endBranch) {
+		// A move of nothing: unlike a NOP, it is never padding.
+		return instruction{x86asm.Inst{Op: x86asm.PAUSE, Len: len(endBranch)}, offset}, true
+	}
+	var padded [2 * maxInstructionLength]byte
+	copy(padded[:], data)
+	decoded, err := x86asm.Decode(padded[:], 64)
+	return instruction{decoded, offset}, err == nil && decoded.Op != 0 && decoded.Len <= len(data)
+}
+
+// isPadding reports whether the instruction is one that assemblers and linkers put between functions.
+func (i *instruction) isPadding() bool {
+	return i.Op == x86asm.NOP || i.Op == x86asm.INT && i.Len == 1 || i.Op == x86asm.XCHG && i.Args[0] == i.Args[1]
+}
+
+// dwarfNumbers is in the order of the instruction set.
+var dwarfNumbers = [16]uint8{rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15}
+
+// whole returns the number of an operand that is a 64-bit general register, or noRegister.
+func whole(operand x86asm.Arg) uint8 {
+	if register, ok := operand.(x86asm.Reg); ok && register >= x86asm.RAX && register <= x86asm.R15 {
+		return dwarfNumbers[register-x86asm.RAX]
+	}
+	return noRegister
+}
+
+// MaxCallLength is how many of the bytes before a return address EndsInCall looks at.
+const MaxCallLength = 7
+
+const directCallLength, directCall = 5, 0xe8
+
+// EndsInCall reports whether code can end in a call instruction.
+func EndsInCall(code []byte) bool {
+	return len(code) >= directCallLength && code[len(code)-directCallLength] == directCall || endsInIndirectCall(code)
+}
+
+func endsInIndirectCall(code []byte) bool {
+	for length := 2; length <= min(len(code), MaxCallLength); length++ {
+		if call := code[len(code)-length:]; call[0] == 0xff && call[1]>>3&7 == 2 && 1+operandLength(call[1:]) == length {
+			return true
+		}
+	}
+	return false
+}
+
+// operandLength returns the length of a ModRM byte and what it calls for.
+func operandLength(code []byte) int {
+	mode, base, length := code[0]>>6, code[0]&7, 1
+	if mode != 3 && base == 4 {
+		if length++; len(code) > 1 {
+			base = code[1] & 7
+		}
+	}
+	if mode == 0 && base == 5 {
+		return length + 4
+	}
+	return length + [4]int{0, 1, 4, 0}[mode]
+}
+
+// FollowsCall reports whether a file offset can be a return address: it follows a call, or it is the trampoline
+// that signal handlers return to.
+func (f *File) FollowsCall(offset uint64) bool {
+	c, ok := f.codeAt(offset - 1)
+	if !ok {
+		return false
+	}
+	before := c.before(offset, MaxCallLength)
+	if call := len(before) - directCallLength; call >= 0 && before[call] == directCall {
+		target, inFile := f.elf.OffsetOf(offset + c.segment.shift + uint64(int32(binary.LittleEndian.Uint32(before[call+1:]))))
+		if _, isCode := f.segmentAt(target); inFile && isCode {
+			return true
+		}
+	}
+	return endsInIndirectCall(before) || c.trampolineLength(offset) > 0
+}
+
+// trampolineLength returns the length of the call of rt_sigreturn that starts at an offset, or zero.
+func (c *code) trampolineLength(offset uint64) uint64 {
+	for _, trampoline := range []string{"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", "\xb8\x0f\x00\x00\x00\x0f\x05"} {
+		if bytes.HasPrefix(c.from(offset), []byte(trampoline)) {
+			return uint64(len(trampoline))
+		}
+	}
+	return 0
+}
