@@ -1,0 +1,140 @@
+/* Giving each mapped file an id, and telling user space of a new one. */
+#pragma once
+
+#include "filter.h"
+
+#define MAX_FILES 16384
+#define MAX_PATH_ELEMENTS 128
+/* Ids from here on are user space's to give. */
+#define KERNEL_FILE_IDS (1 << 27)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_FILES);
+	__type(key, struct file_key);
+	__type(value, struct file_state);
+} files SEC(".maps");
+
+__u32 files_announced;
+
+INLINE void read_file_key(struct file *file, struct file_key *key)
+{
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct inode___before_6_11 *older = (void *)inode;
+	struct inode___before_6_7 *oldest = (void *)inode;
+	key->inode = BPF_CORE_READ(inode, i_ino);
+	key->size = BPF_CORE_READ(inode, i_size);
+	key->device = BPF_CORE_READ(inode, i_sb, s_dev);
+	if (bpf_core_field_exists(inode->i_mtime_sec)) {
+		key->modified_seconds = BPF_CORE_READ(inode, i_mtime_sec);
+		key->modified_nanoseconds = BPF_CORE_READ(inode, i_mtime_nsec);
+	} else if (bpf_core_field_exists(older->__i_mtime)) {
+		key->modified_seconds = BPF_CORE_READ(older, __i_mtime.tv_sec);
+		key->modified_nanoseconds = BPF_CORE_READ(older, __i_mtime.tv_nsec);
+	} else {
+		key->modified_seconds = BPF_CORE_READ(oldest, i_mtime.tv_sec);
+		key->modified_nanoseconds = BPF_CORE_READ(oldest, i_mtime.tv_nsec);
+	}
+}
+
+/* Adds one element to the path, or crosses one mount point. */
+GLOBAL int climb_path(struct scratch *s)
+{
+	if (!s)
+		return 1;
+	struct dentry *dentry = s->path.dentry;
+	struct vfsmount *visible = s->path.mount;
+	if (dentry == s->path.root_dentry && visible == s->path.root_mount)
+		s->path.size_in_root = s->path.size;
+	if (dentry == BPF_CORE_READ(visible, mnt_root)) {
+		__u64 offset = bpf_core_field_offset(struct mount, mnt);
+		struct mount *mount = (void *)visible - offset, *parent = BPF_CORE_READ(mount, mnt_parent);
+		s->path.dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+		s->path.mount = (void *)parent + offset;
+		return parent == mount;
+	}
+	__u64 size = s->path.size;
+	if (size >= PATH_BYTES)
+		return 1;
+	long added = bpf_probe_read_kernel_str(s->path.text + size, NAME_MAX, BPF_CORE_READ(dentry, d_name.name));
+	if (added <= 0 || size + added > PATH_BYTES)
+		return 1;
+	s->path.size = size + added;
+	s->path.dentry = BPF_CORE_READ(dentry, d_parent);
+	return s->path.dentry == dentry;
+}
+LOOP_BODY(climb_path)
+
+/* A file on an overlay is mapped through the file beneath it, whose mount is in no namespace. */
+INLINE struct path *visible_path(struct file *file)
+{
+	struct path *path = __builtin_preserve_access_index(&file->f_path);
+	if (!bpf_core_field_exists(struct backing_file, user_path))
+		return path;
+	/* FMODE_BACKING has changed its value, so the mount tells: the overlay's private ones have no parent. */
+	struct mount *mount = (void *)BPF_CORE_READ(path, mnt) - bpf_core_field_offset(struct mount, mnt);
+	if (BPF_CORE_READ(mount, mnt_parent) != mount || !(BPF_CORE_READ(file, f_mode) & FMODE_BACKING_EITHER))
+		return path;
+	return (void *)file + bpf_core_field_offset(struct backing_file, user_path);
+}
+
+INLINE void read_path(struct scratch *s, struct file *file)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct path *path = visible_path(file);
+	s->path.dentry = BPF_CORE_READ(path, dentry);
+	s->path.mount = BPF_CORE_READ(path, mnt);
+	s->path.root_dentry = BPF_CORE_READ(task, fs, root.dentry);
+	s->path.root_mount = BPF_CORE_READ(task, fs, root.mnt);
+	s->path.size = s->path.size_in_root = 0;
+	LOOP(climb_path, MAX_PATH_ELEMENTS, s);
+}
+
+/* The record is reserved before the map holds the id, so it reaches user space before any frame with that id. */
+GLOBAL int announce_file(struct scratch *s, struct file_key *key, __u64 file, __u64 start, __u64 end)
+{
+	if (!s || !key)
+		return 0;
+	read_path(s, (void *)file);
+	__u32 tid = tid_of(s, bpf_get_current_task_btf());
+	struct file_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	if (!record)
+		return 0;
+	struct file_state state = {.id = __sync_fetch_and_add(&files_announced, 1) % (KERNEL_FILE_IDS - 1) + 1};
+	if (bpf_map_update_elem(&files, key, &state, BPF_NOEXIST)) {
+		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+		return 0;
+	}
+	record->header.kind = RECORD_FILE;
+	record->key = *key;
+	record->start = start;
+	record->end = end;
+	record->root = mix((__u64)s->path.root_mount * GOLDEN, (__u64)s->path.root_dentry);
+	record->id = state.id;
+	record->pid = s->pid;
+	record->tid = tid;
+	record->path_size = s->path.size;
+	record->size_in_root = s->path.size_in_root;
+	bpf_probe_read_kernel(record->path, PATH_BYTES, s->path.text);
+	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+	return 0;
+}
+
+/* The state of a file that is mapped from start to end, or of the vDSO if file is null. Null if there is no room. */
+INLINE struct file_state *state_of_file(struct scratch *s, __u64 file, __u64 start, __u64 end)
+{
+	struct file_key key = {};
+	if (file)
+		read_file_key((void *)file, &key);
+	struct file_state *state = bpf_map_lookup_elem(&files, &key);
+	if (state || !file)
+		return state;
+	announce_file(s, &key, file, start, end);
+	return bpf_map_lookup_elem(&files, &key);
+}
+
+INLINE __u64 executable_of_current(void)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	return (__u64)BPF_CORE_READ(task, mm, exe_file);
+}

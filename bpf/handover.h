@@ -1,0 +1,185 @@
+/* Sending user space what it needs to walk a stack from the top: the registers, the mappings and the stack's bytes. */
+#pragma once
+
+#include "mappings.h"
+#include "native.h"
+
+#define RED_ZONE 128
+#define MAX_STACK_COPY (2 << 20)
+/* The copy where the stack's end is not known, as in a coroutine, and any copy once the ring is half full. */
+#define SHORT_STACK_COPY (64 << 10)
+/* A process with more areas than these has the ones in the middle left out. */
+#define LOWEST_AREAS 1024
+#define HIGHEST_AREAS 3072
+#define MAPPINGS_PER_RECORD (PAGE_BYTES / sizeof(struct mapping))
+/* The signal frame lies under the saved vector registers, which take up to 11 kB. */
+#define MAX_SIGNAL_FRAME_WORDS 2048
+
+INLINE int send_bytes(struct scratch *s, enum record_kind kind, __u64 size)
+{
+	s->memory.header = (struct record_header){kind, s->control.index};
+	OPAQUE(size);
+	return size <= PAGE_BYTES && send(&s->memory, sizeof(s->memory) + size, 0);
+}
+
+GLOBAL int copy_page(struct scratch *s)
+{
+	if (!s || s->cursor >= s->bound)
+		return 1;
+	__u64 start = s->cursor, end = page_end(start);
+	__u64 size = (end < s->bound ? end : s->bound) - start;
+	OPAQUE(size);
+	if (size > PAGE_BYTES || (s->turns++ > SHORT_STACK_COPY / PAGE_BYTES && ring_used() > ring_bytes / 2))
+		return 1;
+	s->cursor = end;
+	s->memory.address = start;
+	/* A page that was never touched, as in a large frame, is left out. */
+	return bpf_probe_read_user(s->bytes, size, (void *)start) == 0 && !send_bytes(s, RECORD_MEMORY, size);
+}
+LOOP_BODY(copy_page)
+
+/* Adds a range of the process's memory to the hand-over. */
+GLOBAL int copy_memory(struct scratch *s, __u64 start, __u64 end)
+{
+	if (!s)
+		return 0;
+	s->cursor = start;
+	s->bound = end;
+	s->turns = 0;
+	LOOP(copy_page, MAX_STACK_COPY / PAGE_BYTES + 2, s);
+	return 0;
+}
+
+/* Copies from sp to the end of its stack, and returns that end. */
+GLOBAL __u64 copy_stack(struct scratch *s, __u64 sp)
+{
+	if (!s)
+		return 0;
+	/* Just after a large frame is made, sp is below the area, which has yet to grow. */
+	if (!find_area(s, sp) && !(find_area(s, s->span.last + 1) && AREA(s, vm_flags) & VM_GROWSDOWN))
+		return sp;
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 end = AREA(s, vm_end), first_frame = task->mm->start_stack, thread_block = task->thread.fsbase;
+	if (sp - task->sas_ss_sp < task->sas_ss_size)
+		end = task->sas_ss_sp + task->sas_ss_size;
+	else if (sp <= first_frame && first_frame < end)
+		end = first_frame + 16;
+	else if (sp < thread_block && thread_block < end && thread_block - sp < 8 * MAX_STACK_COPY)
+		end = thread_block;
+	else if (end - sp > SHORT_STACK_COPY)
+		end = sp + SHORT_STACK_COPY;
+	copy_memory(s, sp - RED_ZONE, end);
+	return end;
+}
+
+/* Looks at s->cursor for the ucontext of the signal that entered the alternate stack, which names that stack. */
+GLOBAL int match_signal_context(struct scratch *s)
+{
+	if (!s)
+		return 1;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct {
+		__u64 link, stack, flags, size;
+	} context;
+	s->cursor -= 16;
+	if (bpf_probe_read_user(&context, sizeof(context), (void *)s->cursor + 8))
+		return 1;
+	if (context.link || context.stack != task->sas_ss_sp || context.size != task->sas_ss_size)
+		return 0;
+	s->signal_context = s->cursor;
+	s->bound = context_register(s, RSP);
+	return 1;
+}
+LOOP_BODY(match_signal_context)
+
+GLOBAL int copy_stacks(struct scratch *s, __u64 sp)
+{
+	if (!s)
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 end = copy_stack(s, sp);
+	if (sp - task->sas_ss_sp < task->sas_ss_size) {
+		s->cursor = end & ~15ULL;
+		s->bound = 0;
+		LOOP(match_signal_context, MAX_SIGNAL_FRAME_WORDS / 2, s);
+		sp = s->bound;
+		end = copy_stack(s, sp);
+	}
+	/* The kernel's walk may have come to yet another stack. */
+	if (s->at.sp - sp > end - sp)
+		copy_stack(s, s->at.sp);
+	return 0;
+}
+
+INLINE void send_mappings(struct scratch *s)
+{
+	if (s->listed)
+		send_bytes(s, RECORD_MAPPINGS, s->listed * sizeof(struct mapping));
+	s->listed = 0;
+}
+
+GLOBAL int list_mapping(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	((struct mapping *)s->bytes)[s->listed++ % MAPPINGS_PER_RECORD] = s->mapping;
+	if (s->listed == MAPPINGS_PER_RECORD)
+		send_mappings(s);
+	return 0;
+}
+
+/* Lists the area at s->cursor and moves up, then from the top down to where that stopped. */
+GLOBAL int list_area(struct scratch *s)
+{
+	if (!s)
+		return 1;
+	if (s->turns++ == LOWEST_AREAS) {
+		s->bound = s->cursor;
+		s->cursor = -1;
+	}
+	if (find_area(s, s->cursor) && describe_area(s) == FOUND)
+		list_mapping(s);
+	if (s->turns <= LOWEST_AREAS) {
+		s->cursor = s->span.last + 1;
+		return s->cursor == 0;
+	}
+	s->cursor = s->span.first - 1;
+	return s->span.first <= s->bound;
+}
+LOOP_BODY(list_area)
+
+GLOBAL int list_mappings(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	s->cursor = s->turns = s->listed = 0;
+	LOOP(list_area, LOWEST_AREAS + HIGHEST_AREAS, s);
+	if (s->turns == LOWEST_AREAS + HIGHEST_AREAS) {
+#pragma nounroll
+		for (__u32 i = 0; i < CACHED_MAPPINGS && i < s->mappings_added; i++) {
+			s->mapping = s->mappings[i];
+			list_mapping(s);
+		}
+	}
+	s->mapping.size = 0;
+	send_mappings(s);
+	return 0;
+}
+
+/* Returns whether the snapshot was sent. The last quarter of the ring is kept for stacks and counts. */
+GLOBAL int send_snapshot(struct scratch *s)
+{
+	if (!s || ring_used() > ring_bytes / 4 * 3)
+		return 0;
+	struct registers_record *record = (void *)s->bytes;
+	record->header = (struct record_header){RECORD_REGISTERS, s->control.index};
+	bpf_probe_read_kernel(&record->registers, sizeof(record->registers), (void *)s->registers);
+	record->registers.ip = s->first_instruction;
+	record->fs_base = bpf_get_current_task_btf()->thread.fsbase;
+	__u64 sp = record->registers.sp;
+	if (!send(record, sizeof(*record), 0))
+		return 0;
+	list_mappings(s);
+	copy_stacks(s, sp);
+	return 1;
+}

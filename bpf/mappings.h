@@ -1,0 +1,150 @@
+/*
+ * From an address to its mapping, by reading the kernel's own tree (lib/maple_tree.c). So no mapping is ever stale,
+ * and nothing has to follow mmap, munmap or exec. bpf_find_vma cannot serve: it works once per interrupt.
+ */
+#pragma once
+
+#include "files.h"
+
+#define MAPLE_MAX_HEIGHT 12
+#define MAPLE_LEAF 1
+#define MAPLE_WITH_GAPS 3
+
+#define AREA(s, field) (*(__u64 *)((void *)(s)->area + bpf_core_field_offset(struct vm_area_struct, field)))
+
+enum lookup { FOUND, NOT_CODE, NO_ROOM };
+
+/* Narrows s->span, which the node in s->node covers, to the slot that holds the address. */
+GLOBAL int pick_slot(struct scratch *s, __u64 address, __u64 type)
+{
+	if (!s)
+		return 0;
+	/* A node is its parent, then the last address of each slot but the last, then the slots. */
+	__u64 first_slot = type == MAPLE_WITH_GAPS ? bpf_core_field_offset(struct maple_arange_64, slot) / 8
+						   : bpf_core_field_offset(struct maple_range_64, slot) / 8;
+	__u64 i = 0;
+#pragma nounroll
+	for (; i + 1 < first_slot && i < MAPLE_NODE_WORDS / 2; i++) {
+		__u64 pivot = s->node[1 + i];
+		if (!pivot && i)
+			break;
+		if (address <= pivot) {
+			s->span.last = pivot;
+			break;
+		}
+		s->span.first = pivot + 1;
+	}
+	s->span.entry = s->node[(first_slot + i) % MAPLE_NODE_WORDS];
+	return 0;
+}
+
+/* Sets s->span to the area or gap around an address, and returns whether it is an area, now copied to s->area. */
+GLOBAL int find_area(struct scratch *s, __u64 address)
+{
+	if (!s)
+		return 0;
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct mm_struct *mm = BPF_CORE_READ(task, mm);
+	if (!s->leaf.entry || address < s->leaf.first || address > s->leaf.last) {
+		s->leaf.entry = 0;
+		s->span = (struct span){0, -1, (__u64)BPF_CORE_READ(mm, mm_mt.ma_root)};
+#pragma nounroll
+		for (int height = 0;; height++) {
+			/* The low byte of a pointer to a node holds its type. */
+			__u64 type = s->span.entry >> 3 & 15;
+			if (height == MAPLE_MAX_HEIGHT ||
+			    bpf_probe_read_kernel(s->node, sizeof(s->node), (void *)(s->span.entry & ~255ULL)))
+				return 0;
+			if (type == MAPLE_LEAF)
+				break;
+			pick_slot(s, address, type);
+		}
+		s->leaf = s->span;
+	}
+	s->span = s->leaf;
+	pick_slot(s, address, MAPLE_LEAF);
+	__u64 size = bpf_core_type_size(struct vm_area_struct);
+	if (!s->span.entry || bpf_probe_read_kernel(s->area, size < sizeof(s->area) ? size : sizeof(s->area), (void *)s->span.entry))
+		return 0;
+	/* No lock is held, so what the tree gave must bear it out. */
+	return AREA(s, vm_mm) == (__u64)mm && AREA(s, vm_start) <= address && address < AREA(s, vm_end);
+}
+
+/* Sets s->mapping from s->area. */
+GLOBAL int describe_area(struct scratch *s)
+{
+	if (!s || !(AREA(s, vm_flags) & VM_EXEC))
+		return NOT_CODE;
+	__u64 start = AREA(s, vm_start), end = AREA(s, vm_end), file = AREA(s, vm_file);
+	__u64 offset = AREA(s, vm_pgoff) * PAGE_BYTES, remapped = 0;
+	s->mapping = (struct mapping){start, end - start, FRAME_OF_KIND(FRAME_ADDRESS), .flags = FILE_NOT_ELF};
+	if (!file) {
+		struct mm_struct *mm = (void *)AREA(s, vm_mm);
+		__u64 text = BPF_CORE_READ(mm, start_code);
+		offset = 0;
+		if (end > text && start < BPF_CORE_READ(mm, end_code)) {
+			file = executable_of_current();
+			offset = start - text;
+			remapped = FILE_REMAPPED;
+		} else if (start != (__u64)BPF_CORE_READ(mm, context.vdso)) {
+			return FOUND;
+		}
+	}
+	if ((offset + end - start) >> 32)
+		return FOUND;
+	struct file_state *state = state_of_file(s, file, remapped ? 0 : start, remapped ? 0 : end);
+	if (!state)
+		return NO_ROOM;
+	if (state->flags & FILE_NOT_ELF)
+		return FOUND;
+	s->mapping.bias = ((__u64)state->id << 32) + offset + (remapped ? state->text_offset : 0) - start;
+	s->mapping.first_line = state->first_line;
+	s->mapping.slab = state->slab;
+	s->mapping.flags = state->flags | remapped;
+	return FOUND;
+}
+
+/* Sets s->mapping to the executable mapping that holds an address. */
+GLOBAL int find_mapping(struct scratch *s, __u64 address)
+{
+	if (!s)
+		return NOT_CODE;
+	if (address - s->mapping.start < s->mapping.size)
+		return FOUND;
+#pragma nounroll
+	for (__u32 i = 0; i < CACHED_MAPPINGS && i < s->mappings_added; i++) {
+		if (address - s->mappings[i].start < s->mappings[i].size) {
+			s->mapping = s->mappings[i];
+			return FOUND;
+		}
+	}
+	int result = find_area(s, address) ? describe_area(s) : NOT_CODE;
+	if (result != FOUND) {
+		s->mapping.size = 0;
+		return result;
+	}
+	s->mappings[s->mappings_added++ % CACHED_MAPPINGS] = s->mapping;
+	if (!(s->mapping.flags & (FILE_HAS_TABLE | FILE_NOT_ELF)))
+		s->mappings_owner = 0; /* its table may have come by the next sample */
+	return FOUND;
+}
+
+/* Keeps the mappings of the slot's last walk only if the address space is the same and has not been locked since. */
+INLINE void refresh_mappings(struct scratch *s, struct mm_struct *mm)
+{
+	struct mm_struct___before_6_14 *older = (void *)mm;
+	__u64 owner = mm->context.ctx_id;
+	__u32 version = s->control.claims;
+	if (bpf_core_field_exists(mm->mm_lock_seq))
+		version = mm->mm_lock_seq.sequence;
+	else if (bpf_core_field_exists(older->mm_lock_seq))
+		version = older->mm_lock_seq;
+	if (owner == s->mappings_owner && version == s->mappings_version && s->epoch == s->mappings_epoch)
+		return;
+	s->mappings_owner = owner;
+	s->mappings_version = version;
+	s->mappings_epoch = s->epoch;
+	s->mappings_added = 0;
+	s->mapping.size = 0;
+	s->leaf.entry = 0;
+}

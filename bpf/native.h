@@ -1,0 +1,227 @@
+/* Stepping from a frame to its caller by a rule. */
+#pragma once
+
+#include "rules.h"
+#include "window.h"
+
+#define QUICK_FRAMES 48
+
+enum dwarf_register { RBX = 3, RBP = 6, RSP = 7, R13 = 13, R15 = 15 };
+
+/* A nibble for each register by DWARF number: its word in struct pt_regs, and in a signal's sigcontext. */
+#define WORDS_IN_PT_REGS 0x01236789f4ed5bcaULL
+#define WORDS_IN_SIGCONTEXT 0x76543210fa89becdULL
+#define SIGCONTEXT_IN_UCONTEXT 40
+#define RIP_IN_SIGCONTEXT 16
+
+/* Steps for as long as the mapping stays, the rule is cached and standard, and the words are in the window. */
+GLOBAL int step_quickly(struct scratch *s)
+{
+	struct rule_cache *cache = rule_cache_of_cpu();
+	if (!s || !cache)
+		return 0;
+	__u64 index = frame_index(s->at.depth);
+	OPAQUE(index);
+	if (index > LEAF_FRAMES + ROOT_FRAMES - QUICK_FRAMES)
+		return 0;
+	if (!s->stale)
+		s->checkpoint = s->at;
+	__u64 *frames = s->frames + index, site = s->at.site, sp = s->at.sp, taken = 0;
+#pragma nounroll
+	for (; taken < QUICK_FRAMES && site - s->mapping.start < s->mapping.size; taken++) {
+		__u64 frame = site + s->mapping.bias, rule, cfa = sp;
+		if (!is_cached(cache_entry(cache, frame), frame, &rule))
+			break;
+		__u8 kind = rule >> 32;
+		if (kind != RULE_SP) {
+			if (kind != RULE_BP)
+				break;
+			cfa = s->at.bp;
+		}
+		cfa += (__s32)rule;
+		__u64 at = cfa - 8 - s->window_start, saved = rule >> 48 & 15;
+		if (cfa <= sp || at > WINDOW_BYTES - 8 || at + 8 > s->window_size)
+			break;
+		if (saved) {
+			__u64 bp_at = at - 8 * saved;
+			OPAQUE(bp_at);
+			if (saved >= SAVED_AT_RBP || bp_at > WINDOW_BYTES - 8)
+				break;
+			s->at.bp = *(__u64 *)(s->window + bp_at);
+		}
+		site = *(__u64 *)(s->window + at) - 1;
+		sp = cfa;
+		frames[taken] = frame;
+		s->at.hash = mix(s->at.hash, frame);
+	}
+	if (taken) {
+		s->at.site = site;
+		s->at.sp = sp;
+		s->at.depth += taken;
+		s->at.exact = 0;
+		s->stale = 1;
+	}
+	return taken == QUICK_FRAMES;
+}
+
+/*
+ * Few frames need rbx, r13 or r15, so the quick loop does not follow them. If they are stale, this goes back to where
+ * they were right and returns nonzero: the caller gives up its step, and the walk comes here again with care.
+ */
+INLINE int rewind_if_stale(struct scratch *s)
+{
+	if (!s->stale)
+		return 0;
+	s->careful_depth = s->at.depth + 1;
+	s->at = s->checkpoint;
+	s->stale = 0;
+	return 1;
+}
+
+INLINE __u64 context_word(struct scratch *s, __u64 word)
+{
+	return read_word(s, s->signal_context + SIGCONTEXT_IN_UCONTEXT + 8 * word);
+}
+
+INLINE __u64 context_register(struct scratch *s, __u64 number)
+{
+	return context_word(s, WORDS_IN_SIGCONTEXT >> 4 * number & 15);
+}
+
+/* Returns zero if the register is not known. */
+GLOBAL __u64 register_value(struct scratch *s, __u64 number)
+{
+	if (!s)
+		return 0;
+	switch (number) {
+	case RSP:
+		return s->at.sp;
+	case RBP:
+		return s->at.bp;
+	case RBX:
+		return s->bx;
+	case R13:
+		return s->r13;
+	case R15:
+		return s->r15;
+	}
+	if (!s->at.exact)
+		return 0;
+	if (s->signal_context)
+		return context_register(s, number);
+	__u64 value;
+	bpf_probe_read_kernel(&value, sizeof(value), (__u64 *)s->registers + (WORDS_IN_PT_REGS >> 4 * number & 15));
+	return value;
+}
+
+GLOBAL int step_out_of_signal(struct scratch *s)
+{
+	if (!s)
+		return 1;
+	s->signal_context = s->at.sp;
+	s->r13 = context_register(s, R13);
+	s->r15 = context_register(s, R15);
+	s->at.bp = context_register(s, RBP);
+	s->bx = context_register(s, RBX);
+	s->at.sp = context_register(s, RSP);
+	s->at.site = context_word(s, RIP_IN_SIGCONTEXT);
+	s->at.exact = 1;
+	s->stale = 0;
+	return s->fault ? finish(s, STACK_UNREADABLE) : 0;
+}
+
+GLOBAL __u64 restored(struct scratch *s, __u64 cfa, __u64 saved, __u64 value)
+{
+	if (!s || !saved)
+		return value;
+	if (saved == SAVED_LOST)
+		return 0;
+	return read_word(s, saved == SAVED_AT_RBP ? value : cfa - 8 * (saved + 1));
+}
+
+/* Returns zero if the rule cannot be followed here. */
+GLOBAL __u64 frame_address(struct scratch *s, __u32 kind)
+{
+	if (!s)
+		return 0;
+	__s64 offset = s->rule.offset;
+	switch (kind) {
+	case RULE_SP:
+		return offset > 0 ? s->at.sp + offset : 0;
+	case RULE_RETURN_REGISTER:
+		return s->at.sp + offset;
+	case RULE_PLT:
+		return s->at.sp + ((__s64)(s->at.site & 15) >= offset ? 16 : 8);
+	case RULE_BP:
+		return s->at.bp ? s->at.bp + offset : 0;
+	case RULE_REGISTER:
+	case RULE_DEREF:
+		break;
+	default:
+		return 0;
+	}
+	__u64 base = register_value(s, s->rule.operand & 15);
+	if (!base)
+		return 0;
+	return kind == RULE_REGISTER ? base + offset : read_word(s, base + offset) + 8 * (s->rule.operand >> 4);
+}
+
+INLINE int needs_saved_registers(struct rule rule)
+{
+	__u8 kind = rule.kind & ~RULE_DERIVED, number = rule.operand & 15;
+	return kind >= RULE_REGISTER && kind <= RULE_RETURN_REGISTER && kind != RULE_PLT && number != RSP && number != RBP;
+}
+
+/* Steps by s->rule. What it cannot do goes to user space, which has the whole row. */
+GLOBAL int step_by_rule(struct scratch *s)
+{
+	if (!s)
+		return 1;
+	__u32 kind = s->rule.kind & ~RULE_DERIVED;
+	if (kind == RULE_END)
+		return finish(s, COMPLETE);
+	if (kind == RULE_SIGNAL)
+		return step_out_of_signal(s);
+	__u64 cfa = frame_address(s, kind), saved = s->rule.saved;
+	/* A stated rule may lead to another stack, which can lie anywhere. */
+	if (!cfa || (cfa == s->at.sp && kind != RULE_RETURN_REGISTER) || (cfa < s->at.sp && s->rule.kind & RULE_DERIVED))
+		return finish(s, HANDED_OVER);
+	__u64 caller = kind == RULE_RETURN_REGISTER ? register_value(s, s->rule.operand & 15) : 0;
+	if (!s->stale) {
+		s->bx = restored(s, cfa, saved >> 4 & 15, s->bx);
+		s->r13 = restored(s, cfa, saved >> 8 & 15, s->r13);
+		s->r15 = restored(s, cfa, saved >> 12, s->r15);
+	}
+	s->at.bp = restored(s, cfa, saved & 15, s->at.bp);
+	if (kind != RULE_RETURN_REGISTER)
+		caller = read_word(s, cfa - 8);
+	if (s->fault)
+		return finish(s, HANDED_OVER);
+	s->at.site = caller - 1;
+	s->at.sp = cfa;
+	s->at.exact = 0;
+	s->at.unproven = s->rule.kind & RULE_DERIVED;
+	return 0;
+}
+
+/* Whether the bytes before an address are a call: E8 and a displacement, or FF /2 in any of its lengths. */
+GLOBAL int follows_call(__u64 address)
+{
+	__u64 code;
+	if (bpf_probe_read_user(&code, sizeof(code), (void *)address - sizeof(code)))
+		return 0;
+	if ((code >> 24 & 0xff) == 0xe8)
+		return 1;
+#pragma nounroll
+	for (__u64 length = 2; length <= 7; length++) {
+		__u64 call = code >> 8 * (8 - length), mode = call >> 14 & 3, base = call >> 8 & 7;
+		if ((call & 0x38ff) != 0x10ff)
+			continue;
+		__u64 indexed = mode != 3 && base == 4;
+		if (indexed)
+			base = call >> 16 & 7;
+		if (length == 2 + indexed + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0))
+			return 1;
+	}
+	return 0;
+}

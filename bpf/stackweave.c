@@ -1,0 +1,21 @@
+//go:build ignore
+
+/* The one BPF object. User space loads only the programs that a recording needs. */
+#include "sample.h"
+
+/* Types that only the ring buffer carries would otherwise be missing from the BTF that Go's are generated from. */
+const struct {
+	enum frame_limit frame_limit;
+	enum frame_kind frame_kind;
+	enum outcome outcome;
+	enum special_stack special_stack;
+	enum file_flag file_flag;
+	enum record_kind record_kind;
+	enum tally_limit tally_limit;
+	struct owner_record owner;
+	struct tally_record tally;
+	struct file_record file;
+	struct registers_record registers;
+} *shared_types;
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -1,0 +1,117 @@
+/* The walk of the current thread's user stack. */
+#pragma once
+
+#include "mappings.h"
+#include "native.h"
+
+/* These bound the time spent in one interrupt. A step is one frame, or a run of standard ones. */
+#define MAX_STEPS 16384
+#define MAX_DEPTH 131072
+
+#define SYSCALL_INSTRUCTION_BYTES 2
+
+/* JIT code is walked by frame pointers, but for a function's first and last instructions, where rbp is the caller's. */
+GLOBAL int choose_jit_rule(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	s->stack.process = s->process;
+	s->rule = (struct rule){.offset = 16, .kind = RULE_BP | RULE_DERIVED, .saved = 0xfff1};
+	__u32 next;
+	if (!s->at.exact || bpf_probe_read_user(&next, sizeof(next), (void *)s->at.site))
+		return 0;
+	__u8 first = next, before_push = first == 0x55;
+	__u32 move = next >> 8 * before_push & 0xffffff;
+	int sets_frame_pointer = move == 0xe58948 || move == 0xec8b48;
+	if (first == 0xc3 || first == 0xc2 || (before_push && sets_frame_pointer))
+		s->rule = (struct rule){.offset = 8, .kind = RULE_SP | RULE_DERIVED};
+	else if (sets_frame_pointer)
+		s->rule = (struct rule){.offset = 16, .kind = RULE_SP | RULE_DERIVED, .saved = 1};
+	return 0;
+}
+
+GLOBAL int step(struct scratch *s)
+{
+	if (!s)
+		return 1;
+	if (s->at.depth > MAX_DEPTH)
+		return finish(s, TOO_DEEP);
+	if (!s->at.unproven && s->at.depth >= s->careful_depth && step_quickly(s))
+		return 0;
+	__u64 site = s->at.site;
+	int result = find_mapping(s, site);
+	if (result != FOUND)
+		return finish(s, result == NO_ROOM ? OVER_BUDGET : HANDED_OVER);
+	__u64 frame = site + s->mapping.bias;
+	find_rule(s, frame);
+	if (s->mapping.flags & FILE_NOT_ELF) {
+		choose_jit_rule(s);
+		s->at.unproven = 0; /* interpreters push return addresses of their own choosing */
+	} else if (s->rule.kind == RULE_NONE) {
+		find_learned_rule(s, frame);
+	}
+	if (needs_saved_registers(s->rule) && rewind_if_stale(s))
+		return 0;
+	int is_signal = (s->rule.kind & ~RULE_DERIVED) == RULE_SIGNAL;
+	if (s->at.unproven && !is_signal && !follows_call(site + 1))
+		return finish(s, HANDED_OVER);
+	s->at.unproven = 0;
+	/* No call comes before a signal's return address. */
+	push_frame(s, frame + (is_signal && !s->at.exact));
+	if (s->mapping.flags & FILE_LOST)
+		return finish(s, FILE_UNREADABLE);
+	return step_by_rule(s);
+}
+LOOP_BODY(step)
+
+/* The instruction that a thread in the kernel is at, as its program has it. */
+INLINE __u64 instruction_in_kernel(struct user_registers *registers)
+{
+	__u64 ip = registers->ip;
+	/* A system call can be the last instruction of its function. It leaves its return address in rcx. */
+	if (ip == registers->cx && (__s64)registers->syscall >= 0 && registers->ax)
+		return ip - SYSCALL_INSTRUCTION_BYTES;
+	return ip;
+}
+
+/* An instruction under a user probe runs from a copy. */
+INLINE __u64 original_instruction(struct task_struct *task, __u64 ip)
+{
+	if (!bpf_core_field_exists(task->utask))
+		return ip;
+	struct uprobe_task *probed = task->utask;
+	if (!probed || !probed->active_uprobe || ip - probed->xol_vaddr > 15)
+		return ip;
+	return probed->vaddr + (ip - probed->xol_vaddr);
+}
+
+/* Adds the user frames to those that s holds, and sets the outcome. */
+GLOBAL int walk_user_stack(struct scratch *s)
+{
+	if (!s)
+		return 1;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct mm_struct *mm = task->mm;
+	struct user_registers *registers = (void *)bpf_task_pt_regs(task);
+	/* A kernel thread has no user stack, nor has a process in the middle of exec or exit, nor an io_uring worker. */
+	if (!mm || task->flags & PF_KTHREAD || !mm->start_code || !registers->sp)
+		return finish(s, COMPLETE);
+	if (registers->cs == USER_32_BIT_CS)
+		return finish(s, PROCESS_32BIT);
+	s->registers = (__u64)registers;
+	__u64 ip = s->stack.kernel_depth ? instruction_in_kernel(registers) : registers->ip;
+	s->at.site = s->first_instruction = original_instruction(task, ip);
+	s->at.sp = registers->sp;
+	s->at.bp = registers->bp;
+	s->at.exact = 1;
+	s->at.unproven = 0;
+	s->bx = registers->bx;
+	s->r13 = registers->r13;
+	s->r15 = registers->r15;
+	s->signal_context = s->careful_depth = s->stale = s->fault = 0;
+	s->stack.outcome = TOO_DEEP;
+	refresh_mappings(s, mm);
+	move_window(s, s->at.sp);
+	LOOP(step, MAX_STEPS, s);
+	return 0;
+}

@@ -1,0 +1,79 @@
+package kernel
+
+import (
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// Snapshot is a thread's state at the time of a sample.
+type Snapshot struct {
+	Registers stack.Registers
+	Mappings  []Mapping
+	// Bytes is the size of the memory that was copied.
+	Bytes    int
+	segments []segment
+}
+
+// Mapping is an executable mapping.
+type Mapping struct {
+	Start, End uint64
+	// First is the frame at Start.
+	First Frame
+	// FromText says that First's offset counts from the file's first executable segment.
+	FromText bool
+}
+
+type segment struct {
+	address uint64
+	data    []byte
+}
+
+func newSnapshot(record *bpfRegistersRecord) *Snapshot {
+	r, s := &record.Registers, new(Snapshot)
+	for number, value := range [...]uint64{
+		r.Ax, r.Dx, r.Cx, r.Bx, r.Si, r.Di, r.Bp, r.Sp, r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14, r.R15, r.Ip,
+	} {
+		s.Registers.Set(stack.Register(number), value)
+	}
+	s.Registers.FSBase = record.FsBase
+	return s
+}
+
+func (s *Snapshot) addMappings(mappings []bpfMapping) {
+	s.Mappings = slices.Grow(s.Mappings, len(mappings))
+	for _, m := range mappings {
+		flags := bpfFileFlag(m.Flags) & (bpfFileFlagFILE_REMAPPED | bpfFileFlagFILE_HAS_TABLE)
+		s.Mappings = append(s.Mappings, Mapping{m.Start, m.Start + m.Size, Frame(m.Start + m.Bias), flags == bpfFileFlagFILE_REMAPPED})
+	}
+}
+
+func (s *Snapshot) addMemory(address uint64, data []byte) {
+	s.segments = append(s.segments, segment{address, slices.Clone(data)})
+	s.Bytes += len(data)
+}
+
+// Read fills into from the copied memory, and reports whether all of it was there.
+func (s *Snapshot) Read(address uint64, into []byte) bool {
+	for len(into) > 0 {
+		i := slices.IndexFunc(s.segments, func(c segment) bool { return address-c.address < uint64(len(c.data)) })
+		if i < 0 {
+			return false
+		}
+		// The next read is likely to be near.
+		s.segments[0], s.segments[i] = s.segments[i], s.segments[0]
+		n := copy(into, s.segments[0].data[address-s.segments[0].address:])
+		address, into = address+uint64(n), into[n:]
+	}
+	return true
+}
+
+// MappingAt returns the executable mapping that holds an address, or nil.
+func (s *Snapshot) MappingAt(address uint64) *Mapping {
+	for i := range s.Mappings {
+		if m := &s.Mappings[i]; m.Start <= address && address < m.End {
+			return m
+		}
+	}
+	return nil
+}
