@@ -1,0 +1,128 @@
+package trigger
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	hotplugInterval = 500 * time.Millisecond
+	whatWorks       = "cpu-clock, page-faults, context-switches, off-cpu, tracepoints and probes need no hardware counter " +
+		"(see stackweave list)"
+)
+
+func onlineCPUs() ([]int, error) {
+	cpus, err := parseRanges(readLine("/sys/devices/system/cpu/online"))
+	if err != nil {
+		return nil, fmt.Errorf("read /sys/devices/system/cpu/online: %w", err)
+	}
+	return cpus, nil
+}
+
+// everyCPU keeps a counter open on each online CPU.
+type everyCPU struct {
+	counter counter
+	program *ebpf.Program
+	cookie  uint64
+	events  map[int]*cpuEvent
+	stop    func()
+}
+
+type cpuEvent struct {
+	*perfEvent
+	timeEnabled uint64
+}
+
+func attachCounter(c counter, program *ebpf.Program, cookie uint64) (*everyCPU, error) {
+	all := &everyCPU{counter: c, program: program, cookie: cookie, events: map[int]*cpuEvent{}, stop: func() {}}
+	// A hybrid processor may offer an event on some of its cores only.
+	if err := all.openMissing(); err != nil && (len(all.events) == 0 || !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENODEV)) {
+		_ = all.Close()
+		return nil, c.explain(err)
+	}
+	all.stop = repeat(hotplugInterval, nil, func() {
+		all.dropStopped()
+		_ = all.openMissing() // A CPU that is on its way up or down is tried again.
+	})
+	return all, nil
+}
+
+func (a *everyCPU) openMissing() (firstErr error) {
+	cpus, err := onlineCPUs()
+	if err != nil {
+		return err
+	}
+	covered, _ := parseRanges(a.counter.cpus)
+	for _, cpu := range cpus {
+		if a.events[cpu] == nil && (covered == nil || slices.Contains(covered, cpu)) {
+			firstErr = cmp.Or(firstErr, a.open(cpu))
+		}
+	}
+	return firstErr
+}
+
+func (a *everyCPU) open(cpu int) error {
+	event, err := openPerfEvent(a.counter.attributes(), -1, cpu)
+	if err != nil {
+		return err
+	}
+	if err := event.run(a.program, a.cookie); err != nil {
+		return err
+	}
+	if err := unix.IoctlSetInt(event.fd, unix.PERF_EVENT_IOC_ENABLE, 0); err != nil {
+		_ = event.Close()
+		return fmt.Errorf("enable perf event: %w", err)
+	}
+	a.events[cpu] = &cpuEvent{perfEvent: event}
+	return nil
+}
+
+// dropStopped closes the events whose time stands still. The kernel stops an event for good when its CPU goes
+// offline, and the CPU may be back before the online list is next read.
+func (a *everyCPU) dropStopped() {
+	for cpu, event := range a.events {
+		var reading [16]byte
+		_, err := unix.Read(event.fd, reading[:])
+		if now := binary.LittleEndian.Uint64(reading[8:]); err == nil && now != event.timeEnabled {
+			event.timeEnabled = now
+			continue
+		}
+		_ = event.Close()
+		delete(a.events, cpu)
+	}
+}
+
+func (a *everyCPU) Close() (err error) {
+	a.stop()
+	for _, event := range a.events {
+		err = errors.Join(err, event.Close())
+	}
+	clear(a.events)
+	return err
+}
+
+// explain says what the kernel means by its refusal of a counter.
+func (c *counter) explain(err error) error {
+	unsupported := errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) ||
+		errors.Is(err, unix.ENODEV)
+	generic := c.pmu == unix.PERF_TYPE_HARDWARE || c.pmu == unix.PERF_TYPE_HW_CACHE || c.pmu == unix.PERF_TYPE_RAW
+	switch {
+	case c.isWatchpoint() && errors.Is(err, unix.ENOSPC):
+		return errors.New("all four of the processor's watchpoints are in use")
+	case !unsupported || c.isSoftware() || c.isWatchpoint():
+		return err
+	case generic && !HasCounters():
+		return errors.New("this machine has no hardware counters (no PMU, as is usual in a virtual machine); " + whatWorks)
+	}
+	return fmt.Errorf("this machine's PMU cannot sample it (%v); %s", err, whatWorks)
+}
+
+// HasCounters reports whether the kernel drives the processor's performance counters.
+func HasCounters() bool { return pmu("cpu").exists() || pmu("cpu_core").exists() }
