@@ -4,13 +4,15 @@ package export
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
-	"github.com/stackweave/stackweave/internal/printable"
+	"github.com/stackweave/stackweave/userspace/internal/flamegraph"
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -44,12 +46,24 @@ type formatSpec struct {
 	endings     []string
 	contentType string
 	oneEvent    bool
-	write       func(*bufio.Writer, *stack.Profile, Options) error
+	write       writer
 }
 
+// A writer may ignore the errors of its writes: Flush returns the first.
+type writer func(*bufio.Writer, *stack.Profile, Options) error
+
 var formats = []formatSpec{
+	{HTML, []string{".html"}, "text/html; charset=utf-8", false, drawWith(flamegraph.WritePage)},
+	{SVG, []string{".svg"}, "image/svg+xml", true, drawWith(flamegraph.WriteSVG)},
 	{Folded, []string{".folded"}, "text/plain; charset=utf-8", true, writeFolded},
 	{Pprof, []string{".pb.gz", ".pprof"}, "application/octet-stream", false, writePprof},
+	{Speedscope, []string{".speedscope.json"}, "application/json", false, writeSpeedscope},
+}
+
+func drawWith(draw func(io.Writer, *stack.Profile, flamegraph.Options) error) writer {
+	return func(w *bufio.Writer, p *stack.Profile, options Options) error {
+		return draw(w, p, flamegraph.Options{Title: options.Title, Event: options.event(p), Base: options.Base})
+	}
 }
 
 // FormatOf returns the format that a file's name asks for.
@@ -93,49 +107,34 @@ func (f Format) Check(events []string, options Options) error {
 		return errors.New("speedscope cannot show a difference")
 	}
 	if spec.oneEvent && options.Event == "" && len(events) > 1 {
-		return fmt.Errorf("%s holds %w, and there are %s", f, ErrWhichEvent, listEvents(events))
+		return fmt.Errorf("%s holds %w, and there are %s", f, ErrWhichEvent, stacktable.List(events))
 	}
 	return checkEvent(events, options.Event)
 }
 
 func checkEvent(events []string, event string) error {
 	if event != "" && !slices.Contains(events, event) {
-		return fmt.Errorf("no event %q in the profile: it has %s", event, listEvents(events))
+		return fmt.Errorf("no event %q in the profile: it has %s", event, stacktable.List(events))
 	}
 	return nil
 }
 
-func listEvents(events []string) string { return printable.String(strings.Join(events, ", ")) }
-
-func eventsOf(p *stack.Profile) []string {
-	events := make([]string, len(p.Types))
-	for i, t := range p.Types {
-		events[i] = t.Event
-	}
-	return events
-}
-
-// column returns the index of the chosen event, or of the first.
-func (o Options) column(p *stack.Profile) int { return max(0, slices.Index(eventsOf(p), o.Event)) }
+// event returns the chosen event, or else the first.
+func (o Options) event(p *stack.Profile) string { return cmp.Or(o.Event, p.Types[0].Event) }
 
 // Write writes a profile. It does not change the profile.
 func Write(w io.Writer, format Format, p *stack.Profile, options Options) error {
-	if err := format.Check(eventsOf(p), options); err != nil {
+	if err := format.Check(stacktable.Events(p.Types), options); err != nil {
 		return err
 	}
 	spec, _ := format.spec()
-	return buffered(w, p, options, spec.write)
-}
-
-// buffered runs a writer, which may ignore the errors of its writes: Flush returns the first.
-func buffered(w io.Writer, p *stack.Profile, options Options, write func(*bufio.Writer, *stack.Profile, Options) error) error {
 	if len(p.Types) == 0 {
 		empty := *p
 		empty.Types, empty.Samples = []stack.SampleType{unnamedType}, nil
 		p = &empty
 	}
 	out := bufio.NewWriterSize(w, 64<<10)
-	if err := write(out, p, options); err != nil {
+	if err := spec.write(out, p, options); err != nil {
 		return err
 	}
 	return out.Flush()

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -17,22 +18,22 @@ import (
 var unnamedType = stack.SampleType{Event: "samples", Unit: "samples"}
 
 func writeFolded(w *bufio.Writer, p *stack.Profile, options Options) error {
-	t, err := newTable(p, layout{
-		columns: []int{options.column(p)},
-		base:    options.Base,
-		spell:   func(name string) string { return strings.ReplaceAll(name, ";", ":") },
+	t, err := stacktable.New(p, stacktable.Options{
+		Event: options.event(p),
+		Base:  options.Base,
+		Spell: func(name string) string { return strings.ReplaceAll(name, ";", ":") },
 	})
 	if err != nil {
 		return err
 	}
 	var line []byte
-	for _, row := range t.rows {
+	for _, row := range t.Rows {
 		line = line[:0]
-		for _, id := range row.frames {
-			line = append(append(line, t.frames[id].name...), ';')
+		for _, id := range row.Frames {
+			line = append(append(line, t.Frames[id].Name...), ';')
 		}
 		line = line[:len(line)-1]
-		for _, value := range slices.Backward(row.values) { // a difference has the base first, as flamegraph.pl expects
+		for _, value := range slices.Backward(row.Values) { // a difference has the base first, as flamegraph.pl expects
 			line = strconv.AppendInt(append(line, ' '), value, 10)
 		}
 		line = append(line, '\n')
@@ -49,8 +50,8 @@ type foldedReader struct {
 	locations map[string]*stack.Location
 	processes map[string]string
 	scratch   []*stack.Location
-	stacks    arena[*stack.Location]
-	values    arena[int64]
+	stacks    stacktable.Arena[*stack.Location]
+	values    stacktable.Arena[int64]
 	// twoValues counts the lines that end in two numbers.
 	twoValues int
 }
@@ -111,7 +112,7 @@ func (f *foldedReader) addLine(line []byte) error {
 	}
 	slices.Reverse(f.scratch)
 	f.profile.Samples = append(f.profile.Samples, stack.Sample{
-		Stack: f.stacks.clone(f.scratch), Values: f.values.clone([]int64{value}), Process: f.process(process),
+		Stack: f.stacks.Clone(f.scratch), Values: f.values.Clone([]int64{value}), Process: f.process(process),
 	})
 	return checkCount("names", len(f.locations))
 }

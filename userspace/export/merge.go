@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -25,8 +26,8 @@ type Merger struct {
 	sampleIDs   map[string]int
 
 	locations []*stack.Location
-	stacks    arena[*stack.Location]
-	values    arena[int64]
+	stacks    stacktable.Arena[*stack.Location]
+	values    stacktable.Arena[int64]
 	scratch   []byte
 }
 
@@ -72,7 +73,7 @@ func (m *Merger) Add(p *stack.Profile) {
 			index = len(m.merged.Samples)
 			m.sampleIDs[string(key)] = index
 			added := sample
-			added.Stack, added.Values = m.stacks.clone(shared), m.values.clone(zeros)
+			added.Stack, added.Values = m.stacks.Clone(shared), m.values.Clone(zeros)
 			m.merged.Samples = append(m.merged.Samples, added)
 		}
 		for i, column := range columns {
@@ -123,14 +124,14 @@ func (m *Merger) addNote(note string) {
 func (m *Merger) addTypes(types []stack.SampleType) (columns []int, scales []int64) {
 	p := &m.merged
 	for _, t := range types {
-		column := slices.IndexFunc(p.Types, func(other stack.SampleType) bool { return sameMeasure(t, other) })
+		column := stacktable.Find(p.Types, t)
 		if column < 0 || slices.Contains(columns, column) {
 			column, p.Types = len(p.Types), append(p.Types, t)
 			for i := range p.Samples {
 				p.Samples[i].Values = append(p.Samples[i].Values, 0)
 			}
 		}
-		scale, ours, theirs := int64(1), nanoseconds(p.Types[column]), nanoseconds(t)
+		scale, ours, theirs := int64(1), stacktable.Nanoseconds(p.Types[column]), stacktable.Nanoseconds(t)
 		if ours > 0 && theirs > 0 && ours != theirs {
 			scale, p.Types[column].Unit = theirs, "nanoseconds"
 			scaleColumn(p.Samples, column, ours)

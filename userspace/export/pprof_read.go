@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/internal/wire"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -38,8 +39,8 @@ type pprofReader struct {
 	stack      []*stack.Location
 	numbers    []int64
 	labelBytes wire.Message
-	stackArena arena[*stack.Location]
-	valueArena arena[int64]
+	stackArena stacktable.Arena[*stack.Location]
+	valueArena stacktable.Arena[int64]
 }
 
 func readPprof(data []byte) (*stack.Profile, error) {
@@ -260,7 +261,7 @@ func (r *pprofReader) sample(message []byte) {
 	}
 	r.Fail(r.spendSample(frames, r.numbers...))
 	sample := *r.labelled()
-	sample.Stack, sample.Values = r.stackArena.clone(r.stack), r.valueArena.clone(r.numbers)
+	sample.Stack, sample.Values = r.stackArena.Clone(r.stack), r.valueArena.Clone(r.numbers)
 	r.profile.Samples = append(r.profile.Samples, sample)
 }
 

@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/internal/wire"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -35,7 +37,7 @@ func writePprof(w *bufio.Writer, p *stack.Profile, options Options) (err error) 
 		return err
 	}
 	e := pprofWriter{out: zipped, labels: map[labelSet]wire.Message{}, hasLines: map[uint64]bool{}}
-	e.header(p, options.column(p))
+	e.header(p, options.event(p))
 	for i := range p.Samples {
 		e.sample(&p.Samples[i])
 	}
@@ -44,6 +46,24 @@ func writePprof(w *bufio.Writer, p *stack.Profile, options Options) (err error) 
 		return e.err
 	}
 	return zipped.Close()
+}
+
+// withNegatedBase returns a difference in the way of pprof's -diff_base: the base's samples are labelled and negative.
+func withNegatedBase(p, base *stack.Profile) (*stack.Profile, error) {
+	base, err := stacktable.Restate(base, p.Types)
+	if err != nil {
+		return nil, err
+	}
+	for column := range base.Types {
+		scaleColumn(base.Samples, column, -1)
+	}
+	labels := map[string]string{"pprof::base": "true"}
+	for i := range base.Samples {
+		base.Samples[i].Labels = labels
+	}
+	difference := *p
+	difference.Samples = slices.Concat(p.Samples, base.Samples)
+	return &difference, nil
 }
 
 // emit ends the message and adds it to the profile.
@@ -86,7 +106,7 @@ func periodOf(types ...stack.SampleType) (name, unit string, period int64) {
 	return "samples", "count", 1
 }
 
-func (e *pprofWriter) header(p *stack.Profile, shown int) {
+func (e *pprofWriter) header(p *stack.Profile, shown string) {
 	for _, t := range p.Types {
 		e.message.Uint(typeName, e.text(t.Event))
 		e.message.Uint(typeUnit, e.text(standardUnit(t)))
@@ -99,7 +119,7 @@ func (e *pprofWriter) header(p *stack.Profile, shown int) {
 	e.message.Uint(typeUnit, e.text(unit))
 	e.emit(profilePeriodType)
 	e.pending.Int(profilePeriod, period)
-	e.pending.Uint(profileDefaultType, e.text(p.Types[shown].Event))
+	e.pending.Uint(profileDefaultType, e.text(shown))
 	e.pending.Uint(profileRevision, 1)
 	if !p.Start.IsZero() {
 		e.pending.Int(profileTime, p.Start.UnixNano())
