@@ -68,6 +68,7 @@ const (
 	BySignalContext Method = "signal context"
 	ByFramePointer  Method = "frame pointer"
 	ByInstructions  Method = "instructions"
+	ByGoRuntime     Method = "Go runtime"
 	BySTG           Method = "STG"
 	ByCostCentre    Method = "cost centre"
 )

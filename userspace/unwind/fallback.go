@@ -1,0 +1,129 @@
+package unwind
+
+import (
+	"bytes"
+
+	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// The frames that can be stepped with no knowledge of their code.
+var (
+	framePointerPlan = guessedPlan(stack.RBP, 2*wordSize, true)
+	entryPlan        = guessedPlan(stack.RSP, wordSize, false)
+	pushedPlan       = guessedPlan(stack.RSP, 2*wordSize, true)
+)
+
+func guessedPlan(base stack.Register, offset int64, savesRBP bool) *plan {
+	row := unwindtables.Row{Derived: true}
+	row.CFA = unwindtables.Recipe{Kind: unwindtables.RegisterPlus, Register: uint8(base), Offset: offset}
+	row.Registers[stack.RIP] = unwindtables.Recipe{Kind: unwindtables.AtCFA, Offset: -wordSize}
+	if savesRBP {
+		row.Registers[stack.RBP] = unwindtables.Recipe{Kind: unwindtables.AtCFA, Offset: -2 * wordSize}
+	}
+	if base == stack.RBP {
+		for _, r := range []stack.Register{stack.RBX, stack.R12, stack.R13, stack.R14, stack.R15} {
+			row.Registers[r].Kind = unwindtables.Undefined
+		}
+	}
+	return newPlan(row, nil)
+}
+
+// stepWithoutRow steps code that its file says nothing about, or nothing that makes sense.
+func (w *walk) stepWithoutRow(in *code, why stack.Reason) stack.Reason {
+	outcome := w.stepByInstructions(in)
+	// A frame that reaches past the copy has its frame pointer there too, so rbp would skip it.
+	if outcome == "" || outcome == reachedFirstFrame || outcome == stack.StackCopyEnded {
+		return outcome
+	}
+	if outcome = w.stepByFramePointer(in); outcome == "" || outcome == stack.StackCopyEnded {
+		return outcome
+	}
+	return why
+}
+
+func (w *walk) stepByInstructions(in *code) stack.Reason {
+	p := w.Cache.derived(in, w.current.site(), w.current.exact)
+	if p.failure != "" {
+		return p.failure
+	}
+	return w.followGuess(p, in)
+}
+
+func (w *walk) stepByFramePointer(in *code) stack.Reason {
+	const farthest = 64 << 20 // of a frame pointer from rsp
+	p := w.planAtEdge()
+	if p == nil {
+		bp, failure := w.current.get(stack.RBP)
+		if failure == stack.StackCopyEnded {
+			return failure
+		}
+		if failure != "" || bp%wordSize != 0 || bp-w.current.sp() > farthest {
+			return stack.NoUnwindInfo
+		}
+		p = framePointerPlan
+	}
+	outcome := w.followGuess(p, in)
+	switch outcome {
+	case "":
+		w.frame().Method = stack.ByFramePointer
+	case stack.BadReturnAddress, stack.StackUnreadable:
+		return stack.NoUnwindInfo
+	}
+	return outcome
+}
+
+// planAtEdge recognises the first and last instructions of a function, where rbp is still, or again, the caller's.
+func (w *walk) planAtEdge() *plan {
+	const pushRBP, moveRSPToRBP, moveRSPToRBPReversed, ret, retAndPop = "\x55", "\x48\x89\xe5", "\x48\x8b\xec", 0xc3, 0xc2
+	next := w.buffer[:4]
+	if !w.current.exact || w.space.Read(w.current.pc(), next) != nil {
+		return nil
+	}
+	if next[0] == ret || next[0] == retAndPop {
+		return entryPlan
+	}
+	next, beforePush := bytes.CutPrefix(next, []byte(pushRBP))
+	switch move := string(next[:3]); {
+	case move != moveRSPToRBP && move != moveRSPToRBPReversed:
+		return nil
+	case beforePush:
+		return entryPlan
+	}
+	return pushedPlan
+}
+
+// stepFromNowhere steps a frame that is not in code. A call through a bad pointer has left its return address on top.
+func (w *walk) stepFromNowhere() stack.Reason {
+	if !w.current.exact {
+		return stack.BadReturnAddress
+	}
+	if w.follow(entryPlan) != "" {
+		return stack.NoUnwindInfo
+	}
+	return ""
+}
+
+func (w *walk) followGuess(p *plan, in *code) stack.Reason {
+	outcome := w.follow(p)
+	if (outcome == "" || outcome == reachedFirstFrame) && w.Derived != nil && in.Tables != nil {
+		w.Derived(w.current.site(), in.Mapping, p.rule)
+	}
+	return outcome
+}
+
+// isReturnAddress reports whether the caller that a guess has found is believable: it follows a call, or it is one of
+// the addresses that the kernel or a runtime pushes by hand.
+func (w *walk) isReturnAddress() bool {
+	site := w.caller.site()
+	in, _ := w.code(site)
+	// Interpreters and deoptimisers push addresses of their own choosing.
+	if in.Tables == nil || w.Cache.followsCall(&in, w.caller.pc()) {
+		return true
+	}
+	p := w.Cache.stated(&in, site)
+	if p.failure != "" {
+		p = w.Cache.derived(&in, site, false)
+	}
+	return p.signal
+}

@@ -1,0 +1,158 @@
+package unwind
+
+import (
+	"errors"
+
+	"github.com/stackweave/stackweave/internal/dwarfexpr"
+	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// follow steps the current frame by a plan.
+func (w *walk) follow(p *plan) stack.Reason {
+	if p.rule.Kind == unwindtables.RuleGo {
+		return w.followGo(p)
+	}
+	cfa, _, failure := w.evaluate(&p.cfa)
+	if p.first {
+		w.frame().CFA, w.frame().Method = cfa, p.method()
+		return reachedFirstFrame
+	}
+	if failure != "" {
+		return failure
+	}
+	// A CFA in another register can be on another stack. One that follows from rsp cannot.
+	if p.cfa.Kind == unwindtables.RegisterPlus && stack.Register(p.cfa.Register) == stack.RSP && p.cfa.Offset < 0 {
+		return stack.BadUnwindInfo
+	}
+	if failure = w.restore(p, cfa); failure != "" {
+		return failure
+	}
+	w.caller.exact = p.signal
+	if w.marksOutermostFrame() && !p.derived {
+		failure = reachedFirstFrame
+	} else if failure = w.checkCaller(); failure != "" {
+		return failure
+	} else if p.derived && !w.caller.exact && !w.isReturnAddress() {
+		return stack.BadReturnAddress
+	}
+	frame := w.frame()
+	frame.CFA, frame.Method, frame.Signal = cfa, p.method(), p.signal
+	// No call precedes a trampoline, so it is named by its own first byte.
+	frame.Exact = frame.Exact || p.signal
+	return failure
+}
+
+func (p *plan) method() stack.Method {
+	switch {
+	case p.signal:
+		return stack.BySignalContext
+	case p.derived:
+		return stack.ByInstructions
+	}
+	return stack.ByTable
+}
+
+// marksOutermostFrame recognises a stack that was set up by hand, with a zero return address and a zero rbp on an
+// aligned stack. Any one of these alone is as likely to come from wrong CFI.
+func (w *walk) marksOutermostFrame() bool {
+	c := &w.caller
+	return c.pc() == 0 && !c.exact && c.sp()%(2*wordSize) == 0 && c.known.has(stack.RBP) && c.values[stack.RBP] == 0
+}
+
+// restore fills in the caller's registers.
+func (w *walk) restore(p *plan, cfa uint64) stack.Reason {
+	w.caller = w.current
+	w.caller.known &= calleeSaved
+	w.caller.forget(1 << stack.RIP)
+	w.caller.set(stack.RSP, cfa, stack.Origin{})
+	for i := range p.changes {
+		c := &p.changes[i]
+		if c.Kind == unwindtables.Undefined {
+			w.caller.forget(1 << c.target)
+			continue
+		}
+		value, origin, failure := w.evaluate(&c.Recipe, cfa)
+		switch {
+		case failure == "":
+			w.caller.set(c.target, value, origin)
+		case c.target == stack.RIP || c.target == stack.RSP:
+			return failure
+		case w.current.exact && c.Kind == unwindtables.AtCFA && origin.Address < w.current.sp():
+			// An epilogue has popped it, and a copy of the stack may begin at rsp.
+			w.caller.known &^= 1 << c.target
+		default:
+			w.caller.forget(1 << c.target)
+			if failure == stack.StackCopyEnded {
+				w.caller.notCopied |= 1 << c.target
+			}
+		}
+	}
+	if !w.caller.held.has(stack.RIP) || !w.caller.held.has(stack.RSP) {
+		return stack.BadUnwindInfo
+	}
+	if slot := w.caller.origins[stack.RIP].Address; cfa == w.current.sp() && slot == cfa-wordSize {
+		// The frame is empty, and its return address would be dead memory below the stack.
+		return stack.BadUnwindInfo
+	}
+	return ""
+}
+
+// evaluate works out a recipe in the current frame. The CFA is given for all recipes but its own.
+func (w *walk) evaluate(recipe *unwindtables.Recipe, cfa ...uint64) (value uint64, origin stack.Origin, failure stack.Reason) {
+	switch recipe.Kind {
+	case unwindtables.RegisterPlus:
+		r := stack.Register(recipe.Register)
+		if value, failure = w.current.get(r); failure == "" && recipe.Offset == 0 {
+			origin = w.current.origins[r]
+		}
+		return value + uint64(recipe.Offset), origin, failure
+	case unwindtables.AtCFA, unwindtables.CFAPlus:
+		if len(cfa) == 0 {
+			return 0, origin, stack.BadUnwindInfo
+		}
+		value = cfa[0] + uint64(recipe.Offset)
+	case unwindtables.AtExpression, unwindtables.ExpressionValue:
+		value, failure = w.runExpression(recipe.Expression, cfa)
+	default:
+		failure = stack.BadUnwindInfo
+	}
+	if failure == "" && (recipe.Kind == unwindtables.AtCFA || recipe.Kind == unwindtables.AtExpression) {
+		origin.Address = value
+		value, failure = w.word(value)
+	}
+	return value, origin, failure
+}
+
+// stop carries a reason through the expression evaluator.
+type stop stack.Reason
+
+func (s stop) Error() string { return string(s) }
+
+func (w *walk) runExpression(expression string, initial []uint64) (uint64, stack.Reason) {
+	if w.expressions == nil {
+		w.expressions = &dwarfexpr.Context{
+			Register: func(number uint64) (uint64, error) {
+				value, failure := w.current.get(stack.Register(min(number, uint64(registerCount))))
+				if failure != "" {
+					return 0, stop(failure)
+				}
+				return value, nil
+			},
+			Memory: func(address uint64, into []byte) error {
+				if err := w.space.Read(address, into); err != nil {
+					return stop(readFailure(err))
+				}
+				return nil
+			},
+		}
+	}
+	// The copy keeps the caller's arguments off the heap in the steps that need no expression.
+	value, err := dwarfexpr.Value([]byte(expression), w.expressions, append([]uint64(nil), initial...)...)
+	if reason, ok := errors.AsType[stop](err); ok {
+		return 0, stack.Reason(reason)
+	} else if err != nil {
+		return 0, stack.BadUnwindInfo
+	}
+	return value, ""
+}

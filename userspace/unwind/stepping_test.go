@@ -1,0 +1,114 @@
+package unwind_test
+
+import (
+	"encoding/binary"
+	"slices"
+	"testing"
+
+	"golang.org/x/arch/x86/x86asm"
+	"golang.org/x/sys/unix"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// TestEveryInstruction single-steps a program, keeps a stack of its own from the calls, returns and signals that it
+// sees, and requires each walk to find just those callers.
+func TestEveryInstruction(t *testing.T) {
+	for name, build := range map[string][]string{
+		"gcc":         {"gcc", "-O2", "-falign-functions=1", "-Wl,-z,lazy"},
+		"gcc -O0":     {"gcc", "-O0", "-static"},
+		"clang":       {"clang-16", "-O2", "-fuse-ld=lld"},
+		"no CFI":      {"gcc", "-O2", "-fno-asynchronous-unwind-tables"},
+		"musl":        {"musl-gcc", "-O2"},
+		"musl static": {"musl-gcc", "-O2", "-static"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			child := newTracee(t)
+			child.start(true, testkit.Build(t, "tour", build[0], append(build[1:], "testdata/tour.c")...))
+			child.runToBreakpoint()
+			steps, incomplete := 0, 0
+			child.stepToBreakpoint(func(backtrace stack.Backtrace, callers []uint64) {
+				got := addresses(backtrace)
+				if steps++; backtrace.Incomplete != "" {
+					incomplete++
+					t.Logf("%s: %s", backtrace.Incomplete, child.places(got))
+					callers = callers[:min(len(callers), len(got)-1)]
+				}
+				if !slices.Equal(got[1:], callers) {
+					t.Errorf("got %s, want the callers %s", child.places(got), child.places(callers))
+				}
+			})
+			t.Logf("%d steps, %d incomplete", steps, incomplete)
+			if steps < 500 || incomplete > steps/100 {
+				t.Errorf("%d of %d walks are incomplete", incomplete, steps)
+			}
+		})
+	}
+}
+
+func (c *tracee) runToBreakpoint() {
+	for signal := unix.Signal(0); signal != unix.SIGTRAP; signal = c.wait(c.pid()).StopSignal() {
+		c.check(unix.PtraceCont(c.pid(), int(signal)))
+	}
+}
+
+func (c *tracee) word(address uint64) uint64 {
+	var data [8]byte
+	c.check(c.Read(address, data[:]))
+	return binary.LittleEndian.Uint64(data[:])
+}
+
+func (c *tracee) instruction(pc uint64) x86asm.Inst {
+	var code [15]byte
+	_ = c.Read(pc, code[:]) // the mapping may end sooner
+	instruction, _ := x86asm.Decode(code[:], 64)
+	return instruction
+}
+
+// stepToBreakpoint visits each instruction with its backtrace, and the callers that the run so far implies.
+func (c *tracee) stepToBreakpoint(visit func(backtrace stack.Backtrace, callers []uint64)) {
+	callers := addresses(c.backtrace(c.pid()))[1:]
+	for pending := unix.Signal(0); ; {
+		backtrace := c.backtrace(c.pid())
+		top := backtrace.Frames[0]
+		visit(backtrace, callers)
+		c.checkOrigins(backtrace)
+		instruction := c.instruction(top.PC)
+		if instruction.Op == x86asm.INT {
+			return
+		}
+		_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SINGLESTEP, uintptr(c.pid()), 0, uintptr(pending), 0, 0)
+		signal := c.wait(c.pid()).StopSignal()
+		rax, _ := top.Registers.Get(stack.RAX)
+		switch {
+		case signal == unix.SIGUSR1 || signal == unix.SIGUSR2 || signal == unix.SIGSEGV:
+			pending = signal
+		case signal != unix.SIGTRAP:
+		case pending != 0:
+			handler := c.backtrace(c.pid()).Frames[0]
+			callers, pending = append([]uint64{c.word(handler.SP), top.PC}, callers...), 0
+		case instruction.Op == x86asm.CALL:
+			callers = append([]uint64{top.PC + uint64(instruction.Len)}, callers...)
+		case instruction.Op == x86asm.RET, instruction.Op == x86asm.SYSCALL && rax == unix.SYS_RT_SIGRETURN:
+			callers = callers[min(1, len(callers)):]
+		}
+	}
+}
+
+// checkOrigins requires each value to be where its frame says that it was found.
+func (c *tracee) checkOrigins(backtrace stack.Backtrace) {
+	at := func(origin stack.Origin, computed uint64) uint64 {
+		if origin.InRegister {
+			computed, _ = backtrace.Frames[0].Registers.Get(origin.Register)
+		} else if origin.Address != 0 {
+			computed = c.word(origin.Address)
+		}
+		return computed
+	}
+	for _, f := range backtrace.Frames {
+		if at(f.PCFrom, 0) != f.PC || at(f.SPFrom, f.SP) != f.SP || at(f.FPFrom, f.FP) != f.FP {
+			c.t.Fatalf("wrong origin in %+v", f)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package unwind
+
+import (
+	"encoding/binary"
+	"errors"
+	"weak"
+
+	"github.com/stackweave/stackweave/internal/dwarfexpr"
+	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+const (
+	wordSize = 8
+	// maxComparisons bounds the search for loops. It allows some ten thousand changes of stack in one walk.
+	maxComparisons = 1 << 26
+)
+
+// reachedFirstFrame is the outcome of a step that finds the true end of the stack. Any other outcome is empty, for a
+// step that has filled in the caller, or a reason to give.
+const reachedFirstFrame stack.Reason = "first frame"
+
+// walk is one walk in progress.
+type walk struct {
+	Options
+	space  AddressSpace
+	top    stack.Registers
+	frames []stack.Frame
+
+	current, caller state
+	recent          code
+	comparisons     int
+	buffer          [wordSize]byte
+	expressions     *dwarfexpr.Context
+}
+
+// code is a mapping, with its file's identity in the cache.
+type code struct {
+	Mapping
+	file weak.Pointer[unwindtables.File]
+}
+
+func (c *code) offset(address uint64) uint64 { return address - c.Start + c.Offset }
+
+func (w *walk) run() stack.Reason {
+	if !w.current.held.has(stack.RIP) || !w.current.held.has(stack.RSP) {
+		return stack.NoUnwindInfo
+	}
+	for w.MaxFrames <= 0 || len(w.frames) < w.MaxFrames {
+		w.frames = append(w.frames, stack.Frame{Registers: stack.Registers{FSBase: w.top.FSBase}})
+		w.current.describe(w.frame())
+		if outcome := w.step(); outcome != "" {
+			return outcome
+		}
+		w.current = w.caller
+	}
+	return stack.TooDeep
+}
+
+// frame is the frame that is being stepped.
+func (w *walk) frame() *stack.Frame { return &w.frames[len(w.frames)-1] }
+
+// step finds the caller of the current frame, by the best method that its code allows.
+func (w *walk) step() stack.Reason {
+	in, mapped := w.code(w.current.site())
+	switch {
+	case !mapped:
+		return w.stepFromNowhere()
+	case in.Unreadable:
+		return stack.FileUnreadable
+	case in.Tables == nil:
+		return w.stepByFramePointer(&in)
+	}
+	stated := w.Cache.stated(&in, w.current.site())
+	if stated.failure == "" {
+		outcome := w.follow(stated)
+		// Hand-written CFI is sometimes wrong where the instructions are plain.
+		if wrong := outcome == stack.BadUnwindInfo || outcome == stack.BadReturnAddress; wrong && w.stepByInstructions(&in) == "" {
+			return ""
+		}
+		return outcome
+	}
+	return w.stepWithoutRow(&in, stated.failure)
+}
+
+// code returns the executable mapping at an address. Most callers are in the same one as their callee.
+func (w *walk) code(address uint64) (code, bool) {
+	if address < w.recent.Start || address >= w.recent.End {
+		mapping, ok := w.space.Code(address)
+		if !ok {
+			return code{}, false
+		}
+		w.recent = code{mapping, weak.Make(mapping.Tables)}
+	}
+	return w.recent, true
+}
+
+// word reads eight bytes, or gives the reason why a walk that needs them must end.
+func (w *walk) word(address uint64) (uint64, stack.Reason) {
+	if err := w.space.Read(address, w.buffer[:]); err != nil {
+		return 0, readFailure(err)
+	}
+	return binary.LittleEndian.Uint64(w.buffer[:]), ""
+}
+
+func readFailure(err error) stack.Reason {
+	if errors.Is(err, ErrNotCopied) {
+		return stack.StackCopyEnded
+	}
+	return stack.StackUnreadable
+}
+
+// checkCaller accepts a caller that is in code and cannot lead the walk in a circle.
+func (w *walk) checkCaller() stack.Reason {
+	// A signal can interrupt a thread that has jumped to nowhere.
+	if _, mapped := w.code(w.caller.site()); !mapped && !w.caller.exact {
+		return stack.BadReturnAddress
+	}
+	// An ordinary step pops the return address, so a run of them ends with the stack's memory.
+	if slot := w.caller.origins[stack.RIP].Address; slot >= w.current.sp() && slot < w.caller.sp() {
+		return ""
+	}
+	if w.comparisons += len(w.frames); w.comparisons > maxComparisons {
+		return stack.TooDeep
+	}
+	for i := range w.frames {
+		if frame := &w.frames[i]; frame.PC == w.caller.pc() && frame.SP == w.caller.sp() {
+			return stack.BadUnwindInfo
+		}
+	}
+	return ""
+}
