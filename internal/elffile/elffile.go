@@ -31,19 +31,29 @@ type File struct {
 	Size   int64
 }
 
-// Open parses the headers.
+// Open parses the headers. A file whose section headers are damaged still runs, so it is opened as if it had none.
 func Open(r io.ReaderAt, size int64) (file *File, err error) {
 	defer Guard(&err)
-	var magic [20]byte
-	if _, err := r.ReadAt(magic[:], 0); err != nil && !errors.Is(err, io.EOF) {
+	contents := io.NewSectionReader(r, 0, size)
+	var header elf.Header64
+	if err := binary.Read(contents, binary.LittleEndian, &header); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, fmt.Errorf("read ELF header: %w", err)
 	}
-	if string(magic[:6]) != elf.ELFMAG+"\x02\x01" || binary.LittleEndian.Uint16(magic[18:]) != uint16(elf.EM_X86_64) {
+	if string(header.Ident[:6]) != elf.ELFMAG+"\x02\x01" || elf.Machine(header.Machine) != elf.EM_X86_64 {
 		return nil, ErrNotELF
 	}
-	parsed, err := elf.NewFile(io.NewSectionReader(r, 0, size))
-	if err != nil {
-		return nil, fmt.Errorf("parse ELF headers: %w", err)
+	if header.Phnum > maxSegments || header.Phnum > 0 && header.Phentsize != segmentHeaderSize {
+		return nil, fmt.Errorf("parse ELF headers: %d program headers of %d bytes", header.Phnum, header.Phentsize)
+	}
+	var parsed *elf.File
+	if soundSections(contents, &header) {
+		parsed, _ = parseHeaders(contents, header)
+	}
+	if parsed == nil {
+		header.Shoff, header.Shnum, header.Shstrndx = 0, 0, 0
+		if parsed, err = parseHeaders(contents, header); err != nil {
+			return nil, fmt.Errorf("parse ELF headers: %w", err)
+		}
 	}
 	return &File{File: parsed, Reader: r, Size: size}, nil
 }
@@ -78,7 +88,7 @@ func (f *File) SectionData(name string) (data []byte, err error) {
 		return f.Bytes(section.Offset, section.FileSize)
 	}
 	stored := min(section.FileSize, uint64(f.Size))
-	if section.Size > min(MaxSectionSize, max(smallSection, stored*maxExpansion)) {
+	if !plausibleExpansion(stored, section.Size) {
 		return nil, fmt.Errorf("section %s expands from %d to %d bytes, past the limit", name, stored, section.Size)
 	}
 	data = make([]byte, section.Size)
@@ -86,6 +96,10 @@ func (f *File) SectionData(name string) (data []byte, err error) {
 		return nil, fmt.Errorf("decompress %s: %w", name, err)
 	}
 	return data, nil
+}
+
+func plausibleExpansion(stored, size uint64) bool {
+	return size <= min(MaxSectionSize, max(smallSection, stored*maxExpansion))
 }
 
 // AddressOf converts a file offset to the address that the file states for it.

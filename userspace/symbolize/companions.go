@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
-	"encoding/hex"
 	"hash/crc32"
 	"io"
 	"os"
@@ -19,9 +18,9 @@ import (
 
 const (
 	systemDebugDir = "/usr/lib/debug"
-	maxLinkSize    = 8 << 10
-	// maxChecksummed bounds a debug file that has to be read whole, because it has no build id to prove it by.
+	// These bound the files that are read whole: one found by a debug link, and a .dwo file.
 	maxChecksummed = 4 << 30
+	maxSplitSize   = 256 << 20
 )
 
 // companions finds and holds the other files that describe a binary. It has a lock of its own, because
@@ -33,9 +32,7 @@ type companions struct {
 
 	mu                        sync.Mutex
 	debug, alternate, archive companion
-	// splits holds the .dwo files that SplitFile has handed out.
-	splits map[string]*opened
-	closed bool
+	closed                    bool
 }
 
 // companion is one file that is searched for once, and then perhaps downloaded.
@@ -68,36 +65,11 @@ func (o *opened) close() {
 func (f *File) Prefetch() { f.companions.alternateFile(false) }
 
 // DebugFile returns the separate debug file, or nil. It does not wait for a download.
-func (f *File) DebugFile() *io.SectionReader { return contents(f.companions.debugFile(false)) }
-
-// AlternateFile returns the file into which dwz moved the DWARF shared between binaries, or nil.
-// It does not wait for a download.
-func (f *File) AlternateFile() *io.SectionReader { return contents(f.companions.alternateFile(false)) }
-
-// SplitFile returns the file with the rest of a skeleton unit, given the unit's directory and DW_AT_dwo_name:
-// the binary's .dwp package, else the .dwo file, else nil. It stays open until Close.
-func (f *File) SplitFile(directory, name string) *io.SectionReader {
-	c := &f.companions
-	if archive := c.archiveFile(); archive != nil {
-		return contents(archive)
+func (f *File) DebugFile() *io.SectionReader {
+	if file := f.companions.debugFile(false); file != nil {
+		return io.NewSectionReader(file.Reader, 0, file.Size)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	key := directory + "\x00" + name
-	if _, known := c.splits[key]; !known && !c.closed {
-		if c.splits == nil {
-			c.splits = map[string]*opened{}
-		}
-		c.splits[key] = c.search(c.splitPaths(directory, name), hasSplitDWARF)
-	}
-	return contents(c.splits[key].elf())
-}
-
-func contents(file *elffile.File) *io.SectionReader {
-	if file == nil {
-		return nil
-	}
-	return io.NewSectionReader(file.Reader, 0, file.Size)
+	return nil
 }
 
 func (c *companions) close() {
@@ -108,10 +80,6 @@ func (c *companions) close() {
 		held.file.close()
 		*held = companion{}
 	}
-	for _, split := range c.splits {
-		split.close()
-	}
-	c.splits = nil
 }
 
 // obtain searches for a companion the first time, and after that looks whether its download has ended.
@@ -147,9 +115,8 @@ func (c *companions) debugFile(wait bool) *elffile.File {
 	}).elf()
 }
 
-// searchDebugLink takes equal build ids as proof, and computes the checksum only where one is missing.
 func (c *companions) searchDebugLink() *opened {
-	name, rest := link(c.binary, ".gnu_debuglink")
+	name, rest := link(smallSection(c.binary, ".gnu_debuglink"))
 	if name == "" || len(rest) < 4 {
 		return nil
 	}
@@ -160,14 +127,11 @@ func (c *companions) searchDebugLink() *opened {
 		paths = append(paths, path.Join(root, directory, name), path.Join(root, name))
 	}
 	return c.search(paths, func(file *elffile.File) bool {
-		if !hasNames(file) {
+		if id := file.BuildID(); !hasNames(file) || file.Size > maxChecksummed || id != "" && c.buildID != "" && id != c.buildID {
 			return false
 		}
-		if id := file.BuildID(); id != "" && c.buildID != "" {
-			return id == c.buildID && file.Size != c.binary.Size
-		}
 		sum := crc32.NewIEEE()
-		_, err := io.Copy(sum, io.NewSectionReader(file.Reader, 0, min(file.Size, maxChecksummed)))
+		_, err := io.Copy(sum, io.NewSectionReader(file.Reader, 0, file.Size))
 		return err == nil && sum.Sum32() == checksum
 	})
 }
@@ -177,11 +141,10 @@ func (c *companions) alternateFile(wait bool) *elffile.File {
 	if !hasDWARF(owner) {
 		owner = c.binary
 	}
-	name, rawID := link(owner, ".gnu_debugaltlink")
-	if name == "" || len(rawID) == 0 {
+	name, id := alternateLink(owner)
+	if name == "" || id == "" {
 		return nil
 	}
-	id := hex.EncodeToString(rawID)
 	return c.obtain(&c.alternate, id, wait, func() *opened {
 		paths := []string{name}
 		if !path.IsAbs(name) {
@@ -196,7 +159,10 @@ func (c *companions) alternateFile(wait bool) *elffile.File {
 			}
 			paths = append(paths, path.Join(root, path.Base(name)))
 		}
-		return c.search(append(paths, c.buildIDPaths(id)...), func(file *elffile.File) bool { return file.BuildID() == id })
+		return c.search(append(paths, c.buildIDPaths(id)...), func(file *elffile.File) bool {
+			name, checksum := supplementLink(file)
+			return file.BuildID() == id || name == "" && checksum == id
+		})
 	}).elf()
 }
 
@@ -208,6 +174,18 @@ func (c *companions) archiveFile() *elffile.File {
 		}
 		return c.search(paths, hasSplitDWARF)
 	}).elf()
+}
+
+// splitFile reads a .dwo file whole: a binary may have thousands, too many to keep open.
+func (c *companions) splitFile(directory, name string) *elffile.File {
+	found := c.search(c.splitPaths(directory, name), func(file *elffile.File) bool { return hasSplitDWARF(file) && file.Size <= maxSplitSize })
+	if found == nil {
+		return nil
+	}
+	defer found.close()
+	image, _ := found.Bytes(0, uint64(found.Size))
+	file, _ := elffile.Open(bytes.NewReader(image), int64(len(image)))
+	return file
 }
 
 // splitPaths lists where the compiler wrote a .dwo file, and where it would be had it moved with the binary.
@@ -260,45 +238,4 @@ func openELF(open func(string) (*os.File, error), name string, accept func(*elff
 	}
 	_ = descriptor.Close()
 	return nil
-}
-
-// link splits a section that holds a file name and then something to check that file by.
-func link(file *elffile.File, section string) (name string, proof []byte) {
-	if header := file.Section(section); header == nil || header.Size > maxLinkSize {
-		return "", nil
-	}
-	data, _ := file.SectionData(section)
-	text, proof, _ := bytes.Cut(data, []byte{0})
-	return string(text), proof
-}
-
-func isBuildID(id string) bool {
-	return len(id) >= 4 && len(id) <= 128 && strings.Trim(id, "0123456789abcdef") == ""
-}
-
-func hasBuildID(id string) func(*elffile.File) bool {
-	return func(file *elffile.File) bool { return file.BuildID() == id }
-}
-
-func hasSection(file *elffile.File, name string) bool {
-	section := file.Section(name)
-	return section != nil && section.Type != elf.SHT_NOBITS
-}
-
-func hasDWARF(file *elffile.File) bool {
-	return file != nil && (hasSection(file, ".debug_info") || hasSection(file, ".zdebug_info"))
-}
-
-func hasSplitDWARF(file *elffile.File) bool { return hasSection(file, ".debug_info.dwo") }
-
-func hasNames(file *elffile.File) bool {
-	return hasDWARF(file) || file.SectionByType(elf.SHT_SYMTAB) != nil
-}
-
-// displacement is what to add to a debug file's addresses: prelink moves a binary and leaves its debug file.
-func displacement(binary, debug *elffile.File) uint64 {
-	if here, there := binary.Section(".text"), debug.Section(".text"); here != nil && there != nil {
-		return here.Addr - there.Addr
-	}
-	return 0
 }

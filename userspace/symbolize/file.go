@@ -5,7 +5,6 @@
 package symbolize
 
 import (
-	"cmp"
 	"debug/elf"
 	"io"
 	"os"
@@ -13,6 +12,8 @@ import (
 	"sync"
 
 	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/internal/pclntab"
+	"github.com/stackweave/stackweave/userspace/internal/debuginfo"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -45,6 +46,10 @@ type File struct {
 
 // index is all that a File builds on demand, and can drop.
 type index struct {
+	// golang is nil, once searched for, in a file with no Go code.
+	golang        *pclntab.Table
+	searchedForGo bool
+
 	built bool
 	// debug is the separate debug file that the index was built with.
 	debug   *elffile.File
@@ -54,6 +59,11 @@ type index struct {
 	labels *symbolTable
 	// embedded is the size of the MiniDebugInfo file, which is kept in memory.
 	embedded int
+
+	// dwarf may be nil. Its addresses plus bias are those of the binary.
+	dwarf     *debuginfo.Reader
+	bias      uint64
+	alternate *elffile.File
 }
 
 // Open reads the headers of an ELF file, and leaves the rest until it is needed.
@@ -97,10 +107,16 @@ func (f *File) LocateAll(offsets []uint64) []*stack.Location {
 func (f *File) Memory() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	const slotBytes = 40
+	const slotBytes, goCacheBytes = 40, 256 << 10
 	total := f.index.embedded + len(f.index.linkage.slots)*slotBytes
 	for _, table := range f.index.tables {
 		total += table.memory()
+	}
+	if f.index.golang != nil {
+		total += goCacheBytes
+	}
+	if f.index.dwarf != nil {
+		total += f.index.dwarf.Memory()
 	}
 	return total
 }
@@ -135,57 +151,56 @@ func (f *File) segmentAt(address uint64) *stack.Object {
 	return f.whole
 }
 
-// describeAll completes locations, which it reorders.
-func (f *File) describeAll(locations []*stack.Location, trim bool) {
-	debug := f.companions.debugFile(true)
+// withIndex runs use under the lock, with an index of the best files that there are by now.
+func (f *File) withIndex(use func()) {
+	debug, alternate := f.companions.debugFile(true), f.companions.alternateFile(true)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.index.built || f.index.debug != debug {
-		f.buildIndex(debug)
+	if !f.index.built || f.index.debug != debug || f.index.alternate != alternate {
+		f.index = index{golang: f.index.golang, searchedForGo: f.index.searchedForGo, built: true, debug: debug, alternate: alternate}
+		f.indexSymbols()
+		f.openDWARF()
 	}
-	slices.SortFunc(locations, func(a, b *stack.Location) int { return cmp.Compare(a.Address, b.Address) })
-	for _, location := range locations {
-		if location.Object != f.whole {
-			f.describe(location)
-		}
-	}
+	use()
 }
 
-// buildIndex indexes the fullest symbol table there is. The dynamic symbols are needed only beside a partial one.
-func (f *File) buildIndex(debug *elffile.File) {
-	f.index = index{built: true, debug: debug}
-	add := func(table *symbolTable, bias uint64) bool {
+// indexSymbols indexes the fullest symbol table there is, and the dynamic symbols only beside a partial one.
+func (f *File) indexSymbols() {
+	add := func(table *symbolTable, from *elffile.File) bool {
 		if table == nil {
 			return false
 		}
-		table.bias = bias
+		table.bias = displacement(f.binary, from)
 		table.build(func(address uint64) bool { return f.segmentAt(address) != f.whole })
 		f.index.tables = append(f.index.tables, table)
 		return len(table.entries) > 0
 	}
-	if debug != nil && add(sectionTable(debug, elf.SHT_SYMTAB), displacement(f.binary, debug)) || add(sectionTable(f.binary, elf.SHT_SYMTAB), 0) {
+	if debug := f.index.debug; debug != nil && add(sectionTable(debug, elf.SHT_SYMTAB), debug) || add(sectionTable(f.binary, elf.SHT_SYMTAB), f.binary) {
 		f.index.labels = f.index.tables[len(f.index.tables)-1]
 	} else if mini := miniDebugInfo(f.binary); mini != nil {
 		f.index.embedded = int(mini.Size)
-		add(sectionTable(mini, elf.SHT_SYMTAB), displacement(f.binary, mini))
+		add(sectionTable(mini, elf.SHT_SYMTAB), mini)
 	}
-	if f.index.labels == nil || !f.index.labels.namesAll(dynamicTable(f.binary)) {
-		add(dynamicTable(f.binary), 0)
+	// "strip --keep-symbol" leaves a table that is too short to repeat the dynamic one.
+	if dynamic := dynamicTable(f.binary); f.index.labels == nil || f.index.labels.records.Size() < dynamic.records.Size() {
+		f.index.labels = nil
+		add(dynamic, f.binary)
 	}
 }
 
-// describe completes one location.
-func (f *File) describe(location *stack.Location) {
-	address := location.Address
-	found, named := f.symbolAt(address)
-	if !named {
-		found, named = f.stubAt(address)
+func (f *File) openDWARF() {
+	holder := f.index.debug
+	if !hasDWARF(holder) {
+		holder = f.binary
 	}
-	if !named {
-		found, named = f.labelAt(address)
+	if hasDWARF(holder) {
+		f.index.bias = displacement(f.binary, holder)
+		f.index.dwarf = debuginfo.New(debuginfo.Files{Main: holder, Alternate: f.index.alternate, Archive: f.companions.archiveFile, Split: f.companions.splitFile})
 	}
-	location.FunctionStart, location.FunctionEnd = found.start, found.end
-	if named {
-		location.Lines = []stack.Line{{Function: readable(found.name), SystemName: found.name}}
-	}
+}
+
+// DebugInfo lends the file's DWARF to Stackweave's own packages. The reader is nil if there is none, and its
+// addresses plus bias are the binary's. use must not call the File.
+func (f *File) DebugInfo(use func(reader *debuginfo.Reader, bias uint64)) {
+	f.withIndex(func() { use(f.index.dwarf, f.index.bias) })
 }

@@ -1,7 +1,5 @@
 package symbolize
 
-import "strings"
-
 // symbolAt returns the sized symbol that covers a stated address.
 func (f *File) symbolAt(address uint64) (symbol, bool) {
 	for _, table := range f.index.tables {
@@ -64,18 +62,4 @@ func (f *File) frameBounds(address uint64) (start, end uint64, ok bool) {
 		return 0, 0, false
 	}
 	return address - (offset - start), address + (end - offset), true
-}
-
-// namesAll reports whether a symbol table is long enough to repeat the dynamic one. "strip --keep-symbol" leaves
-// one that is not.
-func (t *symbolTable) namesAll(dynamic *symbolTable) bool {
-	return t.records.Size() >= dynamic.records.Size()
-}
-
-// readable is Demangle for a name that may be a PLT stub's.
-func readable(name string) string {
-	if target, isStub := strings.CutSuffix(name, "@plt"); isStub {
-		return Demangle(target) + "@plt"
-	}
-	return Demangle(name)
 }

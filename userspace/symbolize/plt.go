@@ -14,7 +14,8 @@ const (
 	maxRelocations = 4 << 20
 	maxSlots       = 256 << 10
 	// Stubs take one or two units.
-	stubUnit = 8
+	stubUnit   = 8
+	stubSuffix = "@plt"
 )
 
 // linkage knows what the loader will put into each slot of the global offset table.
@@ -48,7 +49,7 @@ func (f *File) stubAt(address uint64) (symbol, bool) {
 			end -= stubUnit
 		}
 		if name := f.slotName(through, section != nil); name != "" && address < end {
-			return symbol{name: name + "@plt", start: start, end: end}, true
+			return symbol{name: name + stubSuffix, start: start, end: end}, true
 		}
 	}
 	return symbol{}, false

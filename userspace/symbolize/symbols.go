@@ -37,6 +37,9 @@ type symbolTable struct {
 	// bias turns the table's addresses into those of the binary.
 	bias    uint64
 	entries []symbolEntry // by start, the largest first
+	// last is the symbol that best returned last, for the entry before lastEnd.
+	last    symbol
+	lastEnd int
 }
 
 type symbolEntry struct {
@@ -125,6 +128,9 @@ func (t *symbolTable) covering(address uint64) (symbol, bool) {
 
 // best names entry i by the alias that a programmer would have written.
 func (t *symbolTable) best(i int) symbol {
+	if t.lastEnd == i+1 {
+		return t.last
+	}
 	entry := t.entries[i]
 	same := func(j int) bool {
 		return j >= 0 && j < len(t.entries) && t.entries[j].start == entry.start && t.entries[j].size == entry.size
@@ -139,7 +145,8 @@ func (t *symbolTable) best(i int) symbol {
 			chosen = other
 		}
 	}
-	return symbol{chosen.name, entry.start, entry.start + uint64(entry.size), same(first + 1)}
+	t.last, t.lastEnd = symbol{chosen.name, entry.start, entry.start + uint64(entry.size), same(first + 1)}, i+1
+	return t.last
 }
 
 type alias struct {
@@ -162,6 +169,7 @@ func (a alias) compare(b alias) int {
 	x, y := withoutVersion(a.name), withoutVersion(b.name)
 	return cmp.Or(
 		prefer(a.kind != elf.STT_NOTYPE, b.kind != elf.STT_NOTYPE),
+		prefer(!a.isRelic(), !b.isRelic()),
 		prefer(a.binding != elf.STB_LOCAL, b.binding != elf.STB_LOCAL),
 		prefer(strings.HasPrefix(x, "__vdso_"), strings.HasPrefix(y, "__vdso_")),
 		cmp.Compare(leadingUnderscores(x), leadingUnderscores(y)),
@@ -170,6 +178,11 @@ func (a alias) compare(b alias) int {
 		cmp.Compare(y, x),
 		cmp.Compare(a.name, b.name),
 	)
+}
+
+// isRelic recognizes an internal name that is exported only for old programs, such as __exp_finite@GLIBC_2.15.
+func (a alias) isRelic() bool {
+	return strings.HasPrefix(a.name, "_") && strings.Count(a.name, "@") == 1
 }
 
 func prefer(a, b bool) int {

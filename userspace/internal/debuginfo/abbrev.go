@@ -1,0 +1,87 @@
+package debuginfo
+
+import (
+	"debug/dwarf"
+	"unsafe"
+)
+
+const (
+	maxAbbreviationCode = 1 << 16
+	maxAttributes       = 64
+)
+
+// abbreviation is the shape that entries share.
+type abbreviation struct {
+	tag        dwarf.Tag
+	attributes []attribute
+	// size is that of all the attributes together, or variableSize.
+	size        int16
+	hasChildren bool
+	hasCode     bool
+}
+
+type attribute struct {
+	name     uint16
+	form     Form
+	size     int16
+	implicit int64
+}
+
+// abbreviations is indexed by code. An unused code has tag zero.
+type abbreviations []abbreviation
+
+type abbreviationsKey struct {
+	offset     uint64
+	offsetSize int
+}
+
+func (f *file) abbreviationsAt(key abbreviationsKey) abbreviations {
+	table, known := f.abbreviations[key]
+	if known {
+		return table
+	}
+	var attributes []attribute
+	f.parse("abbrev", key.offset, func(c *cursor) {
+		table, attributes = make(abbreviations, 1, 128), make([]attribute, 0, 512)
+		for code := c.uleb(); code != 0 && code < maxAbbreviationCode; code = c.uleb() {
+			if missing := int(code) + 1 - len(table); missing > 0 {
+				table = append(table, make(abbreviations, missing)...)
+			}
+			table[code], attributes = parseAbbreviation(c, attributes, key.offsetSize)
+		}
+	})
+	f.abbreviations[key] = table
+	held := cap(table)*int(unsafe.Sizeof(abbreviation{})) + 2*cap(attributes)*int(unsafe.Sizeof(attribute{}))
+	f.hold(held)
+	f.reader.spend(held / 16)
+	return table
+}
+
+// parseAbbreviation takes the room for its attributes from a pool, which it returns.
+func parseAbbreviation(c *cursor, pool []attribute, offsetSize int) (abbreviation, []attribute) {
+	a, first := abbreviation{tag: dwarf.Tag(c.uleb()), hasChildren: c.byte() != 0}, len(pool)
+	for {
+		name, form := c.uleb(), Form(c.uleb())
+		if name == 0 && form == 0 || c.short {
+			break
+		}
+		next := attribute{name: uint16(name), form: form, size: int16(form.size(offsetSize))}
+		if form == formImplicitConst {
+			next.implicit = c.sleb()
+		}
+		if next.size == variableSize || a.size == variableSize {
+			a.size = variableSize
+		} else {
+			a.size += next.size
+		}
+		a.hasCode = a.hasCode || dwarf.Attr(name) == dwarf.AttrLowpc || dwarf.Attr(name) == dwarf.AttrRanges
+		if len(pool)-first <= maxAttributes {
+			pool = append(pool, next)
+		}
+	}
+	if c.short || len(pool)-first > maxAttributes {
+		return abbreviation{}, pool[:first]
+	}
+	a.attributes = pool[first:len(pool):len(pool)]
+	return a, pool
+}

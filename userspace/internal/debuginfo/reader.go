@@ -1,0 +1,226 @@
+// Package debuginfo reads DWARF versions 2 to 5 lazily and within bounds. A look-up reads the one unit that
+// describes an address, and of the rest only the entries that this unit refers to. What is malformed reads as absent.
+package debuginfo
+
+import (
+	"cmp"
+	"debug/elf"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+const (
+	maxUnits    = 1 << 20
+	maxUnitSize = 256 << 20
+	// maxListSize bounds what has no length of its own: a string, a range list, a table of abbreviations.
+	maxListSize = 4 << 20
+	maxTextSize = 64 << 10
+	maxRanges   = 4 << 20
+	maxScopes   = 256 << 10
+
+	// The caches are bounded by these between look-ups, and each by keptBytes after Trim.
+	maxHeaderBytes = 16 << 20
+	maxRecentBytes = 4 << 20
+	keptBytes      = 256 << 10
+
+	// Entries that refer to each other could make a small file take for ever. So a Reader may decode workFactor
+	// times its files' size, and baseWork bytes, plus workPerLookup for each address; then it finds nothing.
+	workFactor    = 8
+	baseWork      = 32 << 20
+	workPerLookup = 16 << 10
+)
+
+// Files is where a binary's DWARF lies.
+type Files struct {
+	Main *elffile.File
+	// Alternate holds what dwz moved out of Main. It may be nil.
+	Alternate *elffile.File
+	// Archive returns the .dwp package and Split a unit's .dwo file, or nil. Both or neither must be set.
+	Archive func() *elffile.File
+	Split   func(directory, name string) *elffile.File
+}
+
+// Reader answers questions about the addresses that Files.Main states. It is not safe for concurrent use.
+type Reader struct {
+	files                    Files
+	main, alternate, archive *file
+	askedForArchive          bool
+	// code spans the executable sections.
+	code              Range
+	coverage          coverage
+	credit, allowance int
+
+	// programs and loaded hold the most recently used last.
+	programs []recentProgram
+	loaded   []*unit
+}
+
+type recentProgram struct {
+	offset uint64
+	*program
+}
+
+// Code describes an address.
+type Code struct {
+	// Lines holds the innermost inlined call first. Function is the name in the source, and SystemName the linkage
+	// name, if there is one. Where only the line table covers the address there is one line with no name.
+	Lines []stack.Line
+	// Function is the part of the outermost function that holds the address, or empty.
+	Function Range
+}
+
+// New returns a Reader, which has read nothing yet.
+func New(files Files) *Reader {
+	r := &Reader{files: files, code: Range{math.MaxUint64, 0}, credit: baseWork, allowance: baseWork}
+	r.main, r.alternate = r.newFile(files.Main, ""), r.newFile(files.Alternate, "")
+	r.allowFor(r.main)
+	r.allowFor(r.alternate)
+	for _, section := range files.Main.Sections {
+		if section.Flags&elf.SHF_EXECINSTR != 0 {
+			r.code = Range{min(r.code.Start, section.Addr), max(r.code.End, section.Addr+section.Size)}
+		}
+	}
+	return r
+}
+
+func (r *Reader) allowFor(f *file) {
+	size := f.section("info").Size() + f.section("line").Size() + f.section("str").Size() + f.section("abbrev").Size()
+	work := workFactor * int(min(size, elffile.MaxSectionSize))
+	r.allowance += work
+	r.credit += work
+}
+
+func (r *Reader) spend(work int) { r.credit -= work }
+
+// Describe yields the description of each address that has one, with its index, in the order that is cheapest.
+func (r *Reader) Describe(addresses []uint64) iter.Seq2[int, Code] {
+	return func(yield func(int, Code) bool) {
+		type request struct {
+			unit  uint64
+			index int
+		}
+		r.credit = r.allowance + workPerLookup*len(addresses)
+		requests := make([]request, 0, len(addresses))
+		for i, address := range addresses {
+			if offset, ok := r.unitOffset(address); ok {
+				requests = append(requests, request{offset, i})
+			}
+		}
+		slices.SortFunc(requests, func(a, b request) int {
+			return cmp.Or(cmp.Compare(a.unit, b.unit), cmp.Compare(addresses[a.index], addresses[b.index]))
+		})
+		for _, request := range requests {
+			if p := r.programAt(request.unit); p != nil {
+				if code := p.describe(addresses[request.index]); code.Lines != nil && !yield(request.index, code) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Scopes returns the entries of the inlined calls at an address, innermost first, and then that of the function.
+func (r *Reader) Scopes(address uint64) (entries []Entry) {
+	r.credit = r.allowance
+	offset, ok := r.unitOffset(address)
+	if !ok {
+		return nil
+	}
+	if p := r.programAt(offset); p != nil {
+		for i, _ := p.innermost(address); i >= 0; i = p.current.scopes[i].parent {
+			entries = append(entries, p.current.scopes[i].entry)
+		}
+	}
+	return entries
+}
+
+func (r *Reader) programAt(offset uint64) *program {
+	last := len(r.programs) - 1
+	switch {
+	case r.credit <= 0:
+		return nil
+	case last >= 0 && r.programs[last].offset == offset:
+		return r.programs[last].program
+	case last >= 0:
+		r.programs[last].forget()
+	}
+	if i := slices.IndexFunc(r.programs, func(p recentProgram) bool { return p.offset == offset }); i >= 0 {
+		found := r.programs[i]
+		r.programs = append(slices.Delete(r.programs, i, i+1), found)
+		r.load(found.unit)
+		return found.program
+	}
+	u := r.main.unitAt(offset)
+	if u == nil {
+		return nil
+	}
+	r.keepPrograms(maxRecentBytes)
+	p := r.readProgram(u)
+	if r.credit > 0 { // or else it may be partial
+		r.programs = append(r.programs, recentProgram{offset, p})
+	}
+	return p
+}
+
+// load returns the whole of a unit, and keeps it for a while.
+func (r *Reader) load(u *unit) []byte {
+	if u.data == nil {
+		r.keepLoaded(maxRecentBytes)
+		if u.data = u.contents(); u.size <= 64<<10 {
+			u.data = slices.Clone(u.data) // so as not to keep a page alive
+		}
+		r.loaded = append(r.loaded, u)
+	}
+	return u.data
+}
+
+func (r *Reader) keepPrograms(budget int) {
+	r.programs = slices.Delete(r.programs, 0, excess(r.programs, budget, recentProgram.memory))
+}
+
+func (r *Reader) keepLoaded(budget int) {
+	n := excess(r.loaded, budget, func(u *unit) int { return len(u.data) })
+	for _, u := range r.loaded[:n] {
+		u.data = nil
+	}
+	r.loaded = slices.Delete(r.loaded, 0, n)
+}
+
+// excess returns how many of the first items must go for the rest to fit a budget.
+func excess[T any](items []T, budget int, size func(T) int) int {
+	const maxItems = 64
+	for i, item := range slices.Backward(items) {
+		if budget -= size(item); budget < 0 || len(items)-i > maxItems {
+			return i + 1
+		}
+	}
+	return 0
+}
+
+// Trim frees what was decompressed, and all but a few small units.
+func (r *Reader) Trim() {
+	for _, p := range r.programs {
+		p.forget()
+	}
+	r.keepPrograms(keptBytes)
+	r.keepLoaded(keptBytes)
+	r.main.trim()
+	r.alternate.trim()
+	r.archive.trim()
+}
+
+// Memory estimates the bytes that the Reader holds.
+func (r *Reader) Memory() int {
+	total := r.coverage.memory() + r.main.memory() + r.alternate.memory() + r.archive.memory()
+	for _, p := range r.programs {
+		total += p.memory()
+	}
+	for _, u := range r.loaded {
+		total += len(u.data)
+	}
+	return total
+}
