@@ -109,13 +109,13 @@ func decodeTotals(first []byte, _ *bufio.Reader) (*stack.Profile, error) {
 	return profile, nil
 }
 
-// verify checks the second member's checksum, and returns no profile.
+// verify checks the second member's checksum, and returns an empty profile.
 func verify(_ []byte, rest *bufio.Reader) (*stack.Profile, error) {
 	member, err := gzip.NewReader(rest)
 	if err == nil {
 		_, err = io.Copy(io.Discard, member)
 	}
-	return nil, err
+	return &stack.Profile{}, err
 }
 
 func decode(r io.Reader, decoder decoder) (*stack.Profile, error) {
@@ -142,6 +142,7 @@ var errSetAside = errors.New("file set aside")
 func (h *History) read(f *file, decoder decoder) (*stack.Profile, error) {
 	profile, err := h.decodeFile(f, decoder)
 	if err == nil {
+		profile.Start, profile.Duration = time.UnixMilli(f.start), time.Duration(f.end-f.start)*time.Millisecond
 		return profile, nil
 	}
 	missing := errors.Is(err, fs.ErrNotExist)

@@ -38,7 +38,7 @@ func (h *History) Query(ctx context.Context, query Query) (*stack.Profile, error
 		options := QueryBounds
 		options.Detail = query.Detail && !slices.ContainsFunc(files, func(f *file) bool { return f.level > 0 })
 		sum = tally.New(options)
-		err := h.each(ctx, files, decodeProfile, func(_ *file, profile *stack.Profile) { sum.Add(profile, query.Filter) })
+		err := h.each(ctx, files, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, query.Filter) })
 		if open != nil {
 			sum.Add(open, query.Filter)
 		}
@@ -55,16 +55,9 @@ func (h *History) Query(ctx context.Context, query Query) (*stack.Profile, error
 func (h *History) Totals(ctx context.Context, from, to time.Time, visit func(*stack.Profile)) error {
 	return h.inTurn(ctx, func() error {
 		files, open := h.plan(from, to, func(files []*file) bool { return len(files) <= maxFineFiles })
-		for len(files) > 0 {
-			err := h.each(ctx, files[:1], decodeTotals, func(f *file, profile *stack.Profile) {
-				profile.Start, profile.Duration = time.UnixMilli(f.start), time.Duration(f.end-f.start)*time.Millisecond
-				visit(profile)
-			})
-			// What has been visited cannot be taken back, so a damaged file leaves a gap this once.
-			if err != nil && !errors.Is(err, errSetAside) {
-				return err
-			}
-			files = files[1:]
+		// What has been visited cannot be taken back, so a damaged file leaves a gap this once.
+		if err := h.each(ctx, files, decodeTotals, visit); err != nil && !errors.Is(err, errSetAside) {
+			return err
 		}
 		if open != nil {
 			visit(open)
@@ -111,7 +104,7 @@ func (h *History) inTurn(ctx context.Context, work func() error) error {
 }
 
 // each decodes files one at a time. It goes on past damaged ones, so that one more try is enough.
-func (h *History) each(ctx context.Context, files []*file, decoder decoder, visit func(*file, *stack.Profile)) (damage error) {
+func (h *History) each(ctx context.Context, files []*file, decoder decoder, visit func(*stack.Profile)) (damage error) {
 	for _, f := range files {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -122,7 +115,7 @@ func (h *History) each(ctx context.Context, files []*file, decoder decoder, visi
 		case err != nil:
 			return err
 		default:
-			visit(f, profile)
+			visit(profile)
 		}
 	}
 	return damage

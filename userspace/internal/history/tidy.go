@@ -41,7 +41,7 @@ func (h *History) Tidy(ctx context.Context, now time.Time) error {
 
 func (h *History) merge(ctx context.Context, parts []*file) error {
 	sum := tally.New(mergedFile)
-	err := h.each(ctx, parts, decodeProfile, func(_ *file, profile *stack.Profile) { sum.Add(profile, tally.Filter{}) })
+	err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, tally.Filter{}) })
 	if err != nil {
 		return err
 	}
