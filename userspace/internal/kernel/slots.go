@@ -73,3 +73,11 @@ func (k *Kernel) Lost() (lost int64) {
 	}
 	return lost
 }
+
+// Walks counts the walks that have begun.
+func (k *Kernel) Walks() (walks int64) {
+	for _, control := range k.slots.controls {
+		walks += int64(atomic.LoadUint32(&control.Claims))
+	}
+	return walks
+}

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stackweave/stackweave/userspace/collector"
+	"github.com/stackweave/stackweave/userspace/internal/trigger"
+)
+
+const debuginfodWait = 30 * time.Second
+
+func init() { commands = append(commands, recordCommand) }
+
+type recording struct {
+	options  collector.Options
+	duration time.Duration
+	out      outputs
+}
+
+func recordCommand() *cobra.Command {
+	r := &recording{options: collector.Options{DebuginfodWait: debuginfodWait}}
+	cmd := &cobra.Command{
+		Use:   "record [flags] [-- COMMAND ARG…]",
+		Short: "Take stacks and write a flame graph or a profile",
+		Long: "Take stacks of a command and its descendants, of some processes, or with no target of the whole machine.\n" +
+			"Ctrl-C ends the recording and writes it.",
+		Example: "  stackweave record -d 10s\n  stackweave record -F 499 -o build.pb.gz -- make\n  stackweave record -p 1234 -e off-cpu",
+		RunE:    r.run,
+	}
+	flags, o := cmd.Flags(), &r.options
+	flags.SetInterspersed(false)
+	flags.IntSliceVarP(&o.PIDs, "pid", "p", nil, "record these `PIDs` and the processes that they start")
+	flags.StringVar(&o.Cgroup, "cgroup", "", "record the cgroup at `PATH` and those below it")
+	flags.StringSliceVar(&o.Names, "comm", nil, "record the processes of this `NAME`, also those that start later (repeatable)")
+	flags.VarP((*seconds)(&r.duration), "duration", "d", "end after this `TIME`, such as 10s or 2m")
+	flags.StringArrayVarP(&o.Events, "event", "e", nil, "take stacks on `EVENT`; see \"stackweave list\" (repeatable; default cpu-clock)")
+	flags.IntVarP(&o.Frequency, "freq", "F", 0, fmt.Sprintf("take `HZ` samples a second on each CPU (default %d)", trigger.DefaultFrequency))
+	flags.Uint64VarP(&o.Period, "count", "c", 0, "take one stack every `N` events")
+	flags.BoolVar(&o.ByThread, "by-thread", false, "keep the threads of a process apart")
+	flags.StringArrayVar(&o.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too (repeatable)")
+	r.out.addFlags(cmd, "flamegraph.html")
+	return cmd
+}
+
+func (r *recording) run(cmd *cobra.Command, args []string) error {
+	defer r.out.close()
+	if err := r.prepare(cmd, args); err != nil {
+		return err
+	}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer signal.Stop(signals)
+	source, err := collector.Start(r.options)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }()
+	target := watchTarget(r.options.Command, r.options.PIDs)
+	// A command has the terminal to itself.
+	stop := showProgress(r.options.Command == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
+	received := target.await(r.duration, signals)
+	stop()
+	err = source.Stop()
+	target.end(received)
+	stop = showProgress(true, func() string { return "symbolizing" })
+	profile := source.Flush()
+	err = errors.Join(err, r.out.write(profile))
+	stop()
+	printSummary(os.Stderr, profile, source.Stats())
+	if err != nil {
+		return err
+	}
+	r.out.printWritten()
+	return target.status(signals)
+}
+
+// prepare refuses what is wrong with the command line before anything starts.
+func (r *recording) prepare(cmd *cobra.Command, args []string) error {
+	o := &r.options
+	if cmd.Flags().Changed("freq") && o.Frequency <= 0 {
+		return errors.New("-F must be at least 1")
+	}
+	if cmd.Flags().Changed("count") && o.Period == 0 {
+		return errors.New("-c must be at least 1")
+	}
+	events, err := trigger.Parse(o.Events, trigger.Settings{Frequency: o.Frequency, Period: o.Period})
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, event := range events {
+		names = append(names, event.Type.Event)
+	}
+	if len(args) > 0 {
+		o.Command = exec.Command(args[0], args[1:]...)
+		o.Command.Stdin, o.Command.Stdout, o.Command.Stderr = os.Stdin, os.Stdout, os.Stderr
+		if errors.Is(o.Command.Err, exec.ErrDot) {
+			o.Command.Err = nil // the user's own PATH says so, as it would to a shell
+		}
+		if o.Command.Err != nil {
+			return o.Command.Err
+		}
+		r.out.options.Title = strings.Join(args, " ")
+	}
+	return r.out.prepare(names)
+}

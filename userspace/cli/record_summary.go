@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/stackweave/stackweave/internal/printable"
+	"github.com/stackweave/stackweave/userspace/collector"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+func printSummary(w io.Writer, profile *stack.Profile, stats collector.Stats) {
+	share := func(part int64) string {
+		// Rounded down, so that 100% means all.
+		return fmt.Sprintf("%.1f%%", float64(1000*part/max(stats.Samples, 1))/10)
+	}
+	complete := stats.Samples
+	for _, count := range stats.Incomplete {
+		complete -= count
+	}
+	lines := []string{fmt.Sprintf("%d samples in %.1f s: %s complete, %s finished in user space, %d lost",
+		stats.Samples, profile.Duration.Seconds(), share(complete), share(stats.InUserSpace), stats.Lost)}
+	if stats.Samples == 0 {
+		lines[0] = fmt.Sprintf("0 samples in %.1f s, %d lost: the event did not occur in the recorded processes", profile.Duration.Seconds(), stats.Lost)
+	}
+	for _, reason := range slices.SortedFunc(maps.Keys(stats.Incomplete), func(a, b stack.Reason) int {
+		return cmp.Or(cmp.Compare(stats.Incomplete[b], stats.Incomplete[a]), cmp.Compare(a, b))
+	}) {
+		lines = append(lines, fmt.Sprintf("  %d (%s) incomplete: %s", stats.Incomplete[reason], share(stats.Incomplete[reason]), reason))
+	}
+	for _, line := range append(lines, profile.Notes...) {
+		_, _ = fmt.Fprintln(w, printable.String(line))
+	}
+}
+
+func (o *outputs) printWritten() {
+	for _, path := range o.paths {
+		if path != "-" {
+			fmt.Fprintln(os.Stderr, "wrote", printable.String(path))
+		}
+	}
+}
+
+// showProgress keeps a line up to date on standard error, if that is a terminal, until stop is called.
+func showProgress(wanted bool, text func() string) (stop func()) {
+	const clearLine, interval = "\r\x1b[K", 250 * time.Millisecond
+	if !wanted || !term.IsTerminal(int(os.Stderr.Fd())) {
+		return func() {}
+	}
+	quit, start := make(chan struct{}), time.Now()
+	var wait sync.WaitGroup
+	wait.Go(func() {
+		for {
+			fmt.Fprintf(os.Stderr, "%s%4.0f s  %s", clearLine, time.Since(start).Seconds(), text())
+			select {
+			case <-quit:
+				fmt.Fprint(os.Stderr, clearLine)
+				return
+			case <-time.After(interval):
+			}
+		}
+	})
+	return func() {
+		close(quit)
+		wait.Wait()
+	}
+}

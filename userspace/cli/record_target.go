@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+)
+
+const (
+	// exitGrace is how long a command has to obey a signal before it is sent a stronger one.
+	exitGrace    = 5 * time.Second
+	exitPolling  = 100 * time.Millisecond
+	signalStatus = 128
+)
+
+// target is the command or processes whose end is the end of a recording.
+type target struct {
+	command *exec.Cmd
+	exited  chan struct{}
+	// cut is the signal with which we ended the command, or which the terminal sent it along with us.
+	cut syscall.Signal
+}
+
+func watchTarget(command *exec.Cmd, pids []int) *target {
+	t := &target{command: command, exited: make(chan struct{})}
+	switch pids = slices.Clone(pids); {
+	case command != nil:
+		go func() {
+			_ = command.Wait()
+			close(t.exited)
+		}()
+	case len(pids) > 0:
+		go func() {
+			for ; len(pids) > 0; time.Sleep(exitPolling) {
+				pids = slices.DeleteFunc(pids, hasExited)
+			}
+			close(t.exited)
+		}()
+	}
+	return t
+}
+
+func hasExited(pid int) bool {
+	status, err := proc.ReadStatus(pid)
+	if err != nil || status.State != 'Z' {
+		return proc.Gone(err)
+	}
+	threads, _ := proc.Threads(pid)
+	return len(threads) <= 1
+}
+
+// await waits for the end of the recording. It returns the signal that brought it, if one did.
+func (t *target) await(duration time.Duration, signals <-chan os.Signal) os.Signal {
+	var elapsed <-chan time.Time
+	if duration > 0 {
+		elapsed = time.After(duration)
+	}
+	select {
+	case received := <-signals:
+		return received
+	case <-elapsed:
+	case <-t.exited:
+	}
+	return nil
+}
+
+// end asks a command that has outlived the recording to end too.
+func (t *target) end(received os.Signal) {
+	if t.command == nil {
+		return
+	}
+	cut, signalled := received.(syscall.Signal)
+	if signalled && cut == syscall.SIGINT && isInForeground() {
+		t.cut = cut
+		return
+	}
+	if !signalled {
+		cut = syscall.SIGTERM
+	}
+	if t.command.Process.Signal(cut) == nil || signalled {
+		t.cut = cut
+	}
+}
+
+func isInForeground() bool {
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer func() { _ = terminal.Close() }()
+	group, err := unix.IoctlGetUint32(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && int(group) == unix.Getpgrp()
+}
+
+// status waits for the command and passes on its exit status. To die of the end of the recording is a success.
+func (t *target) status(signals <-chan os.Signal) error {
+	if t.command == nil {
+		return nil
+	}
+	for stronger := syscall.SIGTERM; ; stronger = syscall.SIGKILL {
+		select {
+		case <-t.exited:
+			return statusOf(t.command.ProcessState.Sys().(syscall.WaitStatus), t.cut)
+		case <-signals:
+		case <-time.After(exitGrace):
+		}
+		t.cut = stronger
+		_ = t.command.Process.Signal(stronger)
+	}
+}
+
+func statusOf(status syscall.WaitStatus, expected syscall.Signal) error {
+	switch {
+	case status.Signaled() && status.Signal() != expected:
+		return exitStatus(signalStatus + int(status.Signal()))
+	case status.ExitStatus() > 0:
+		return exitStatus(status.ExitStatus())
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package collector
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+)
+
+const (
+	maxProcFileBytes = 64 << 10
+	maxKnownCgroups  = 4096
+)
+
+// Process is what is known of a process when it is first sampled. It may have exited since.
+type Process struct {
+	PID, ParentPID int
+	Name           string
+	// Executable is the path of its program in its own root. A kernel thread has none.
+	Executable string
+	// Image is that program's bytes, or nil. It can be read only until Label returns.
+	Image *io.SectionReader
+	// Cgroup is its path in the cgroup v2 hierarchy, or else in systemd's. It is empty if it is not known.
+	Cgroup string
+	// Arguments is empty if the process was gone before they could be read.
+	Arguments []string
+}
+
+// describer asks for the labels of processes.
+type describer struct {
+	kernel *kernel.Kernel
+	files  *files
+
+	mutex   sync.Mutex
+	label   func(Process) (map[string]string, bool) // nil once closed
+	cgroups map[uint64]string
+}
+
+// describe has a goroutine to itself, since a stuck process blocks the readers of its command line.
+func (d *describer) describe(p *process, owner *kernel.Owner) {
+	defer close(p.described)
+	facts := Process{PID: owner.PID, ParentPID: owner.ParentPID, Name: owner.Name}
+	cgroups, arguments := readProcFile(owner.PID, "cgroup"), readProcFile(owner.PID, "cmdline")
+	if name, _ := proc.Name(owner.PID); name == owner.Name && arguments != "" {
+		facts.Arguments = strings.Split(strings.TrimSuffix(arguments, "\x00"), "\x00")
+	}
+	if file := d.files.byID(owner.Executable); file != nil {
+		facts.Executable = file.path
+		if content := file.await(); content != nil && content.bytes != nil {
+			facts.Image = io.NewSectionReader(content.bytes, 0, content.bytes.Size())
+		}
+	}
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if d.label == nil {
+		return
+	}
+	facts.Cgroup = d.cgroupPath(owner.Cgroup, cgroups)
+	labels, keep := d.label(facts)
+	if p.verdict.Store(&verdict{labels, keep}); !keep {
+		_ = d.kernel.Drop(p.id)
+	}
+}
+
+// cgroupPath reads a process's cgroup file. For one that has exited, another process of its cgroup may have told us.
+func (d *describer) cgroupPath(id uint64, text string) (path string) {
+	for line := range strings.SplitSeq(text, "\n") {
+		_, rest, _ := strings.Cut(line, ":")
+		controllers, inHierarchy, ok := strings.Cut(rest, ":")
+		if ok && (controllers == "" || controllers == "name=systemd") && (path == "" || inHierarchy != "/") {
+			path = strings.TrimSuffix(inHierarchy, " (deleted)")
+		}
+	}
+	if path == "" {
+		return d.cgroups[id]
+	}
+	if len(d.cgroups) >= maxKnownCgroups {
+		clear(d.cgroups)
+	}
+	d.cgroups[id] = path
+	return path
+}
+
+func (d *describer) close() {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.label = nil
+}
+
+func readProcFile(pid int, name string) string {
+	file, err := os.Open(fmt.Sprintf("/proc/%d/%s", pid, name))
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = file.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(file, maxProcFileBytes))
+	return string(text)
+}

@@ -1,0 +1,124 @@
+package collector
+
+import (
+	"slices"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/kernel"
+)
+
+const (
+	// maxFiles is half of MAX_FILES, so that the kernel has room while we make more.
+	maxFiles = 8192
+	// A file that is not being sampled is closed after shortFileLife if its last user has exited, and after
+	// longFileLife in any case. A large table is dear to make again, and so stays for longer.
+	shortFileLife  = 5 * time.Second
+	longFileLife   = 10 * time.Minute
+	tableLifePerMB = time.Minute
+)
+
+// withdrawal is what the kernel has been told to stop using.
+type withdrawal struct {
+	files  []*file
+	tables []*kernel.Place
+}
+
+func (fs *files) coldestFirst() []*file {
+	all := fs.all()
+	slices.SortFunc(all, func(a, b *file) int { return a.lastSampled.Compare(b.lastSampled) })
+	return all
+}
+
+// withdrawCold takes from the kernel the files that are not in use, and the tables that others need the room of.
+func (fs *files) withdrawCold() (w withdrawal) {
+	all := fs.coldestFirst()
+	excessFiles, excessBytes := len(all)-maxFiles*3/4, int64(0)
+	if fs.refused.Swap(false) {
+		excessBytes = fs.tableBytes.Load() - fs.tableLimit()*3/4
+	}
+	for i, f := range all {
+		if f.key == (kernel.FileKey{}) {
+			continue // the kernel cannot announce the vDSO again
+		}
+		fs.mutex.Lock()
+		f.mutex.Lock()
+		table := f.table
+		switch {
+		case i < excessFiles || f.isCold(fs.lastHarvest):
+			f.withdrawn, f.table = true, nil
+			delete(fs.keys, f.key)
+			_ = fs.kernel.ForgetFile(f.key)
+			w.files = append(w.files, f)
+		case table != nil && excessBytes > 0 && f.lastSampled.Before(fs.lastHarvest):
+			f.table, f.handOvers = nil, 0
+			fs.publish(f)
+			fs.counters.update(func(s *Stats) { s.Evictions++ })
+		}
+		if table != f.table {
+			w.tables, excessBytes = append(w.tables, table), excessBytes-table.Bytes()
+		}
+		f.mutex.Unlock()
+		fs.mutex.Unlock()
+	}
+	fs.lastHarvest = time.Now()
+	return w
+}
+
+// isCold judges as of the last harvest, since what has been sampled after it is not known yet.
+func (f *file) isCold(asOf time.Time) bool {
+	if f.lastSampled.IsZero() {
+		return asOf.Sub(f.announced) > shortFileLife
+	}
+	idle, life := asOf.Sub(f.lastSampled), shortFileLife
+	if f.table != nil {
+		life += tableLifePerMB * time.Duration(f.table.Bytes()) >> 20
+	}
+	return idle > longFileLife || idle > life && !isAlive(f.lastUser)
+}
+
+// free follows the end of an epoch and the naming of its stacks.
+func (fs *files) free(w withdrawal) {
+	for _, table := range w.tables {
+		fs.kernel.FreeTable(table)
+		fs.tableBytes.Add(-table.Bytes())
+	}
+	for _, f := range w.files {
+		fs.discard(f)
+	}
+}
+
+func (fs *files) discard(f *file) {
+	if content := f.content.Load(); content != nil {
+		content.close()
+	}
+	fs.mutex.Lock()
+	defer fs.mutex.Unlock()
+	for _, id := range f.ids {
+		delete(fs.ids, id)
+	}
+	fs.releaseRoot(f.root)
+}
+
+// trimSymbols drops the names and symbols of the coldest files, down to what the tables leave of the limit.
+func (fs *files) trimSymbols() {
+	all := fs.coldestFirst()
+	room, held, evictions := fs.limit-fs.tableBytes.Load(), int64(0), int64(0)
+	for _, f := range slices.Backward(all) {
+		content := f.content.Load()
+		if content == nil {
+			f.forgetNames() // it may yet be opened
+			continue
+		}
+		if size := f.nameBytes + content.memory(); held+size > room && f.names != nil {
+			f.forgetNames()
+			if content.object != nil {
+				content.object.Release()
+			}
+			evictions++
+		}
+		held += f.nameBytes + content.memory()
+	}
+	fs.counters.update(func(s *Stats) {
+		s.Files, s.SymbolBytes, s.Evictions = len(all), held, s.Evictions+evictions
+	})
+}

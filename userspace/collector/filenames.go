@@ -1,0 +1,56 @@
+package collector
+
+import (
+	"time"
+	"unsafe"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// markUsed notes a sample at an offset, and reports, once, that the offset has yet to be located.
+func (f *file) markUsed(now time.Time, pid int, offset uint32) bool {
+	f.lastSampled, f.lastUser = now, pid
+	if _, known := f.names[offset]; known {
+		return false
+	}
+	if f.names == nil {
+		f.names = map[uint32]*stack.Location{}
+	}
+	f.names[offset] = nil
+	return true
+}
+
+func (f *file) locate(offsets []uint64) {
+	var locations []*stack.Location
+	content := f.await()
+	if content != nil && content.object != nil {
+		locations = content.object.Symbols.LocateAll(offsets)
+	}
+	if locations == nil || !content.isIntact() {
+		locations = f.unnamed(offsets)
+	}
+	for i, location := range locations {
+		f.names[uint32(offsets[i])] = location
+		f.nameBytes += sizeOf(location)
+	}
+}
+
+func (f *file) unnamed(offsets []uint64) []*stack.Location {
+	object := &stack.Object{Path: f.path, Limit: f.key.Size}
+	locations := make([]*stack.Location, len(offsets))
+	for i, offset := range offsets {
+		locations[i] = &stack.Location{Object: object, Address: offset}
+	}
+	return locations
+}
+
+func (f *file) forgetNames() { f.names, f.nameBytes = nil, 0 }
+
+func sizeOf(location *stack.Location) int64 {
+	const mapEntry = 24
+	size := mapEntry + int(unsafe.Sizeof(*location))
+	for _, line := range location.Lines {
+		size += int(unsafe.Sizeof(line)) + len(line.Function) + len(line.SystemName)
+	}
+	return int64(size)
+}

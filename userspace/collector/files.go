@@ -1,0 +1,240 @@
+package collector
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/stack"
+	"github.com/stackweave/stackweave/userspace/symbolize"
+)
+
+const (
+	// openPatience bounds the wait for a file on a hung file system.
+	openPatience = 2 * time.Second
+	// A file that a live process has refused us this often is given up.
+	maxOpenFailures = 3
+)
+
+// file is a file that the kernel has met. It has several ids if it could not be opened the first time.
+type file struct {
+	key  kernel.FileKey
+	path string
+	// content is nil until the file is open.
+	content atomic.Pointer[content]
+
+	// Only a harvest uses these.
+	names       map[uint32]*stack.Location
+	nameBytes   int64
+	lastSampled time.Time
+	lastUser    int
+
+	mutex     sync.Mutex
+	ids       []kernel.FileID
+	announced time.Time
+	opening   chan struct{} // closed when the latest attempt is over
+	failures  int
+	root      *sharedRoot
+	table     *kernel.Place
+	handOvers int64
+	compiling bool
+	withdrawn bool
+}
+
+// await returns the file's content, or nil if it cannot be opened. A nil file has none.
+func (f *file) await() *content {
+	if f == nil {
+		return nil
+	}
+	if content := f.content.Load(); content != nil {
+		return content
+	}
+	f.mutex.Lock()
+	opening, deadline := f.opening, f.announced.Add(openPatience)
+	f.mutex.Unlock()
+	select {
+	case <-opening:
+	case <-time.After(time.Until(deadline)):
+	}
+	return f.content.Load()
+}
+
+// sharedRoot is the root directory of some processes. Holding it keeps a container's files after it has exited.
+type sharedRoot struct {
+	id    uint64
+	root  atomic.Pointer[proc.Root]
+	users int
+}
+
+// files holds every file that the kernel knows, and keeps the kernel's view of each up to date.
+type files struct {
+	kernel    *kernel.Kernel
+	counters  *counters
+	symbolize symbolize.Options
+	limit     int64
+	// crowded is ready when a harvest should come early.
+	crowded   chan struct{}
+	compiling chan struct{}
+
+	tableBytes  atomic.Int64
+	refused     atomic.Bool
+	lastHarvest time.Time
+
+	mutex  sync.Mutex
+	ids    map[kernel.FileID]*file
+	keys   map[kernel.FileKey]*file
+	roots  map[uint64]*sharedRoot
+	lastID kernel.FileID
+}
+
+func newFiles(k *kernel.Kernel, options *Options, counters *counters) *files {
+	return &files{
+		kernel: k, counters: counters, limit: options.MemoryLimit, lastID: kernel.FirstOwnFileID,
+		symbolize: symbolize.Options{DebugDirs: options.DebugDirs, Debuginfod: symbolize.NewDebuginfod(options.DebuginfodWait)},
+		crowded:   make(chan struct{}, 1), compiling: make(chan struct{}, maxCompiles),
+		ids: map[kernel.FileID]*file{}, keys: map[kernel.FileKey]*file{}, roots: map[uint64]*sharedRoot{},
+	}
+}
+
+func (fs *files) byID(id kernel.FileID) *file {
+	fs.mutex.Lock()
+	defer fs.mutex.Unlock()
+	return fs.ids[id]
+}
+
+// announced starts to open a file.
+func (fs *files) announced(record *kernel.File) {
+	fs.mutex.Lock()
+	f := fs.keys[record.Key]
+	if f == nil {
+		f = &file{key: record.Key, path: record.Path}
+		fs.keys[record.Key] = f
+	}
+	fs.ids[record.ID] = f
+	if len(fs.keys) > maxFiles {
+		fs.askForRoom()
+	}
+	opening := make(chan struct{})
+	f.mutex.Lock()
+	earlier := f.opening
+	f.ids, f.announced, f.opening = append(f.ids, record.ID), time.Now(), opening
+	if f.root == nil || f.root.root.Load() == nil {
+		fs.releaseRoot(f.root)
+		f.root = fs.holdRoot(record.Root)
+	}
+	root := f.root
+	f.mutex.Unlock()
+	fs.mutex.Unlock()
+	go func() {
+		defer close(opening)
+		fs.open(f, record, root)
+		if earlier != nil {
+			<-earlier
+		}
+	}()
+}
+
+func (fs *files) askForRoom() {
+	select {
+	case fs.crowded <- struct{}{}:
+	default:
+	}
+}
+
+func (fs *files) holdRoot(id uint64) *sharedRoot {
+	if fs.roots[id] == nil {
+		fs.roots[id] = &sharedRoot{id: id}
+	}
+	fs.roots[id].users++
+	return fs.roots[id]
+}
+
+func (fs *files) releaseRoot(shared *sharedRoot) {
+	if shared == nil {
+		return
+	}
+	if shared.users--; shared.users == 0 {
+		delete(fs.roots, shared.id)
+		if root := shared.root.Swap(nil); root != nil {
+			_ = root.Close()
+		}
+	}
+}
+
+func (fs *files) open(f *file, record *kernel.File, shared *sharedRoot) {
+	content := f.content.Load()
+	if content == nil {
+		content = openContent(record, shared, fs.symbolize)
+	}
+	alive := content == nil && isAlive(record.PID)
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if content != nil && content != f.content.Load() && (f.withdrawn || !f.content.CompareAndSwap(nil, content)) {
+		content.close()
+	}
+	if alive {
+		f.failures++
+	}
+	fs.publish(f)
+}
+
+// publish tells the kernel what is known of a file, whose mutex is held.
+func (fs *files) publish(f *file) {
+	if f.withdrawn {
+		return
+	}
+	state := kernel.FileState{ID: f.ids[len(f.ids)-1], Table: f.table}
+	switch content := f.content.Load(); {
+	case content != nil:
+		state.NotELF, state.TextOffset = content.object == nil, content.textOffset
+	case f.failures >= maxOpenFailures:
+		state.Lost = true
+	default:
+		// The next process to map it may let us open it.
+		_ = fs.kernel.ForgetFile(f.key)
+		return
+	}
+	// If the map is full, walks in this file count as over budget.
+	_ = fs.kernel.SetFile(f.key, state)
+}
+
+// adopt adds a file that the kernel has not met yet, with its table.
+func (fs *files) adopt(key kernel.FileKey, path string, content *content) {
+	fs.mutex.Lock()
+	if fs.keys[key] != nil {
+		fs.mutex.Unlock()
+		content.close()
+		return
+	}
+	fs.lastID++
+	f := &file{key: key, path: path, ids: []kernel.FileID{fs.lastID}, announced: time.Now(), compiling: true}
+	f.content.Store(content)
+	fs.keys[key], fs.ids[fs.lastID] = f, f
+	fs.mutex.Unlock()
+	fs.compile(f)
+}
+
+func (fs *files) all() []*file {
+	fs.mutex.Lock()
+	defer fs.mutex.Unlock()
+	all := make([]*file, 0, len(fs.keys))
+	for _, f := range fs.keys {
+		all = append(all, f)
+	}
+	return all
+}
+
+func (fs *files) close() {
+	all := fs.all()
+	for _, f := range all {
+		f.mutex.Lock()
+		f.withdrawn = true
+		f.mutex.Unlock()
+	}
+	fs.symbolize.Debuginfod.Close()
+	for _, f := range all {
+		fs.discard(f)
+	}
+}

@@ -1,0 +1,89 @@
+package collector
+
+import (
+	"debug/elf"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/object"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+)
+
+// A command waits for its tables, so only those that are quickly made are loaded ahead.
+const (
+	maxPreloadedSize      = 32 << 20
+	maxPreloadedLibraries = 16
+)
+
+var libraryDirectories = []string{"/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"}
+
+func (fs *files) loadVDSO() error {
+	image, err := proc.VDSO()
+	if err != nil {
+		return nil // the kernel maps none
+	}
+	file, err := object.OpenImage(image, "[vdso]", fs.symbolize)
+	if err != nil {
+		return err
+	}
+	fs.adopt(kernel.FileKey{}, file.Path, contentOf(file))
+	return nil
+}
+
+// preload loads the tables of a process that has just made its exec: the program's, the loader's, and those of the
+// system's libraries that it names. It is a guess, which spares the ring a burst of hand-overs from a probe.
+func (fs *files) preload(pid int) {
+	var wait sync.WaitGroup
+	defer wait.Wait()
+	mappings, _ := proc.ExecutableMaps(pid)
+	for _, m := range mappings {
+		if !m.IsFile() {
+			continue
+		}
+		wait.Go(func() {
+			program := fs.preloadPath(m.Path)
+			if program == nil {
+				return
+			}
+			libraries, _ := neededLibraries(program.object.ELF)
+			for _, name := range libraries[:min(len(libraries), maxPreloadedLibraries)] {
+				wait.Go(func() { fs.preloadLibrary(name) })
+			}
+		})
+	}
+}
+
+func neededLibraries(file *elffile.File) (_ []string, err error) {
+	defer elffile.Guard(&err)
+	return file.DynString(elf.DT_NEEDED)
+}
+
+func (fs *files) preloadLibrary(name string) {
+	for _, directory := range libraryDirectories {
+		if fs.preloadPath(filepath.Join(directory, filepath.Base(name))) != nil {
+			return
+		}
+	}
+}
+
+func (fs *files) preloadPath(path string) *content {
+	descriptor, err := proc.OpenRegular(path)
+	if err != nil {
+		return nil
+	}
+	key := keyOf(descriptor)
+	if path, err = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", descriptor.Fd())); err != nil || key.Size > maxPreloadedSize {
+		_ = descriptor.Close()
+		return nil
+	}
+	content := readContent(descriptor, key, path, fs.symbolize)
+	if content == nil || content.object == nil {
+		return nil
+	}
+	fs.adopt(key, path, content)
+	return content
+}

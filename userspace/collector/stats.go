@@ -1,0 +1,73 @@
+package collector
+
+import (
+	"maps"
+	"sync"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// Stats describe a recording since its start. The counts of samples are as of the last Flush, or a little later.
+type Stats struct {
+	// Samples counts the stacks in profiles. Of those, InUserSpace were handed over, and Incomplete end early.
+	Samples, InUserSpace int64
+	Incomplete           map[stack.Reason]int64
+	// Lost counts the samples that are in no profile, because the kernel had nowhere to put them.
+	Lost int64
+	// Walks is the number of walks that the kernel has begun, up to this moment.
+	Walks int64
+	// TableBytes is the size of the tables in the kernel, and MapBytes of all maps, with the room for tables.
+	TableBytes, MapBytes int64
+	// SymbolBytes estimates the memory that holds symbols and names.
+	SymbolBytes      int64
+	Files, Processes int
+	// Evictions counts the tables and symbols that the memory limit pushed out.
+	Evictions int64
+}
+
+// counters holds the Stats that are kept up to date, not looked up.
+type counters struct {
+	mutex sync.Mutex
+	stats Stats
+	// live keeps Close from unloading the kernel's side under Stats.
+	live sync.Mutex
+}
+
+func (c *counters) update(change func(*Stats)) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	change(&c.stats)
+}
+
+func (c *counters) read() Stats {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	stats := c.stats
+	stats.Incomplete = maps.Clone(stats.Incomplete)
+	return stats
+}
+
+func (s *Stats) addSamples(taken *takenStack, hits int64) {
+	s.Samples += hits
+	if taken.inUserSpace {
+		s.InUserSpace += hits
+	}
+	if taken.incomplete != "" {
+		if s.Incomplete == nil {
+			s.Incomplete = map[stack.Reason]int64{}
+		}
+		s.Incomplete[taken.incomplete] += hits
+	}
+}
+
+// Stats never waits for a Flush.
+func (c *Collector) Stats() Stats {
+	stats := c.counters.read()
+	c.counters.live.Lock()
+	defer c.counters.live.Unlock()
+	stats.TableBytes = c.files.tableBytes.Load()
+	if !c.closed {
+		stats.Walks, stats.MapBytes = c.kernel.Walks(), c.kernel.MapBytes()
+	}
+	return stats
+}
