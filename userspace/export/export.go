@@ -26,6 +26,8 @@ const (
 	Folded     Format = "folded"
 	Pprof      Format = "pprof"
 	Speedscope Format = "speedscope"
+	// OTLP is the body of an OpenTelemetry request to export profiles. No file name asks for it.
+	OTLP Format = "otlp"
 )
 
 // Options adjusts what is written.
@@ -58,6 +60,7 @@ var formats = []formatSpec{
 	{Folded, []string{".folded"}, "text/plain; charset=utf-8", true, writeFolded},
 	{Pprof, []string{".pb.gz", ".pprof"}, "application/octet-stream", false, writePprof},
 	{Speedscope, []string{".speedscope.json"}, "application/json", false, writeSpeedscope},
+	{OTLP, nil, "application/x-protobuf", false, writeOTLP},
 }
 
 func drawWith(draw func(io.Writer, *stack.Profile, flamegraph.Options) error) writer {
@@ -103,8 +106,8 @@ func (f Format) Check(events []string, options Options) error {
 	if err != nil {
 		return err
 	}
-	if options.Base != nil && f == Speedscope {
-		return errors.New("speedscope cannot show a difference")
+	if options.Base != nil && (f == Speedscope || f == OTLP) {
+		return fmt.Errorf("%s cannot show a difference", f)
 	}
 	if spec.oneEvent && options.Event == "" && len(events) > 1 {
 		return fmt.Errorf("%s holds %w, and there are %s", f, ErrWhichEvent, stacktable.List(events))

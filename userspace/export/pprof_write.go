@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -26,16 +27,21 @@ type pprofWriter struct {
 	hasLines               map[uint64]bool
 }
 
+// A compressor costs more to set up than a small profile costs to write, and the agent pushes many in a row.
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only for a bad level
+	return compressor
+}}
+
 func writePprof(w *bufio.Writer, p *stack.Profile, options Options) (err error) {
 	if options.Base != nil {
 		if p, err = withNegatedBase(p, options.Base); err != nil {
 			return err
 		}
 	}
-	zipped, err := gzip.NewWriterLevel(w, gzip.BestSpeed)
-	if err != nil {
-		return err
-	}
+	zipped := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(zipped)
+	zipped.Reset(w)
 	e := pprofWriter{out: zipped, labels: map[labelSet]wire.Message{}, hasLines: map[uint64]bool{}}
 	e.header(p, options.event(p))
 	for i := range p.Samples {
@@ -97,7 +103,7 @@ func standardUnit(t stack.SampleType) string {
 }
 
 // periodOf returns what one sample stands for.
-func periodOf(types ...stack.SampleType) (name, unit string, period int64) {
+func periodOf(types []stack.SampleType) (name, unit string, period int64) {
 	for _, t := range types {
 		if t.Period > 0 {
 			return "cpu", "nanoseconds", int64(t.Period)
@@ -114,7 +120,7 @@ func (e *pprofWriter) header(p *stack.Profile, shown string) {
 		e.message.Int(typePeriod, int64(t.Period))
 		e.emit(profileSampleType)
 	}
-	name, unit, period := periodOf(p.Types...)
+	name, unit, period := periodOf(p.Types)
 	e.message.Uint(typeName, e.text(name))
 	e.message.Uint(typeUnit, e.text(unit))
 	e.emit(profilePeriodType)

@@ -44,6 +44,13 @@ func (m *Message) Text(field protowire.Number, value string) {
 	*m = protowire.AppendString(protowire.AppendTag(*m, field, protowire.BytesType), value)
 }
 
+// Nest appends the message that fill writes.
+func (m *Message) Nest(field protowire.Number, fill func(*Message)) {
+	var inner Message
+	fill(&inner)
+	m.Bytes(field, inner)
+}
+
 // Pack appends an element to a packed list.
 func (m *Message) Pack(value uint64) { *m = binary.AppendUvarint(*m, value) }
 
