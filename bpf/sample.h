@@ -3,6 +3,7 @@
 
 #include "count.h"
 #include "handover.h"
+#include "haskell_handover.h"
 #include "walk.h"
 
 /* For tests: every stack is handed over too, so that user space can hold the two walkers against each other. */
@@ -45,6 +46,7 @@ GLOBAL int complete_stack(struct scratch *s, __u32 kernel_depth)
 	walk_user_stack(s);
 	s->stack.has_snapshot = s->registers && (s->stack.outcome == HANDED_OVER || compare_walkers) && send_snapshot(s);
 	if (s->stack.has_snapshot) {
+		copy_haskell_stacks(s);
 		s->stack.process = s->process;
 		s->at.hash = mix(mix(GOLDEN, s->control.index), (__u64)s->epoch << 32 | s->control.claims);
 	} else if (s->stack.outcome == HANDED_OVER) {

@@ -1,6 +1,7 @@
 /* The memory of one walk, the settings, and the ring buffer. */
 #pragma once
 
+#include "ghc.h"
 #include "linux.h"
 #include "rule.h"
 #include "types.h"
@@ -68,6 +69,8 @@ struct scratch {
 	__u32 mappings_version, mappings_epoch, mappings_added;
 	struct mapping mapping;
 	struct mapping mappings[CACHED_MAPPINGS];
+
+	struct haskell_walk haskell;
 
 	__u64 window_start, window_size;
 	__u8 window[WINDOW_BYTES];

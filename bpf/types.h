@@ -15,6 +15,11 @@ enum frame_limit { LEAF_FRAMES = 4096, ROOT_FRAMES = 512 };
 enum frame_kind {
 	FRAME_FILE,    /* a 28-bit file id, then a 32-bit offset in that file */
 	FRAME_ADDRESS, /* an address in code that no ELF file backs */
+	/* These four are in a file too. */
+	FRAME_HASKELL,     /* Haskell code that is running or has called C */
+	FRAME_STG,         /* a return point on a Haskell stack */
+	FRAME_PLUMBING,    /* one of a type that only GHC's runtime pushes */
+	FRAME_COST_CENTRE, /* data, not code */
 	FRAME_KERNEL = 15,
 };
 #define FRAME_OF_KIND(kind) ((__u64)(kind) << 60)

@@ -1,6 +1,7 @@
 /* The walk of the current thread's user stack. */
 #pragma once
 
+#include "haskell.h"
 #include "mappings.h"
 #include "native.h"
 
@@ -36,6 +37,8 @@ GLOBAL int step(struct scratch *s)
 		return 1;
 	if (s->at.depth > MAX_DEPTH)
 		return finish(s, TOO_DEEP);
+	if (s->haskell.phase != IN_NATIVE_CODE)
+		return step_haskell(s);
 	if (!s->at.unproven && s->at.depth >= s->careful_depth && step_quickly(s))
 		return 0;
 	__u64 site = s->at.site;
@@ -56,6 +59,8 @@ GLOBAL int step(struct scratch *s)
 	if (s->at.unproven && !is_signal && !follows_call(site + 1))
 		return finish(s, HANDED_OVER);
 	s->at.unproven = 0;
+	if (s->rule.kind == RULE_NONE && !(s->mapping.flags & FILE_LOST) && is_under_stg_run(s))
+		return enter_haskell(s, frame);
 	/* No call comes before a signal's return address. */
 	push_frame(s, frame + (is_signal && !s->at.exact));
 	if (s->mapping.flags & FILE_LOST)
@@ -109,6 +114,7 @@ GLOBAL int walk_user_stack(struct scratch *s)
 	s->r13 = registers->r13;
 	s->r15 = registers->r15;
 	s->signal_context = s->careful_depth = s->stale = s->fault = 0;
+	s->haskell.phase = s->haskell.nested = s->haskell.previous_call = 0;
 	s->stack.outcome = TOO_DEEP;
 	refresh_mappings(s, mm);
 	move_window(s, s->at.sp);

@@ -55,15 +55,18 @@ func (f *File) describeNative(locations []*stack.Location) {
 	var addresses []uint64
 	for _, location := range locations {
 		found, isStub := f.stubAt(location.Address)
+		var sized bool
 		if !isStub {
-			var named bool
-			if found, named = f.symbolAt(location.Address); !named {
+			if found, sized = f.symbolAt(location.Address); !sized {
 				found, _ = f.labelAt(location.Address)
 			}
 		}
 		location.FunctionStart, location.FunctionEnd = found.start, found.end
 		if found.name != "" {
 			location.Lines = []stack.Line{names.line(found.name)}
+		}
+		if !isStub {
+			f.nameHaskell(location, found, sized)
 		}
 		if !isStub && f.index.dwarf != nil {
 			inCode, symbols, addresses = append(inCode, location), append(symbols, found), append(addresses, location.Address-f.index.bias)
@@ -80,6 +83,10 @@ func (f *File) describeNative(locations []*stack.Location) {
 // __libc_malloc in the source. The exception is C++ or Rust functions that the linker folded into one, where only
 // DWARF says whose lines these are.
 func (f *File) addSource(location *stack.Location, found symbol, code debuginfo.Code, names nameCache) {
+	if location.Kind == stack.Haskell {
+		f.addHaskellSource(location, code)
+		return
+	}
 	outer := &code.Lines[len(code.Lines)-1]
 	hasFunction := code.Function != debuginfo.Range{}
 	if found.end == 0 && hasFunction {

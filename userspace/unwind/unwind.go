@@ -36,6 +36,8 @@ type Options struct {
 	MaxFrames int
 	// FromCall says that the instruction pointer is a return address, as where another walker left off.
 	FromCall bool
+	// CostCentres shows the cost-centre stack of a Haskell program built for profiling, in place of its STG frames.
+	CostCentres bool
 	// Cache, if not nil, keeps rows from one walk to the next.
 	Cache *Cache
 	// Frames is storage to reuse for the result.

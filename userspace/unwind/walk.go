@@ -7,6 +7,7 @@ import (
 
 	"github.com/stackweave/stackweave/internal/dwarfexpr"
 	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -32,6 +33,7 @@ type walk struct {
 	comparisons     int
 	buffer          [wordSize]byte
 	expressions     *dwarfexpr.Context
+	haskell         *ghc.Walker
 }
 
 // code is a mapping, with its file's identity in the cache.
@@ -78,6 +80,9 @@ func (w *walk) step() stack.Reason {
 		if wrong := outcome == stack.BadUnwindInfo || outcome == stack.BadReturnAddress; wrong && w.stepByInstructions(&in) == "" {
 			return ""
 		}
+		return outcome
+	}
+	if outcome, isHaskell := w.stepHaskell(&in); isHaskell {
 		return outcome
 	}
 	return w.stepWithoutRow(&in, stated.failure)

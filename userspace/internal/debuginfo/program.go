@@ -67,6 +67,7 @@ func (r *Reader) readProgram(u *unit) *program {
 			}
 		}
 	}
+	stretchHaskell(u, list)
 	p.functions = newSpans(list)
 	return p
 }

@@ -34,13 +34,11 @@ type code struct {
 	stgRun  uint64
 }
 
-func readCode(file *elffile.File, functions iter.Seq2[uint64, uint64], constants map[string][]uint64) *code {
+func readCode(file *elffile.File, functions iter.Seq2[uint64, uint64], constants map[string]uint64) *code {
 	c := &code{file: file, callers: map[uint64][]span{}, uses: map[string][]use{}}
 	texts, low, high := map[uint64]string{}, ^uint64(0), uint64(0)
-	for text, addresses := range constants {
-		for _, address := range addresses {
-			texts[address], low, high = text, min(low, address), max(high, address)
-		}
+	for text, address := range constants {
+		texts[address], low, high = text, min(low, address), max(high, address)
 	}
 	var spans []span
 	for start, end := range functions {

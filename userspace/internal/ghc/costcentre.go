@@ -26,7 +26,7 @@ const (
 )
 
 // CostCentres appends the cost-centre stack at a position in a profiling build, innermost first. A frame's PC is
-// the address of its cost centre.
+// the address of its cost centre, and all that is known of one whose names cannot be read.
 func (w *Walker) CostCentres(frames []stack.Frame, at Position) ([]stack.Frame, error) {
 	err := w.attempt(func() {
 		top := at.costCentres
@@ -35,13 +35,12 @@ func (w *Walker) CostCentres(frames []stack.Frame, at Position) ([]stack.Frame, 
 		}
 		// Each entry states its depth, so garbage shows at once and the loop ends.
 		for depth := w.word(top + stackDepth); w.require(depth < maxCostCentres && w.word(top+stackDepth) == depth); depth-- {
-			address := w.word(top + stackCentre)
-			centre := w.costCentre(address)
-			if w.err != nil {
-				return
+			frame := stack.Frame{PC: w.word(top + stackCentre), SP: top, Exact: true, Method: stack.ByCostCentre, Haskell: &stack.HaskellFrame{}}
+			var centre *stack.CostCentre
+			if w.attempt(func() { centre = w.costCentre(frame.PC) }) == nil {
+				frame.Haskell.CostCentre, frame.Location = centre, LocateCostCentre(centre)
 			}
-			frames = append(frames, stack.Frame{PC: address, SP: top, Exact: true, Method: stack.ByCostCentre,
-				Haskell: &stack.HaskellFrame{CostCentre: centre}, Location: LocateCostCentre(centre)})
+			frames = append(frames, frame)
 			if top = w.word(top + stackParent); top == 0 {
 				w.require(depth == 0)
 				return
@@ -56,8 +55,7 @@ func (r *reader) savedCostCentres(fields uint64) (top uint64) {
 	for at := fields + threadCostCentre; at <= fields+threadCostCentre+2*word; at += word {
 		if r.attempt(func() {
 			top = r.word(at)
-			r.require(top%word == 0 && r.word(top+stackDepth) < maxCostCentres)
-			r.require(r.word(r.word(top+stackCentre)+centreLabel) != 0)
+			r.require(top%word == 0 && r.word(top+stackDepth) < maxCostCentres && r.word(top+stackCentre) != 0)
 		}) == nil {
 			break
 		}

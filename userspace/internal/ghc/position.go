@@ -69,13 +69,13 @@ func (w *Walker) locate(base uint64, registers *stack.Registers, running bool) P
 	}
 	position.sp, _ = registers.Get(stack.RBP)
 	holding := !w.nested && (running || w.isOurs(w.word(base+baseRunningTask), capability))
-	if holding && current != 0 {
+	if holding && current != 0 && w.attempt(func() {
 		fields := current + position.header
 		position.chunk = w.chunk(w.word(fields+threadChunk), position.header)
-		if position.chunk.holds(position.sp) && w.shiftOf(fields, capability) >= 0 {
-			position.Thread, position.midway = current, true
-			return position
-		}
+		w.require(w.word(fields+threadCapability) == capability || w.word(fields+threadCapability+word) == capability)
+	}) == nil && position.chunk.holds(position.sp) {
+		position.Thread, position.midway = current, true
+		return position
 	}
 
 	// In a safe call rbp is stale, since the collector moves small stacks. But on the way into the call and out of
@@ -93,16 +93,6 @@ func (w *Walker) locate(base uint64, registers *stack.Registers, running bool) P
 	}
 	w.require(inTransit)
 	return position
-}
-
-// shiftOf returns how many bytes the thread's later fields have moved, or -1 if it is not the capability's thread.
-func (r *reader) shiftOf(fields, capability uint64) int {
-	for _, shift := range [...]int{0, word} {
-		if r.word(fields+threadCapability+uint64(shift)) == capability {
-			return shift
-		}
-	}
-	return -1
 }
 
 // isOurs relies on a task's first field: its pthread in the threaded runtime, and its capability in the other.

@@ -22,7 +22,7 @@ const (
 
 // The runtime's strings that lead to the rest.
 const (
-	signature   = ` [("GHC RTS", "YES")`
+	signature   = `[("GHC RTS", "YES")`
 	versionKey  = "GHC version\x00"
 	wayKey      = "RTS way\x00"
 	weakPhase   = "traverseWeakPtrList\x00"
@@ -50,7 +50,7 @@ func (r *Runtime) atLeast(major, minor int) bool {
 // Recognise returns the runtime in a file, stripped or not, or nil if it holds none. For most other files it reads
 // a few kilobytes. Functions lists the file offsets at which each function with CFI starts and ends.
 func Recognise(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Runtime {
-	if !worthSearching(file) || findConstants(file, signature)[signature] == nil {
+	if !worthSearching(file) || len(findConstants(file, signature)) == 0 {
 		return nil
 	}
 	constants := findConstants(file, versionKey, wayKey, weakPhase, scavenging, markingLate)
@@ -72,24 +72,21 @@ func worthSearching(file *elffile.File) bool {
 		text.FileSize/textPerCFIByte >= cfi.FileSize && file.Section(".gopclntab") == nil
 }
 
-// findConstants returns the addresses at which each string occurs in .rodata.
-func findConstants(file *elffile.File, wanted ...string) map[string][]uint64 {
-	const overlap, maxCopies = 64, 8
-	section, found := file.Section(".rodata"), map[string][]uint64{}
+// findConstants returns each string's address in .rodata. The runtime is linked late, so it searches from the end.
+func findConstants(file *elffile.File, wanted ...string) map[string]uint64 {
+	const overlap = 64
+	section, found := file.Section(".rodata"), map[string]uint64{}
 	buffer := make([]byte, min(section.FileSize, searchPiece+overlap))
-	for start := uint64(0); start < section.FileSize; start += searchPiece {
-		n, err := file.Reader.ReadAt(buffer[:min(uint64(len(buffer)), section.FileSize-start)], int64(section.Offset+start))
+	for end := section.FileSize; end > 0 && len(found) < len(wanted); end -= min(end, searchPiece) {
+		start := end - min(end, searchPiece)
+		n, _ := file.Reader.ReadAt(buffer[:min(end+overlap, section.FileSize)-start], int64(section.Offset+start))
 		for _, text := range wanted {
-			for at := 0; len(found[text]) < maxCopies; at++ {
-				skipped := bytes.Index(buffer[at:n], []byte(text))
-				if at += skipped; skipped < 0 || at >= searchPiece {
-					break
-				}
-				found[text] = append(found[text], section.Addr+start+uint64(at))
+			if _, known := found[text]; known {
+				continue
 			}
-		}
-		if err != nil {
-			break
+			if at := bytes.Index(buffer[:n], []byte(text)); at >= 0 {
+				found[text] = section.Addr + start + uint64(at)
+			}
 		}
 	}
 	return found

@@ -58,9 +58,13 @@ type bpfFileState struct {
 type bpfFrameKind uint32
 
 const (
-	bpfFrameKindFRAME_FILE    bpfFrameKind = 0
-	bpfFrameKindFRAME_ADDRESS bpfFrameKind = 1
-	bpfFrameKindFRAME_KERNEL  bpfFrameKind = 15
+	bpfFrameKindFRAME_FILE        bpfFrameKind = 0
+	bpfFrameKindFRAME_ADDRESS     bpfFrameKind = 1
+	bpfFrameKindFRAME_HASKELL     bpfFrameKind = 2
+	bpfFrameKindFRAME_STG         bpfFrameKind = 3
+	bpfFrameKindFRAME_PLUMBING    bpfFrameKind = 4
+	bpfFrameKindFRAME_COST_CENTRE bpfFrameKind = 5
+	bpfFrameKindFRAME_KERNEL      bpfFrameKind = 15
 )
 
 type bpfFrameLimit uint32
@@ -238,6 +242,8 @@ const (
 	bpfVarRingBytes         = "ring_bytes"
 	bpfVarSeenMask          = "seen_mask"
 	bpfVarSharedTypes       = "shared_types"
+	bpfVarShowCostCentres   = "show_cost_centres"
+	bpfVarShowPlumbing      = "show_plumbing"
 	bpfVarSlotsPerCpu       = "slots_per_cpu"
 	bpfVarSplitByThread     = "split_by_thread"
 )
@@ -320,6 +326,8 @@ type bpfVariableSpecs struct {
 	RingBytes         *ebpf.VariableSpec `ebpf:"ring_bytes"`
 	SeenMask          *ebpf.VariableSpec `ebpf:"seen_mask"`
 	SharedTypes       *ebpf.VariableSpec `ebpf:"shared_types"`
+	ShowCostCentres   *ebpf.VariableSpec `ebpf:"show_cost_centres"`
+	ShowPlumbing      *ebpf.VariableSpec `ebpf:"show_plumbing"`
 	SlotsPerCpu       *ebpf.VariableSpec `ebpf:"slots_per_cpu"`
 	SplitByThread     *ebpf.VariableSpec `ebpf:"split_by_thread"`
 }
@@ -387,6 +395,8 @@ type bpfVariables struct {
 	RingBytes         *ebpf.Variable `ebpf:"ring_bytes"`
 	SeenMask          *ebpf.Variable `ebpf:"seen_mask"`
 	SharedTypes       *ebpf.Variable `ebpf:"shared_types"`
+	ShowCostCentres   *ebpf.Variable `ebpf:"show_cost_centres"`
+	ShowPlumbing      *ebpf.Variable `ebpf:"show_plumbing"`
 	SlotsPerCpu       *ebpf.Variable `ebpf:"slots_per_cpu"`
 	SplitByThread     *ebpf.Variable `ebpf:"split_by_thread"`
 }

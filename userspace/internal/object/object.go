@@ -11,6 +11,7 @@ import (
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
@@ -26,6 +27,9 @@ type File struct {
 
 	mu     sync.Mutex
 	tables *unwindtables.File
+
+	haskell sync.Once
+	runtime *ghc.Runtime
 }
 
 // Open takes over a descriptor, and closes it if it fails. It sets the options' FunctionAt itself.
