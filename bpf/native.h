@@ -136,6 +136,9 @@ GLOBAL __u64 restored(struct scratch *s, __u64 cfa, __u64 saved, __u64 value)
 		return value;
 	if (saved == SAVED_LOST)
 		return 0;
+	/* GCC goes on saying so after the epilogue of a realigned frame has restored rbp. */
+	if (saved == SAVED_AT_RBP && (value < s->at.sp || value >= cfa))
+		return value;
 	return read_word(s, saved == SAVED_AT_RBP ? value : cfa - 8 * (saved + 1));
 }
 

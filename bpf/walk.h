@@ -1,6 +1,7 @@
 /* The walk of the current thread's user stack. */
 #pragma once
 
+#include "golang.h"
 #include "haskell.h"
 #include "mappings.h"
 #include "native.h"
@@ -65,7 +66,7 @@ GLOBAL int step(struct scratch *s)
 	push_frame(s, frame + (is_signal && !s->at.exact));
 	if (s->mapping.flags & FILE_LOST)
 		return finish(s, FILE_UNREADABLE);
-	return step_by_rule(s);
+	return s->rule.kind == RULE_GO ? step_in_go_runtime(s) : step_by_rule(s);
 }
 LOOP_BODY(step)
 

@@ -19,8 +19,8 @@ const (
 	Morestack
 	// Systemstack, before Go 1.21, has the return address at the sp that m.curg saved. Offset is that of curg in m.
 	Systemstack
-	// Cgocall has a depth at rsp and a g at rsp+8. The CFA is Offset above that depth in the g's stack, which a
-	// callback may have moved since. With no g, the depth is an address.
+	// Cgocall has a depth at rsp + Offset, and a g after it. The frame, which holds only the return address and any
+	// saved rbp, is at that depth in the g's stack, which a callback may have moved. With no g, the depth is an address.
 	Cgocall
 )
 

@@ -13,10 +13,11 @@ const maxSwitchingFunction = 64 << 10
 type switcher struct {
 	name       string
 	curgOffset int32
-	framed     bool // the prologue has pointed rbp at the frame
-	reloaded   bool // rbp has been overwritten since
-	switched   bool // rsp is not where the table says
-	called     bool // a call has been reached since the switch
+	lastStore  int32 // the offset from rsp of the latest store before a call
+	framed     bool  // the prologue has pointed rbp at the frame
+	reloaded   bool  // rbp has been overwritten since
+	switched   bool  // rsp is not where the table says
+	called     bool  // a call has been reached since the switch
 }
 
 // followSwitches returns what becomes of the plain spans of a function that sets rsp.
@@ -69,7 +70,7 @@ func (s *switcher) span(plain Span) (Span, bool) {
 		return plain, true
 	case "runtime.asmcgocall":
 		if s.called {
-			return Span{Step: Cgocall, Offset: plain.Offset, SavesRBP: plain.SavesRBP}, true
+			return Span{Step: Cgocall, Offset: s.lastStore, SavesRBP: plain.SavesRBP}, true
 		}
 		framed = framed && s.switched
 	case "runtime.morestack":
@@ -90,6 +91,9 @@ func (s *switcher) span(plain Span) (Span, bool) {
 func (s *switcher) execute(instruction *x86asm.Inst, plain Span) {
 	target, source := instruction.Args[0], instruction.Args[1]
 	memory, _ := source.(x86asm.Mem)
+	if slot, ok := target.(x86asm.Mem); ok && slot.Base == x86asm.RSP && !s.called {
+		s.lastStore = int32(slot.Disp)
+	}
 	switch op := instruction.Op; {
 	case op == x86asm.RET:
 		s.switched, s.called, s.reloaded = false, false, false

@@ -74,6 +74,7 @@ func (w *walk) restore(p *plan, cfa uint64) stack.Reason {
 		}
 		value, origin, failure := w.evaluate(&c.Recipe, cfa)
 		switch {
+		case c.target == stack.RBP && c.Kind == unwindtables.AtExpression && w.hasLeft(origin.Address, cfa):
 		case failure == "":
 			w.caller.set(c.target, value, origin)
 		case c.target == stack.RIP || c.target == stack.RSP:
@@ -96,6 +97,12 @@ func (w *walk) restore(p *plan, cfa uint64) stack.Reason {
 		return stack.BadUnwindInfo
 	}
 	return ""
+}
+
+// hasLeft reports whether rbp is said to be saved where it points, but points outside the frame. GCC goes on saying
+// so after the epilogue of a realigned frame has restored it.
+func (w *walk) hasLeft(slot, cfa uint64) bool {
+	return w.current.exact && slot == w.current.values[stack.RBP] && (slot < w.current.sp() || slot >= cfa)
 }
 
 // evaluate works out a recipe in the current frame. The CFA is given for all recipes but its own.

@@ -14,6 +14,9 @@ const (
 	mG0        = 0
 )
 
+// savedRBPMask picks rbp out of a rule's saved registers.
+const savedRBPMask = 15
+
 // followGo steps a frame in which Go's runtime has changed stacks or faked a call.
 func (w *walk) followGo(p *plan) stack.Reason {
 	step, offset := pclntab.Step(p.rule.Operand), uint64(p.rule.Offset)
@@ -21,9 +24,12 @@ func (w *walk) followGo(p *plan) stack.Reason {
 	cfa, goroutine := w.current.sp()+offset, uint64(0)
 	switch step {
 	case pclntab.Cgocall:
-		cfa = r.word(w.current.sp()) + offset
-		if goroutine = r.word(w.current.sp() + wordSize); goroutine != 0 {
-			cfa = r.word(goroutine+gStackHigh) - r.word(w.current.sp()) + offset
+		cfa, goroutine = r.word(cfa), r.word(cfa+wordSize)
+		if goroutine != 0 {
+			cfa = r.word(goroutine+gStackHigh) - cfa
+		}
+		if cfa += wordSize; p.rule.Saved&savedRBPMask != 0 {
+			cfa += wordSize
 		}
 	case pclntab.Morestack, pclntab.Systemstack:
 		goroutine = r.word(r.machine() + offset)

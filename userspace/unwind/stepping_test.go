@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -53,6 +54,19 @@ func (c *tracee) runToBreakpoint() {
 	}
 }
 
+// runTo uses a debug register, which other threads do not share.
+func (c *tracee) runTo(address uint64) {
+	set := func(register uintptr, value uint64) {
+		const debugRegisters = 848 // in struct user
+		_, err := unix.PtracePokeUser(c.pid(), debugRegisters+8*register, binary.LittleEndian.AppendUint64(nil, value))
+		c.check(err)
+	}
+	set(0, address)
+	set(7, 1)
+	c.runToBreakpoint()
+	set(7, 0)
+}
+
 func (c *tracee) word(address uint64) uint64 {
 	var data [8]byte
 	c.check(c.Read(address, data[:]))
@@ -77,6 +91,12 @@ func (c *tracee) stepToBreakpoint(visit func(backtrace stack.Backtrace, callers 
 		instruction := c.instruction(top.PC)
 		if instruction.Op == x86asm.INT {
 			return
+		}
+		// The clock never holds still for as long as it takes to step through reading it.
+		if pending == 0 && proc.Find(c.mappings, top.PC).IsVDSO() {
+			c.runTo(backtrace.Frames[1].PC)
+			callers = callers[1:]
+			continue
 		}
 		_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SINGLESTEP, uintptr(c.pid()), 0, uintptr(pending), 0, 0)
 		signal := c.wait(c.pid()).StopSignal()

@@ -73,5 +73,6 @@ int main(void)
 	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 	raise(SIGUSR1);
 	forks(sink + 100);
-	ends_in_call();
+	if (sink >= 0)
+		ends_in_call();
 }

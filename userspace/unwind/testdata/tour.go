@@ -30,7 +30,7 @@ func grow(depth int) byte {
 // goCallback moves the goroutine's stack from under the C code that called it.
 //
 //export goCallback
-func goCallback() { grow(12) }
+func goCallback() { grow(8) }
 
 //go:noinline
 func load(p *int) int { return *p }
