@@ -47,6 +47,7 @@ func recordCommand() *cobra.Command {
 	flags.Uint64VarP(&o.Period, "count", "c", 0, "take one stack every `N` events")
 	flags.BoolVar(&o.ByThread, "by-thread", false, "keep the threads of a process apart")
 	flags.StringArrayVar(&o.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too (repeatable)")
+	addHaskellFlags(cmd, &o.Haskell)
 	r.out.addFlags(cmd, "flamegraph.html")
 	return cmd
 }

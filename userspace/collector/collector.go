@@ -38,6 +38,7 @@ type Options struct {
 	Period    uint64
 	// ByThread keeps the threads of a process apart.
 	ByThread bool
+	Haskell  HaskellOptions
 
 	// Label gives a process's labels, or has it dropped. It is called again if the process changes its program, name
 	// or cgroup, but never twice at once.
@@ -103,6 +104,7 @@ func (c *Collector) load() (err error) {
 	if err != nil {
 		return err
 	}
+	c.options.Haskell.configure(&config)
 	if cgroup := config.Filter.Cgroup; cgroup != nil {
 		defer func() { _ = cgroup.Close() }()
 	}
@@ -115,7 +117,7 @@ func (c *Collector) load() (err error) {
 	}
 	c.files = newFiles(c.kernel, &c.options, &c.counters)
 	c.processes = newProcesses(c.kernel, c.files, c.options.Label)
-	c.namer = newNamer(c.files)
+	c.namer = newNamer(c.files, c.options.Haskell)
 	c.receiver = newReceiver(c, reader)
 	c.harvestDue = time.NewTimer(harvestInterval)
 	c.background.Go(c.harvestWhenDue)

@@ -24,7 +24,7 @@ func (f *file) locate(offsets []uint64) {
 	var locations []*stack.Location
 	content := f.await()
 	if content != nil && content.object != nil {
-		locations = content.object.Symbols.LocateAll(offsets)
+		locations, f.runtime = content.object.Symbols.LocateAll(offsets), content.object.HaskellRuntime()
 	}
 	if locations == nil || !content.isIntact() {
 		locations = f.unnamed(offsets)

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -28,6 +29,7 @@ type file struct {
 	// Only a harvest uses these.
 	names       map[uint32]*stack.Location
 	nameBytes   int64
+	runtime     *ghc.Runtime
 	lastSampled time.Time
 	lastUser    int
 

@@ -91,9 +91,9 @@ func (f *finisher) close() {
 
 func (f *finisher) finish(h handOver) {
 	c := f.collector
-	space := &snapshotSpace{Snapshot: h.Snapshot, files: c.files}
+	space := &snapshotSpace{Snapshot: h.Snapshot, files: c.files, haskell: c.options.Haskell}
 	backtrace := unwind.Walk(h.Snapshot.Registers, space, unwind.Options{
-		MaxFrames: maxWalkedFrames, Cache: &f.cache, Frames: f.frames,
+		MaxFrames: maxWalkedFrames, Cache: &f.cache, Frames: f.frames, CostCentres: !c.options.Haskell.STG,
 		Derived: func(site uint64, _ unwind.Mapping, rule unwindtables.Rule) {
 			_ = c.kernel.Learn(space.frameAt(site), rule)
 		},

@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"slices"
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
@@ -19,6 +20,7 @@ var (
 // namer turns frames into locations.
 type namer struct {
 	files       *files
+	haskell     HaskellOptions
 	kernel      *symbolize.Kernel
 	kernelNames map[kernel.Frame]*stack.Location
 	markers     map[stack.Reason]*stack.Location
@@ -27,9 +29,9 @@ type namer struct {
 	recent   *file
 }
 
-func newNamer(files *files) *namer {
+func newNamer(files *files, haskell HaskellOptions) *namer {
 	return &namer{
-		files: files, kernel: symbolize.NewKernel(),
+		files: files, haskell: haskell, kernel: symbolize.NewKernel(),
 		kernelNames: map[kernel.Frame]*stack.Location{}, markers: map[stack.Reason]*stack.Location{},
 	}
 }
@@ -91,11 +93,12 @@ func (n *namer) lookUp(all []counted) {
 
 func (n *namer) locations(taken *takenStack, process *process) []*stack.Location {
 	locations := make([]*stack.Location, 0, len(taken.frames)+2)
-	for i, frame := range taken.frames {
+	for _, frame := range taken.frames {
 		locations = append(locations, n.location(frame, process))
-		if i+1 == kernel.MaxKernelFrames && taken.kernelDepth == kernel.MaxKernelFrames {
-			locations = append(locations, elided)
-		}
+	}
+	locations = n.stitch(locations, taken.frames)
+	if taken.kernelDepth == kernel.MaxKernelFrames {
+		locations = slices.Insert(locations, kernel.MaxKernelFrames, elided)
 	}
 	if reason := taken.incomplete; reason != "" {
 		if n.markers[reason] == nil {

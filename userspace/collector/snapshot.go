@@ -12,6 +12,7 @@ import (
 type snapshotSpace struct {
 	*kernel.Snapshot
 	files   *files
+	haskell HaskellOptions
 	visited []*file
 	recent  resolvedMapping
 }
@@ -84,7 +85,11 @@ func (s *snapshotSpace) frameAt(address uint64) kernel.Frame {
 // appendFrames gives the Go walker's frames the form that the kernel's have.
 func (s *snapshotSpace) appendFrames(frames []kernel.Frame, walked []stack.Frame) []kernel.Frame {
 	for i := range walked {
-		frames = append(frames, s.frameAt(walked[i].Site()))
+		if walked[i].Haskell != nil {
+			frames = s.appendHaskell(frames, walked, i)
+		} else {
+			frames = append(frames, s.frameAt(walked[i].Site()))
+		}
 	}
 	return frames
 }

@@ -92,21 +92,8 @@ func findConstants(file *elffile.File, wanted ...string) map[string]uint64 {
 	return found
 }
 
-// Role is a function's part in garbage collection.
-type Role uint8
-
-// The roles.
-const (
-	// Mutator is any function that does not show, by being on the stack, that a collection is under way.
-	Mutator Role = iota
-	// Collector is GarbageCollect, or where a parallel or concurrent worker starts.
-	Collector
-	// Coordinator is scheduleDoGC, whose callees stop the other threads and collect.
-	Coordinator
-)
-
-// RoleAt returns the role of the function at a file offset.
-func (r *Runtime) RoleAt(offset uint64) Role {
+// PartAt returns the part in garbage collection of the function at a file offset.
+func (r *Runtime) PartAt(offset uint64) Part {
 	holds := func(s span) bool { return offset >= s.start && offset < s.end }
 	switch {
 	case slices.ContainsFunc(r.collectors, holds):
@@ -114,5 +101,5 @@ func (r *Runtime) RoleAt(offset uint64) Role {
 	case slices.ContainsFunc(r.coordinators, holds):
 		return Coordinator
 	}
-	return Mutator
+	return Other
 }

@@ -1,0 +1,82 @@
+package ghc
+
+import (
+	"strings"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+var collecting = stack.NewMarker("GC")
+
+// Part is what a frame is to a Haskell program.
+type Part uint8
+
+// The parts.
+const (
+	// Other is any frame that is shown as it is.
+	Other Part = iota
+	// Code is Haskell that is running or has called C.
+	Code
+	// Return is a frame on the STG stack, and Plumbing one of a type that only the runtime pushes.
+	Return
+	Plumbing
+	// Collector is GarbageCollect, or where a parallel or concurrent worker starts.
+	Collector
+	// Coordinator is scheduleDoGC, whose callees stop the other threads and collect.
+	Coordinator
+)
+
+// PartOf returns the part of a frame that has been walked in Go, as far as the walk knows it.
+func PartOf(frame *stack.Frame) Part {
+	switch {
+	case frame.Haskell == nil || frame.Method == stack.ByCostCentre:
+		return Other
+	case frame.Haskell.Closure == "":
+		return Code
+	case frame.Haskell.Plumbing:
+		return Plumbing
+	}
+	return Return
+}
+
+// Stitch turns the locations of a stack, leaf first, into what a profile shows.
+func Stitch(locations []*stack.Location, parts []Part, showPlumbing bool) []*stack.Location {
+	// The marker goes before the location at this index.
+	collection := -1
+	for i, part := range parts {
+		switch {
+		case part == Collector:
+			collection = i + 1
+		case part == Coordinator && i > 0 && locations[i-1].Kind != stack.Kernel:
+			collection = i
+		}
+	}
+	shown := make([]*stack.Location, 0, len(locations)+1)
+	for i, location := range locations {
+		if i == collection {
+			shown = append(shown, collecting)
+		}
+		switch {
+		case !showPlumbing && isPlumbing(location, parts[i]):
+		case i > 0 && parts[i] == Return && parts[i-1] == Code && inOneProcedure(location, locations[i-1]):
+			// About half the time, running code has its own frame on top.
+		case location.Kind == stack.Marker && len(shown) > 0 && shown[len(shown)-1] == location:
+			// A deep stack can be cut short twice in one place.
+		default:
+			shown = append(shown, location)
+		}
+	}
+	if collection == len(locations) {
+		shown = append(shown, collecting)
+	}
+	return shown
+}
+
+func isPlumbing(location *stack.Location, part Part) bool {
+	return part == Plumbing || (part == Code || part == Return) && len(location.Lines) > 0 &&
+		strings.HasPrefix(strings.TrimLeft(location.Lines[0].Function, "_"), "stg_")
+}
+
+func inOneProcedure(a, b *stack.Location) bool {
+	return a.FunctionEnd != 0 && a.FunctionEnd == b.FunctionEnd && a.Object == b.Object
+}
