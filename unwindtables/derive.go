@@ -13,7 +13,7 @@ var calleeSaved = [...]uint8{rbx, rbp, r12, r13, r14, r15}
 // instruction to run; without, it is that of a return address less one. The row holds for that site alone.
 // It returns ErrNoRow if the instructions do not tell.
 func (f *File) Derive(site uint64, exact bool) (Row, error) {
-	c, ok := f.codeAt(site)
+	s, ok := f.segmentAt(site)
 	if !ok {
 		return Row{}, ErrNoRow
 	}
@@ -21,7 +21,9 @@ func (f *File) Derive(site uint64, exact bool) (Row, error) {
 	if !exact {
 		pc++
 	}
-	a := analysis{code: c, decoded: map[uint64]*instruction{}, verdicts: map[uint64]verdict{}}
+	a := analyses.Get().(*analysis)
+	defer analyses.Put(a)
+	a.begin(f, s)
 	row, ok := a.derive(pc, exact)
 	if !ok {
 		return Row{}, ErrNoRow
@@ -37,10 +39,26 @@ func (a *analysis) derive(pc uint64, exact bool) (Row, bool) {
 	if !exact && a.startsThread(pc) {
 		return endRow(), true
 	}
-	if row, ok := a.toReturn(pc, exact); ok {
+	row, ok := a.toReturn(pc, exact)
+	if ok && (!exact || row.CFA.Register != rbp || !a.savesAhead(pc)) {
 		return row, true
 	}
-	return a.fromEntry(pc, exact)
+	// Within a prologue, slots that the epilogue finds through rbp may not have been filled yet.
+	if entered, found := a.fromEntry(pc, exact); found && (!ok || entered.CFA == row.CFA) {
+		return entered, true
+	}
+	return row, ok
+}
+
+// savesAhead reports whether one of the next few instructions pushes a callee-saved register.
+func (a *analysis) savesAhead(pc uint64) bool {
+	const reach = 8
+	for n, i := 0, a.at(pc); n < reach && i != nil && i.Op != x86asm.CALL && !endsFlow(i.Op); n, i = n+1, a.at(i.end()) {
+		if i.Op == x86asm.PUSH && isCalleeSaved(whole(i.Args[0])) {
+			return true
+		}
+	}
+	return false
 }
 
 // inTrampoline reports whether pc is at a call of rt_sigreturn, within one, or in the system call itself.

@@ -1,8 +1,11 @@
 package unwindtables
 
 import (
-	"github.com/stackweave/stackweave/internal/cursor"
+	"sync"
+
 	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/stackweave/stackweave/internal/cursor"
 )
 
 const (
@@ -22,6 +25,19 @@ type analysis struct {
 	// calleeSteps counts apart the instructions that were read to learn whether a callee returns.
 	calleeSteps int
 	verdicts    map[uint64]verdict
+}
+
+// analyses lets the sites of a file share decoded instructions while they come in a burst, and holds nothing after.
+var analyses = sync.Pool{New: func() any { return new(analysis) }}
+
+// begin prepares for one site.
+func (a *analysis) begin(f *File, s segment) {
+	const maxKept = 16_000
+	if a.code == nil || a.file != f || a.segment != s || len(a.decoded) > maxKept || a.calleeSteps > maxCalleeSteps {
+		a.code, _ = f.codeAt(s.start)
+		a.decoded, a.verdicts = map[uint64]*instruction{}, map[uint64]verdict{}
+	}
+	a.steps, a.calleeSteps = 0, 0
 }
 
 // at returns the instruction at an offset, or nil.
@@ -103,14 +119,14 @@ func (a *analysis) comeBack(p *path) bool {
 		return true
 	}
 	verdict := a.verdictOfCall(p.call, 0)
-	if verdict == mayReturn {
-		if next := a.skipPadding(p.offset); next != p.offset && a.looksLikeEntry(next) {
-			return false
-		}
+	// Even a callee that can return may be known not to here, and then the next function follows.
+	next := a.skipPadding(p.offset)
+	padded, entry := next != p.offset, a.looksLikeEntry(next)
+	if verdict == mayReturn || padded || entry {
 		p.doubtCall()
 	}
 	p.call = nil
-	return verdict != neverReturns
+	return verdict != neverReturns && (!padded || !entry)
 }
 
 // advance runs an instruction, queues the other ways that lead on from it, and reports whether the path goes on.

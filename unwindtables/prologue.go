@@ -49,7 +49,8 @@ func (a *analysis) candidates(start, site uint64) (found []candidate) {
 	var previous *instruction
 	for offset, broken := start, start == a.segment.start; offset <= site; {
 		i := a.at(offset)
-		if i == nil {
+		// Linkers fill the space between sections with zeros.
+		if i == nil || broken && a.from(offset)[0] == 0 {
 			offset, broken, previous = offset+1, true, nil
 			continue
 		}
@@ -73,8 +74,7 @@ func (a *analysis) startsAfterCall(call *instruction, offset uint64, called bool
 	if i := a.at(offset); !called && !a.looksLikeEntry(offset) && (i.Op != x86asm.SUB || whole(i.Args[0]) != rsp) && !padded {
 		return false
 	}
-	verdict := a.verdictOfCall(call, 0)
-	return called || verdict == neverReturns || verdict == mayReturn && padded && a.looksLikeEntry(offset)
+	return called || padded && a.looksLikeEntry(offset) || a.verdictOfCall(call, 0) == neverReturns
 }
 
 // runFrom returns the row at pc if entry leads there, and if the code makes sense as a function that starts there.
@@ -127,15 +127,22 @@ func rowSinceEntry(m machine, i *instruction, exact bool) (Row, bool) {
 	}
 	row := frameRow(order[base], 8-m.registers[order[base]].offset)
 	for _, register := range calleeSaved {
-		if m.registers[register] == initial(register) {
-			continue
-		}
-		row.Registers[register].Kind = Undefined
-		for s := m.stores; s != nil; s = s.earlier {
-			if s.value == initial(register) && s.address.origin == entrySP.origin {
-				row.Registers[register] = Recipe{Kind: AtCFA, Offset: s.address.offset - 8}
-			}
-		}
+		row.Registers[register] = m.recipeSinceEntry(register)
 	}
 	return row, true
+}
+
+// recipeSinceEntry prefers a register's slot to the register, which another path may have changed.
+func (m *machine) recipeSinceEntry(register uint8) (recipe Recipe) {
+	sp, changed := m.registers[rsp], m.registers[register] != initial(register)
+	if changed {
+		recipe.Kind = Undefined
+	}
+	for s := m.stores; s != nil; s = s.earlier {
+		popped := sp.origin == s.address.origin && s.address.offset < sp.offset
+		if s.value == initial(register) && s.address.origin == initial(rsp).origin && (changed || !popped) {
+			recipe = Recipe{Kind: AtCFA, Offset: s.address.offset - 8}
+		}
+	}
+	return recipe
 }

@@ -2,12 +2,14 @@ package unwindtables
 
 import (
 	"bufio"
+	"debug/elf"
 	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,32 +17,24 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
-var sweep = flag.String("sweep", "", "compare every ELF file under these `directories`, separated by commas, with readelf")
+var everyELF = flag.Bool("every-elf", false, "compare every program and library under /usr and /opt with readelf")
 
 func openPath(t testing.TB, path string) *File {
 	t.Helper()
-	f, err := tryOpen(t, path)
+	handle, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = handle.Close() })
+	info, err := handle.Stat()
+	if err != nil {
+		t.Fatal(err)
+	}
+	f, err := Open(handle, info.Size())
 	if err != nil {
 		t.Fatal(err)
 	}
 	return f
-}
-
-func tryOpen(t testing.TB, path string) (*File, error) {
-	handle, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	info, err := handle.Stat()
-	if err != nil {
-		return nil, errors.Join(err, handle.Close())
-	}
-	f, err := Open(handle, info.Size())
-	if err != nil {
-		return nil, errors.Join(err, handle.Close())
-	}
-	t.Cleanup(func() { _ = handle.Close() })
-	return f, nil
 }
 
 func compile(t testing.TB, f *File) *Table {
@@ -72,32 +66,31 @@ func TestAgreesWithReadelf(t *testing.T) {
 	}
 }
 
-func sweepFiles(t *testing.T, visit func(t *testing.T, path string)) {
-	for root := range strings.SplitSeq(*sweep, ",") {
-		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.Type().IsRegular() {
-				if f, err := tryOpen(t, path); err == nil && f.elf.Reader.(*os.File).Close() == nil && len(f.segments) > 0 {
-					t.Run(path, func(t *testing.T) { visit(t, path) })
-				}
+// TestEveryELF compares one static program, or with -every-elf all that is installed.
+func TestEveryELF(t *testing.T) {
+	roots := []string{"/usr", "/opt"}
+	if !*everyELF {
+		roots = []string{filepath.Dir(testkit.Build(t, "program", "gcc", "-static", "-O2", "testdata/program.c"))}
+	}
+	files, rows := 0, 0
+	for _, root := range roots {
+		// What cannot be listed or opened is passed over.
+		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Type().IsRegular() && hasCode(path) {
+				t.Run(path, func(t *testing.T) { files, rows = files+1, rows+compareWithReadelf(t, path) })
 			}
 			return nil
 		})
-		if err != nil {
-			t.Fatal(err)
-		}
 	}
-}
-
-// TestSweep compares a small directory, or those that -sweep names.
-func TestSweep(t *testing.T) {
-	if *sweep == "" {
-		*sweep = filepath.Dir(testkit.Build(t, "program", "gcc", "-static", "-O2", "testdata/program.c"))
-	}
-	files, rows := 0, 0
-	sweepFiles(t, func(t *testing.T, path string) { files, rows = files+1, rows+compareWithReadelf(t, path) })
 	if t.Logf("compared %d rows of %d files", rows, files); rows == 0 {
 		t.Error("no rows were compared")
 	}
+}
+
+func hasCode(path string) bool {
+	file, err := elf.Open(path)
+	return err == nil && file.Close() == nil && file.Class == elf.ELFCLASS64 && file.Machine == elf.EM_X86_64 &&
+		slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Flags&elf.PF_X != 0 && p.Filesz > 0 })
 }
 
 // readelfRow is a row as readelf prints it: the CFA, and the registers by name.

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/internal/object"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/symbolize"
+)
+
+func init() { commands = append(commands, tablesCommand) }
+
+func tablesCommand() *cobra.Command {
+	var summaryOnly bool
+	cmd := &cobra.Command{
+		Use:   "tables FILE",
+		Short: "Print a file's unwind rows, and the size of its table",
+		Long: `Print the rows that the kernel walks a program or library with, and the size of its table.
+Addresses are those that the file states, as objdump shows them. FILE may be "[vdso]".`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := printTables(cmd.OutOrStdout(), args[0], summaryOnly); err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&summaryOnly, "summary", false, "print only the number of rows and their size")
+	return cmd
+}
+
+func openObjectByPath(path string) (*object.File, error) {
+	if path == "[vdso]" {
+		image, err := proc.VDSO()
+		if err != nil {
+			return nil, err
+		}
+		return object.OpenImage(image, path, symbolize.Options{})
+	}
+	descriptor, err := proc.OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	return object.Open(descriptor, path, symbolize.Options{})
+}
+
+func printTables(w io.Writer, path string, summaryOnly bool) error {
+	file, err := openObjectByPath(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	tables, err := file.Tables()
+	if err != nil {
+		return err
+	}
+	table, err := tables.Compile()
+	if err != nil {
+		return err
+	}
+	// The writer keeps its first error for Flush.
+	out := bufio.NewWriter(w)
+	rules := map[unwindtables.Rule]int{}
+	for row := range table.Ranges() {
+		if rules[row.Rule]++; !summaryOnly {
+			address, _ := file.ELF.AddressOf(row.Start)
+			_, _ = fmt.Fprintf(out, "%08x-%08x  %v\n", address, address+row.End-row.Start, row.Rule)
+		}
+	}
+	_, _ = fmt.Fprintln(out, tableSummary(rules, len(table.Bytes())))
+	return out.Flush()
+}
+
+// tableSummary describes a table from the number of rows that have each rule.
+func tableSummary(rules map[unwindtables.Rule]int, size int) string {
+	total, classes := 0, map[string]int{}
+	for rule, rows := range rules {
+		class, _, _ := strings.Cut(rule.String(), " ")
+		total, classes[class] = total+rows, classes[class]+rows
+	}
+	if total == 0 {
+		return fmt.Sprintf("0 rows in %d bytes: the file has no unwind information for any executable segment", size)
+	}
+	var counts []string
+	for _, class := range slices.Sorted(maps.Keys(classes)) {
+		counts = append(counts, fmt.Sprintf("%d %s", classes[class], class))
+	}
+	return fmt.Sprintf("%d rows in %d bytes, %.2f bytes a row (%s)", total, size, float64(size)/float64(total), strings.Join(counts, ", "))
+}
