@@ -9,14 +9,14 @@
 
 /* StgRun, the one way from C into Haskell, keeps this much spill space under the registers that it saves. */
 #define SPILL_BYTES 16384
-struct stg_run_frame {
-	union {
-		struct {
-			__u64 bx, bp, r12, r13, r14, r15;
-		};
-		__u64 saved[6];
+#define SAVED_BYTES 56
+/* The words go on into the scheduler's frame. One of them is the capability. */
+#define ENTRY_WORDS 25
+union stg_run_frame {
+	struct {
+		__u64 bx, bp, r12, r13, r14, r15, caller;
 	};
-	__u64 caller;
+	__u64 words[ENTRY_WORDS];
 };
 
 /* BaseReg, which is r13, points this far into a capability. */
@@ -83,7 +83,7 @@ enum closure_type {
 
 enum haskell_phase { IN_NATIVE_CODE, IN_STG_FRAMES, IN_SKIPPED_CHUNKS, IN_COST_CENTRES };
 
-#define PENDING_COPIES 32
+#define PENDING_COPIES 64
 
 struct haskell_walk {
 	__u8 phase;
@@ -100,7 +100,7 @@ struct haskell_walk {
 	__u64 data_start, data_size, data_bias;
 
 	__u64 bottom; /* of StgRun's frame */
-	struct stg_run_frame entry;
+	union stg_run_frame entry;
 	__u64 capability, call_address, previous_call;
 	struct capability_part part;
 	struct ghc_thread thread;

@@ -58,7 +58,7 @@ GLOBAL int return_to_scheduler(struct scratch *s)
 	struct haskell_walk *h = &s->haskell;
 	h->phase = IN_NATIVE_CODE;
 	s->at.site = h->entry.caller - 1;
-	s->at.sp = h->bottom + SPILL_BYTES + sizeof(h->entry);
+	s->at.sp = h->bottom + SPILL_BYTES + SAVED_BYTES;
 	s->at.bp = h->entry.bp;
 	s->at.exact = 0;
 	s->bx = h->entry.bx;

@@ -132,7 +132,7 @@ GLOBAL int locate_stack(struct scratch *s, __u64 capability)
 	if (!s || !open_capability(s, capability))
 		return 0;
 	struct haskell_walk *h = &s->haskell;
-	__u64 sp = s->at.bp, in_transit = 0;
+	__u64 sp = s->at.bp, in_transit = 0, unloaded = 0;
 	h->candidates = 0;
 	if (!h->nested && (s->at.exact || is_our_task(s, h->part.running_task))) {
 		__u64 start = open_thread(s, h->part.thread) && is_on_capability(h) ? open_chunk(s, h->thread.chunk) : 0;
@@ -146,6 +146,8 @@ GLOBAL int locate_stack(struct scratch *s, __u64 capability)
 		__u64 chunk = s->r15 - LIMIT_IN_CHUNK - h->header;
 		if (open_chunk(s, chunk) && h->sp == sp)
 			in_transit = chunk;
+		else if (start && chunk != h->thread.chunk)
+			unloaded = h->thread.chunk;
 	}
 	/* In a safe call rbp is stale, since the collector moves small stacks. */
 	h->next = h->previous_call ? user_word(h->previous_call + __builtin_offsetof(struct in_call, outer)) : h->part.foreign_calls;
@@ -157,18 +159,19 @@ GLOBAL int locate_stack(struct scratch *s, __u64 capability)
 		return open_chunk(s, h->thread.chunk) != 0;
 	}
 	h->next = h->part.cost_centres;
-	return in_transit != 0;
+	/* Where neither register points at the running thread's chunk, the runtime is about to load them from it. */
+	return in_transit || open_chunk(s, unloaded);
 }
 
-/* LLVM-built code may use r13 as scratch. The scheduler had the capability in one of its registers. */
+/* LLVM-built code may use r13 as scratch. The scheduler has the capability too. */
 INLINE int locate_haskell_stack(struct scratch *s)
 {
 	__u64 capability = s->r13 - BASE_IN_CAPABILITY;
 #pragma nounroll
 	for (int i = 0; !locate_stack(s, capability); i++) {
-		if (i == 6)
+		if (i == ENTRY_WORDS)
 			return 0;
-		capability = s->haskell.entry.saved[i];
+		capability = s->haskell.entry.words[i];
 	}
 	return 1;
 }

@@ -35,8 +35,8 @@ GLOBAL int search_entry(struct scratch *s, __u64 address)
 		return plan_copy(s, COPY_ENTRY, address + 16);
 	plan_copy(s, COPY_ENTRY, address + SPILL_BYTES);
 #pragma nounroll
-	for (int i = 0; i < 6; i++)
-		plan_copy(s, COPY_CAPABILITY, h->entry.saved[i]);
+	for (int i = 0; i < ENTRY_WORDS; i++)
+		plan_copy(s, COPY_CAPABILITY, h->entry.words[i]);
 	return plan_copy(s, COPY_CAPABILITY, s->r13 - BASE_IN_CAPABILITY);
 }
 
@@ -45,10 +45,13 @@ INLINE void copy_capability(struct scratch *s, __u64 address)
 	struct haskell_walk *h = &s->haskell;
 	if (address == h->copied || !open_capability(s, address))
 		return;
-	copy_bytes(s, address + PART_IN_CAPABILITY, sizeof(h->part));
-	plan_copy(s, COPY_CALL, h->part.foreign_calls);
 	if (is_our_task(s, h->part.running_task))
 		plan_copy(s, COPY_RUNNING_THREAD, h->part.thread);
+	else if (!open_call(h, h->part.foreign_calls))
+		return;
+	h->copied = address;
+	plan_copy(s, COPY_CALL, h->part.foreign_calls);
+	copy_bytes(s, address + PART_IN_CAPABILITY, sizeof(h->part));
 	if (may_be_address(h->part.running_task))
 		copy_bytes(s, h->part.running_task, 8);
 }
@@ -58,7 +61,6 @@ INLINE void copy_call(struct scratch *s, __u64 address)
 	struct haskell_walk *h = &s->haskell;
 	if (!open_call(h, address))
 		return;
-	h->copied = h->capability;
 	copy_bytes(s, address, sizeof(h->call));
 	copy_bytes(s, h->call.task, 8);
 	plan_copy(s, COPY_CALL, h->call.next);
@@ -71,7 +73,6 @@ INLINE void copy_thread(struct scratch *s, __u64 address, int running)
 	struct haskell_walk *h = &s->haskell;
 	if (!open_thread(s, address) || (running && !is_on_capability(h)))
 		return;
-	h->copied = h->capability;
 	copy_bytes(s, address + h->header, sizeof(h->thread));
 	plan_copy(s, COPY_COST_CENTRES, running ? h->part.cost_centres : saved_cost_centres(s));
 	plan_copy(s, running ? COPY_RUNNING_CHUNK : COPY_CHUNK, h->thread.chunk);

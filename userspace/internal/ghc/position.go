@@ -5,6 +5,7 @@ import "github.com/stackweave/stackweave/userspace/stack"
 const (
 	// maxForeignCalls bounds the search among the threads that are in safe calls on one capability.
 	maxForeignCalls = 8192
+	entryWords      = 25
 	maxChunkWords   = 1 << 27
 )
 
@@ -51,10 +52,11 @@ func (w *Walker) Locate(entry *Entry, registers *stack.Registers, running bool) 
 	if err = w.attempt(func() { position = w.locate(base, registers, running) }); err == nil {
 		return position, nil
 	}
-	// LLVM-built code may use r13 as scratch. The scheduler had the capability in one of its registers.
-	for _, register := range savedRegisters {
-		capability, _ := entry.Caller.Get(register)
-		if w.attempt(func() { position = w.locate(capability+capabilityBefore, registers, running) }) == nil {
+	// LLVM-built code may use r13 as scratch. The scheduler has the capability too, in a register or in its frame.
+	for i := range uint64(entryWords) {
+		if w.attempt(func() {
+			position = w.locate(w.word(entry.Bottom+spillSpace+i*word)+capabilityBefore, registers, running)
+		}) == nil {
 			return position, nil
 		}
 	}
@@ -69,29 +71,40 @@ func (w *Walker) locate(base uint64, registers *stack.Registers, running bool) P
 	}
 	position.sp, _ = registers.Get(stack.RBP)
 	holding := !w.nested && (running || w.isOurs(w.word(base+baseRunningTask), capability))
-	if holding && current != 0 && w.attempt(func() {
+	var loaded chunk
+	hasThread := holding && current != 0 && w.attempt(func() {
 		fields := current + position.header
-		position.chunk = w.chunk(w.word(fields+threadChunk), position.header)
+		loaded = w.chunk(w.word(fields+threadChunk), position.header)
 		w.require(w.word(fields+threadCapability) == capability || w.word(fields+threadCapability+word) == capability)
-	}) == nil && position.chunk.holds(position.sp) {
-		position.Thread, position.midway = current, true
+	}) == nil
+	if hasThread && loaded.holds(position.sp) {
+		position.Thread, position.chunk, position.midway = current, loaded, true
 		return position
 	}
 
 	// In a safe call rbp is stale, since the collector moves small stacks. But on the way into the call and out of
 	// it, the thread is not on the list, and then the registers are all there is.
 	limit, _ := registers.Get(stack.R15)
-	inTransit := holding && w.attempt(func() {
+	transitErr := w.attempt(func() {
+		w.require(holding)
 		position.chunk = w.chunk(limit-chunkLimit-position.header, position.header)
-	}) == nil && position.chunk.sp == position.sp
+		w.require(position.chunk.sp == position.sp)
+	})
 	if call := w.suspendedCall(capability); call != 0 {
 		suspended := w.parked(w.word(call+callThread), position.header)
-		if w.err == nil && (!inTransit || suspended.chunk == position.chunk) {
+		if w.err == nil && (transitErr != nil || suspended.chunk == position.chunk) {
 			w.call = call
 			return suspended
 		}
 	}
-	w.require(inTransit)
+	switch {
+	case transitErr == nil || w.err != nil:
+	case hasThread && limit != loaded.start-chunkFrames+chunkLimit:
+		// Neither register points at the running thread's chunk, so the runtime is about to load them from it.
+		position.Thread, position.chunk, position.sp = current, loaded, loaded.sp
+	default:
+		w.err = transitErr
+	}
 	return position
 }
 
