@@ -1,28 +1,10 @@
 package labels
 
 import (
-	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 )
-
-// cgroupOf returns the process's place in the unified hierarchy. Where that is not in use, the processes that are
-// still running tell their place in the older ones.
-func (l *Labeller) cgroupOf(process Process) string {
-	if !l.hasCgroup1 || len(process.Cgroup) > len("/") {
-		return process.Cgroup
-	}
-	text, _ := os.ReadFile(path.Join(l.options.Root, "proc", strconv.Itoa(process.PID), "cgroup"))
-	for line := range strings.Lines(string(text)) {
-		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
-		if len(fields) == 3 && fields[2] != "/" && (fields[1] == "name=systemd" || slices.Contains(strings.Split(fields[1], ","), "cpu")) {
-			return fields[2]
-		}
-	}
-	return process.Cgroup
-}
 
 // unitOf returns the innermost systemd unit that can hold processes.
 func unitOf(cgroup string) string {

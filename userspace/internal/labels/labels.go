@@ -3,9 +3,7 @@ package labels
 
 import (
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path"
 	"strconv"
 	"strings"
@@ -13,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/stackweave/stackweave/userspace/collector"
 	"github.com/stackweave/stackweave/userspace/internal/tally"
 )
 
@@ -22,15 +21,6 @@ const (
 	// A cache that reaches maxCached entries starts again.
 	maxCached = 4096
 )
-
-// Process is what is known of a process. It may have exited.
-type Process struct {
-	PID, PPID                int
-	Comm, Executable, Cgroup string
-	Arguments                []string
-	// Image is the executable's content, or nil.
-	Image *io.SectionReader
-}
 
 // Options configures a Labeller.
 type Options struct {
@@ -51,7 +41,6 @@ type Labeller struct {
 	node map[string]string
 	// readsImage is set if a rule can use a label that takes reading the executable.
 	readsImage bool
-	hasCgroup1 bool
 
 	mutex      sync.Mutex
 	containers map[string]container
@@ -64,9 +53,8 @@ func New(options Options) (*Labeller, error) {
 	if err := unix.Uname(&system); err != nil {
 		return nil, fmt.Errorf("read the kernel's release: %w", err)
 	}
-	_, err := os.Stat(path.Join(options.Root, "sys/fs/cgroup/cpu"))
 	l := &Labeller{
-		options: options, hasCgroup1: err == nil, containers: map[string]container{}, sets: map[string]map[string]string{},
+		options: options, containers: map[string]container{}, sets: map[string]map[string]string{},
 		node: map[string]string{
 			metaKernelRelease: unix.ByteSliceToString(system.Release[:]),
 			metaKernelMachine: unix.ByteSliceToString(system.Machine[:]),
@@ -80,7 +68,7 @@ func New(options Options) (*Labeller, error) {
 }
 
 // Label returns a process's labels, which are shared and must not be changed, or false if a rule drops the process.
-func (l *Labeller) Label(process Process) (labels map[string]string, keep bool) {
+func (l *Labeller) Label(process collector.Process) (labels map[string]string, keep bool) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	set := l.describe(process)
@@ -121,18 +109,17 @@ func (s set) put(name, value string) {
 	}
 }
 
-func (l *Labeller) describe(process Process) set {
+func (l *Labeller) describe(process collector.Process) set {
 	s := set{}
 	s.put("node", l.options.Node)
 	for name, value := range l.options.Extra {
 		s.put(name, value)
 	}
-	group := l.cgroupOf(process)
-	c := l.container(group)
-	s.put("comm", process.Comm)
+	c := l.container(process.Cgroup)
+	s.put("comm", process.Name)
 	s.put("executable", process.Executable)
-	s.put("cgroup", group)
-	s.put("systemd_unit", unitOf(group))
+	s.put("cgroup", process.Cgroup)
+	s.put("systemd_unit", unitOf(process.Cgroup))
 	s.put("container_id", c.id)
 	s.put("namespace", c.namespace)
 	s.put("pod", c.pod)
@@ -142,9 +129,9 @@ func (l *Labeller) describe(process Process) set {
 	}
 	maps.Copy(s, l.node)
 	s.put(metaPID, strconv.Itoa(process.PID))
-	s.put(metaPPID, strconv.Itoa(process.PPID))
+	s.put(metaPPID, strconv.Itoa(process.ParentPID))
 	s.put(metaCmdline, strings.Join(process.Arguments, " "))
-	s.put(metaCgroup, group)
+	s.put(metaCgroup, process.Cgroup)
 	if process.Executable != "" {
 		s.put(metaExecutableName, path.Base(process.Executable))
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/userspace/collector"
 )
 
 var id = strings.Repeat("0123456789abcdef", 4)
@@ -33,7 +34,7 @@ func rule(t *testing.T, fields ...string) *Rule {
 	return r
 }
 
-func label(t *testing.T, options Options, process Process) map[string]string {
+func label(t *testing.T, options Options, process collector.Process) map[string]string {
 	t.Helper()
 	labeller, err := New(options)
 	if err != nil {
@@ -107,7 +108,7 @@ func TestNodeFiles(t *testing.T) {
 		if c.file != "" {
 			write(t, filepath.Join(root, expand(c.file)), c.content)
 		}
-		labels := maps.Clone(label(t, Options{Root: root}, Process{Cgroup: expand(c.cgroup)}))
+		labels := maps.Clone(label(t, Options{Root: root}, collector.Process{Cgroup: expand(c.cgroup)}))
 		if delete(labels, "cgroup"); spell(labels) != expand(c.want) {
 			t.Errorf("%s: got %s, want %s", c.cgroup, spell(labels), c.want)
 		}
@@ -124,15 +125,6 @@ func write(t *testing.T, name, content string) {
 	}
 }
 
-func TestOlderHierarchies(t *testing.T) {
-	root := t.TempDir()
-	write(t, filepath.Join(root, "sys/fs/cgroup/cpu/tasks"), "")
-	write(t, filepath.Join(root, "proc/9/cgroup"), "3:cpuset:/other\n2:cpu,cpuacct:/docker/"+id+"\n0::/\n")
-	if labels := label(t, Options{Root: root}, Process{PID: 9, Cgroup: "/"}); labels["container_id"] != id {
-		t.Errorf("got %v", labels)
-	}
-}
-
 func TestMetaLabels(t *testing.T) {
 	source := filepath.Join(t.TempDir(), "main.c")
 	write(t, source, "int main(void) { return 0; }\n")
@@ -142,8 +134,8 @@ func TestMetaLabels(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return label(t, Options{Root: t.TempDir(), Rules: []*Rule{rule(t, "action labelmap", "regex __meta_process_(.+)")}}, Process{
-			PID: 9, PPID: 1, Executable: "/bin/app", Arguments: []string{"app", "-v"},
+		return label(t, Options{Root: t.TempDir(), Rules: []*Rule{rule(t, "action labelmap", "regex __meta_process_(.+)")}}, collector.Process{
+			PID: 9, ParentPID: 1, Executable: "/bin/app", Arguments: []string{"app", "-v"},
 			Image: io.NewSectionReader(strings.NewReader(string(content)), 0, int64(len(content))),
 		})
 	}

@@ -22,6 +22,9 @@ var actions = []string{
 	"replace", "keep", "drop", "keepequal", "dropequal", "hashmod", "labelmap", "labeldrop", "labelkeep", "lowercase", "uppercase",
 }
 
+// RuleFields names the fields of a rule that hold one value.
+var RuleFields = []string{"separator", "regex", "modulus", "target_label", "replacement", "action"}
+
 // Rule is one entry of relabel_configs. Make one with NewRule, Set its fields, and Check it.
 type Rule struct {
 	// Line is where the rule stands in its file.
@@ -53,7 +56,7 @@ func CompileAnchored(pattern string) (*regexp.Regexp, error) {
 	return regexp.Compile(anchor(pattern))
 }
 
-// Set sets a field that holds one value.
+// Set sets one of the RuleFields.
 func (r *Rule) Set(field, value string) (err error) {
 	switch field {
 	case "action":
@@ -73,8 +76,6 @@ func (r *Rule) Set(field, value string) (err error) {
 		r.target = value
 	case "replacement":
 		r.replacement = value
-	default:
-		return errors.New("unknown key: a rule has source_labels, separator, regex, modulus, target_label, replacement and action")
 	}
 	return err
 }

@@ -1,0 +1,80 @@
+package agent
+
+import (
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+)
+
+const (
+	// The heap is small and mostly free of pointers, so collecting it often is cheaper than the memory it would take.
+	idleGCPercent = 25
+	// A query allocates many times what it keeps, and someone is waiting for it.
+	burstGCPercent = 100
+	// After work that allocated this much, free memory goes back to the system at once.
+	worthReturning = 16 << 20
+
+	// fixedMemory is what the agent needs beside tables and symbols: its code, the other maps, and an interval.
+	fixedMemory      = 36 << 20
+	leastMemoryLimit = fixedMemory + 12<<20
+	// Without a limit, tables and symbols still may not grow with the uptime.
+	defaultRoomForFiles = 256 << 20
+)
+
+// roomForFiles returns what a limit on all memory leaves for tables and symbols.
+func roomForFiles(limit int64) int64 {
+	if limit == 0 {
+		return defaultRoomForFiles
+	}
+	return (limit - fixedMemory) * 100 / (100 + idleGCPercent)
+}
+
+// memory tunes Go's collector, unless the user has with GOGC.
+type memory struct {
+	mutex   sync.Mutex
+	bursts  int
+	limited bool
+}
+
+// start sets no limit in the runtime, which would spend half of a core on trying to meet it during a large query.
+func (m *memory) start(limited bool) {
+	m.limited = limited
+	m.adjust(0)
+}
+
+func (m *memory) adjust(bursts int) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	percent := idleGCPercent
+	if m.bursts += bursts; m.bursts > 0 && !m.limited {
+		percent = burstGCPercent
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
+
+// burst runs work with more room than usual.
+func (m *memory) burst(work func()) {
+	releasing(func() {
+		m.adjust(1)
+		defer m.adjust(-1)
+		work()
+	})
+}
+
+// releasing runs work, and returns what memory it leaves free.
+func releasing(work func()) {
+	before := readMetric("/gc/heap/allocs:bytes")
+	work()
+	if readMetric("/gc/heap/allocs:bytes")-before > worthReturning {
+		debug.FreeOSMemory()
+	}
+}
+
+func readMetric(name string) uint64 {
+	samples := []metrics.Sample{{Name: name}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64()
+}

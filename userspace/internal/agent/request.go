@@ -1,0 +1,142 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/labels"
+	"github.com/stackweave/stackweave/userspace/internal/tally"
+)
+
+const (
+	maxMatchers     = 32
+	maxMatcherBytes = 4 << 10
+)
+
+// badRequest is the client's mistake.
+type badRequest struct{ error }
+
+func badRequestf(format string, args ...any) error { return badRequest{fmt.Errorf(format, args...)} }
+
+// parameters is a request's query string.
+type parameters struct {
+	url.Values
+	// now is the one moment that all of the request's times are relative to.
+	now time.Time
+}
+
+// parametersOf refuses parameters other than the known ones: a misspelt filter must not pass for no filter.
+func parametersOf(r *http.Request, known ...string) (parameters, error) {
+	values, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return parameters{}, badRequest{err}
+	}
+	known = append(known, "event", "label")
+	for name := range values {
+		if !slices.Contains(known, name) {
+			return parameters{}, badRequestf("unknown parameter %q: there are %s; filter with label=NAME=VALUE", name, strings.Join(known, ", "))
+		}
+	}
+	// The history counts in milliseconds, and the current one belongs to "until now".
+	return parameters{values, time.Now().Add(time.Millisecond)}, nil
+}
+
+// span returns the range that the parameters "from" and "to" give, with a prefix before their names.
+func (p parameters) span(prefix string) (from, to time.Time, err error) {
+	if from, err = p.moment(prefix+"from", "-5m"); err != nil {
+		return from, to, err
+	}
+	if to, err = p.moment(prefix+"to", "now"); err == nil && !from.Before(to) {
+		err = badRequestf("%sfrom must be before %sto", prefix, prefix)
+	}
+	return from, to, err
+}
+
+func (p parameters) moment(name, fallback string) (time.Time, error) {
+	const firstInMilliseconds, lastInMilliseconds = 1e11, 1e14
+	text := cmp.Or(p.Get(name), fallback)
+	if text == "now" {
+		return p.now, nil
+	}
+	if ago, relative := strings.CutPrefix(strings.TrimPrefix(text, "now"), "-"); relative {
+		if duration, err := parseDuration(ago); err == nil {
+			return p.now.Add(-duration), nil
+		}
+	}
+	if number, err := strconv.ParseFloat(text, 64); err == nil && number >= 0 && number < lastInMilliseconds {
+		if number < firstInMilliseconds {
+			number *= 1000
+		}
+		return time.UnixMilli(int64(number + 0.5)), nil
+	}
+	// A plus sign that was not escaped arrives as a space.
+	if moment, err := time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+")); err == nil {
+		return moment, nil
+	}
+	return time.Time{}, badRequestf("%s=%q: want now, a time ago such as -5m, Unix seconds or milliseconds, or RFC 3339", name, text)
+}
+
+func (p parameters) filter() (tally.Filter, error) {
+	filter := tally.Filter{Event: cmp.Or(p.Get("event"), cpuEvent)}
+	if len(p.Values["label"]) > maxMatchers {
+		return filter, badRequestf("more than %d label filters", maxMatchers)
+	}
+	var matchers []matcher
+	for _, text := range p.Values["label"] {
+		m, err := parseMatcher(text)
+		if err != nil {
+			return filter, badRequestf("label=%.100q: %w", text, err)
+		}
+		matchers = append(matchers, m)
+	}
+	filter.Process = func(process string, labels map[string]string) bool {
+		return !slices.ContainsFunc(matchers, func(m matcher) bool { return !m.accepts(labelOf(m.name, process, labels)) })
+	}
+	return filter, nil
+}
+
+// labelOf takes comm from the sample, so that a process can be picked by its name whatever the rules did.
+func labelOf(name, process string, labels map[string]string) string {
+	if name == "comm" {
+		return process
+	}
+	return labels[name]
+}
+
+type matcher struct {
+	name    string
+	accepts func(value string) bool
+}
+
+// parseMatcher takes NAME=VALUE, NAME!=VALUE, NAME=~REGEX and NAME!~REGEX.
+func parseMatcher(text string) (matcher, error) {
+	at := strings.IndexAny(text, "=!")
+	if at <= 0 || len(text) > maxMatcherBytes {
+		return matcher{}, errMatcher
+	}
+	name := strings.TrimSpace(text[:at])
+	for _, operator := range []string{"=~", "!~", "!=", "="} {
+		operand, found := strings.CutPrefix(text[at:], operator)
+		if !found {
+			continue
+		}
+		if unquoted, err := strconv.Unquote(operand); err == nil && operand[0] == '"' {
+			operand = unquoted
+		}
+		want := operator[0] != '!'
+		if !strings.HasSuffix(operator, "~") {
+			return matcher{name, func(value string) bool { return (value == operand) == want }}, nil
+		}
+		expression, err := labels.CompileAnchored(operand)
+		return matcher{name, func(value string) bool { return expression.MatchString(value) == want }}, err
+	}
+	return matcher{}, errMatcher
+}
+
+var errMatcher = fmt.Errorf("want NAME=VALUE, NAME!=VALUE, NAME=~REGEX or NAME!~REGEX, in at most %d bytes", maxMatcherBytes)

@@ -1,0 +1,99 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/collector"
+	"github.com/stackweave/stackweave/userspace/internal/history"
+	"github.com/stackweave/stackweave/userspace/internal/labels"
+	"github.com/stackweave/stackweave/userspace/internal/tally"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+const maxWatchers = 4
+
+// sampler hands what the collector has taken to the history, and to those who watch it live.
+type sampler struct {
+	collector *collector.Collector
+	history   *history.History
+	// types describes the events.
+	types []stack.SampleType
+
+	// mutex keeps flushes in order.
+	mutex    sync.Mutex
+	watchers map[*tally.Tally]tally.Filter
+	closed   bool
+}
+
+func startSampler(options *Options, h *history.History) (*sampler, error) {
+	labeller, err := labels.New(labels.Options{
+		Node: options.node, Revision: options.Version, Extra: options.labels, Rules: options.rules, Root: "/",
+	})
+	if err != nil {
+		return nil, err
+	}
+	events := []string{cpuEvent, crashEvent}
+	for _, event := range options.events {
+		if !slices.Contains(events, event) {
+			events = append(events, event)
+		}
+	}
+	c, err := collector.Start(collector.Options{
+		Events: events, Frequency: options.frequency, Label: labeller.Label,
+		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories,
+	})
+	if err != nil {
+		return nil, err
+	}
+	first := c.Flush()
+	h.Add(first)
+	return &sampler{collector: c, history: h, types: slices.Clone(first.Types), watchers: map[*tally.Tally]tally.Filter{}}, nil
+}
+
+func (s *sampler) flush() { s.flushThen(func() {}) }
+
+// flushThen lets nothing come between a flush and a change to the watchers.
+func (s *sampler) flushThen(change func()) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if !s.closed {
+		profile := s.collector.Flush()
+		s.history.Add(profile)
+		for sum, filter := range s.watchers {
+			sum.Add(profile, filter)
+		}
+	}
+	change()
+}
+
+// watch returns what is sampled from now on, for a time.
+func (s *sampler) watch(ctx context.Context, duration time.Duration, filter tally.Filter) (*stack.Profile, error) {
+	options := history.QueryBounds
+	options.Detail = true
+	sum, admitted := tally.New(options), false
+	s.flushThen(func() {
+		if admitted = len(s.watchers) < maxWatchers; admitted {
+			s.watchers[sum] = filter
+		}
+	})
+	if !admitted {
+		return nil, errBusy
+	}
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+	s.flushThen(func() { delete(s.watchers, sum) })
+	return sum.Profile(), ctx.Err()
+}
+
+// close hands over the last samples.
+func (s *sampler) close() error {
+	err := s.collector.Stop()
+	s.flushThen(func() { s.closed = true })
+	return errors.Join(err, s.collector.Close())
+}
