@@ -35,27 +35,29 @@ INLINE void identify_owner(struct scratch *s, struct task_struct *task)
 		s->owner = mix(mix(mix(id, task->pid), name_word(task, 0)), name_word(task, 1));
 }
 
-GLOBAL int send_owner(struct scratch *s)
+INLINE int send_owner_of(struct scratch *s, struct task_struct *task, __u64 cgroup)
 {
-	if (!s)
-		return 0;
-	struct task_struct *task = bpf_get_current_task_btf();
 	struct owner_record *record = (void *)s->bytes;
 	*record = (struct owner_record){{RECORD_OWNER}, s->owner, s->process, .pid = s->pid};
 	bpf_probe_read_kernel(record->process_name, NAME_BYTES, task->group_leader->comm);
 	if (split_by_thread) {
 		record->tid = tid_of(s, task);
-		bpf_get_current_comm(record->thread_name, NAME_BYTES);
+		bpf_probe_read_kernel(record->thread_name, NAME_BYTES, task->comm);
 	}
 	if (describe_processes) {
-		__u64 executable = executable_of_current();
+		__u64 executable = executable_of(s);
 		struct file_state *state = executable ? state_of_file(s, executable, 0, 0) : 0;
 		record->executable = state ? state->id : 0;
 		record->parent_pid = pid_of(s, task->real_parent);
-		record->cgroup = bpf_get_current_cgroup_id();
+		record->cgroup = cgroup;
 	}
 	/* To be described, the process should still be there. */
 	return send(record, sizeof(*record), describe_processes);
+}
+
+GLOBAL int send_owner(struct scratch *s)
+{
+	return s && send_owner_of(s, bpf_get_current_task_btf(), bpf_get_current_cgroup_id());
 }
 
 INLINE int send_stack(struct scratch *s)

@@ -80,7 +80,7 @@ INLINE struct path *visible_path(struct file *file)
 
 INLINE void read_path(struct scratch *s, struct file *file)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
+	struct task_struct *task = subject(s);
 	struct path *path = visible_path(file);
 	s->path.dentry = BPF_CORE_READ(path, dentry);
 	s->path.mount = BPF_CORE_READ(path, mnt);
@@ -96,7 +96,7 @@ GLOBAL int announce_file(struct scratch *s, struct file_key *key, __u64 file, __
 	if (!s || !key)
 		return 0;
 	read_path(s, (void *)file);
-	__u32 tid = tid_of(s, bpf_get_current_task_btf());
+	__u32 tid = s->other_tid ?: tid_of(s, bpf_get_current_task_btf());
 	struct file_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
 	if (!record)
 		return 0;
@@ -133,8 +133,8 @@ INLINE struct file_state *state_of_file(struct scratch *s, __u64 file, __u64 sta
 	return bpf_map_lookup_elem(&files, &key);
 }
 
-INLINE __u64 executable_of_current(void)
+INLINE __u64 executable_of(struct scratch *s)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
+	struct task_struct *task = subject(s);
 	return (__u64)BPF_CORE_READ(task, mm, exe_file);
 }

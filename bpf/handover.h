@@ -175,6 +175,7 @@ GLOBAL int send_snapshot(struct scratch *s)
 	record->header = (struct record_header){RECORD_REGISTERS, s->control.index};
 	bpf_probe_read_kernel(&record->registers, sizeof(record->registers), (void *)s->registers);
 	record->registers.ip = s->first_instruction;
+	record->live_thread = 0;
 	record->fs_base = bpf_get_current_task_btf()->thread.fsbase;
 	__u64 sp = record->registers.sp;
 	if (!send(record, sizeof(*record), 0))

@@ -43,7 +43,7 @@ GLOBAL int find_area(struct scratch *s, __u64 address)
 {
 	if (!s)
 		return 0;
-	struct task_struct *task = (void *)bpf_get_current_task();
+	struct task_struct *task = subject(s);
 	struct mm_struct *mm = BPF_CORE_READ(task, mm);
 	if (!s->leaf.entry || address < s->leaf.first || address > s->leaf.last) {
 		s->leaf.entry = 0;
@@ -83,7 +83,7 @@ GLOBAL int describe_area(struct scratch *s)
 		__u64 text = BPF_CORE_READ(mm, start_code);
 		offset = 0;
 		if (end > text && start < BPF_CORE_READ(mm, end_code)) {
-			file = executable_of_current();
+			file = executable_of(s);
 			offset = start - text;
 			remapped = FILE_REMAPPED;
 		} else if (start != (__u64)BPF_CORE_READ(mm, context.vdso)) {

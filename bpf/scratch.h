@@ -89,6 +89,10 @@ struct scratch {
 		__u8 text[PATH_BYTES + NAME_MAX];
 	} path;
 
+	/* Set while the slot describes a thread other than the current one. */
+	__u64 other_task;
+	__u32 other_tid;
+
 	__u64 cursor, bound;
 	__u32 listed, turns;
 	struct memory_record memory;
@@ -144,6 +148,9 @@ INLINE void release(struct scratch *s)
 	asm volatile("" ::: "memory");
 	s->control.busy = 0;
 }
+
+/* The task whose mappings and files are looked at. */
+INLINE struct task_struct *subject(struct scratch *s) { return (void *)(s->other_task ?: bpf_get_current_task()); }
 
 INLINE __u64 ring_used(void) { return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA); }
 

@@ -1,7 +1,10 @@
 //go:build ignore
 
 /* The one BPF object. User space loads only the programs that a recording needs. */
+#include "events.h"
+#include "offcpu.h"
 #include "sample.h"
+#include "sleepers.h"
 
 /* Types that only the ring buffer carries would otherwise be missing from the BTF that Go's are generated from. */
 const struct {
@@ -16,6 +19,9 @@ const struct {
 	struct tally_record tally;
 	struct file_record file;
 	struct registers_record registers;
+	enum sleep_flag sleep_flag;
+	struct hit_record hit;
+	struct wake_record wake;
 } *shared_types;
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

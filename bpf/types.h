@@ -93,6 +93,8 @@ enum record_kind {
 	RECORD_REGISTERS,
 	RECORD_MAPPINGS,
 	RECORD_MEMORY,
+	RECORD_HIT,
+	RECORD_WAKE,
 };
 
 struct record_header {
@@ -155,6 +157,7 @@ struct registers_record {
 	struct record_header header;
 	struct user_registers registers;
 	__u64 fs_base;
+	__u64 live_thread; /* if set, no memory follows: this thread is asleep, and user space reads from it */
 };
 
 /* Followed by the bytes. */

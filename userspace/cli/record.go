@@ -24,6 +24,7 @@ type recording struct {
 	options  collector.Options
 	duration time.Duration
 	out      outputs
+	trace    traceFlags
 }
 
 func recordCommand() *cobra.Command {
@@ -48,6 +49,9 @@ func recordCommand() *cobra.Command {
 	flags.BoolVar(&o.ByThread, "by-thread", false, "keep the threads of a process apart")
 	flags.StringArrayVar(&o.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too (repeatable)")
 	addHaskellFlags(cmd, &o.Haskell)
+	flags.StringVar(&o.Weight, "weight", "", "sum a probe's argument `argN`, from arg1, in place of counting its hits")
+	flags.Var((*seconds)(&o.MinBlock), "min-block", "leave sleeps shorter than this `TIME` out of off-cpu and wall")
+	r.trace.addFlags(cmd)
 	r.out.addFlags(cmd, "flamegraph.html")
 	return cmd
 }
@@ -59,6 +63,7 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	r.trace.notify(signals)
 	defer signal.Stop(signals)
 	source, err := collector.Start(r.options)
 	if err != nil {
@@ -67,14 +72,14 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	defer func() { _ = source.Close() }()
 	target := watchTarget(r.options.Command, r.options.PIDs)
 	// A command has the terminal to itself.
-	stop := showProgress(r.options.Command == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
+	stop := showProgress(r.options.Command == nil && r.options.Trace == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
 	received := target.await(r.duration, signals)
 	stop()
 	err = source.Stop()
 	target.end(received)
-	stop = showProgress(true, func() string { return "symbolizing" })
+	stop = showProgress(r.options.Trace == nil, func() string { return "symbolizing" })
 	profile := source.Flush()
-	err = errors.Join(err, r.out.write(profile))
+	err = errors.Join(err, r.trace.finish(), r.out.write(profile))
 	stop()
 	printSummary(os.Stderr, profile, source.Stats())
 	if err != nil {
@@ -93,7 +98,7 @@ func (r *recording) prepare(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("count") && o.Period == 0 {
 		return errors.New("-c must be at least 1")
 	}
-	events, err := trigger.Parse(o.Events, trigger.Settings{Frequency: o.Frequency, Period: o.Period})
+	events, err := trigger.Parse(o.Events, trigger.Settings{Frequency: o.Frequency, Period: o.Period, Weight: o.Weight})
 	if err != nil {
 		return err
 	}
@@ -111,6 +116,9 @@ func (r *recording) prepare(cmd *cobra.Command, args []string) error {
 			return o.Command.Err
 		}
 		r.out.options.Title = strings.Join(args, " ")
+	}
+	if err := r.trace.prepare(cmd, o, &r.out); err != nil {
+		return err
 	}
 	return r.out.prepare(names)
 }

@@ -2,62 +2,131 @@ package collector
 
 import (
 	"errors"
-	"fmt"
+	"io"
 	"os"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/userspace/internal/doctor"
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 const (
-	sampleProgram = "on_sample"
+	clockProgram    = "on_sample"
+	crashProgram    = "on_signal"
+	switchProgram   = "on_switch"
+	sleepersProgram = "find_sleepers"
 	// The ring holds about a second of typical hand-overs from a clock, or a burst of 20,000 shallow ones from a probe.
 	handOverBytes    = 8 << 10
 	smallestRing     = 2 << 20
 	largestRing      = 64 << 20
 	slotsBesideProbe = 4
+	// slotsBesideCrash lets a clock interrupt the one other walk.
+	slotsBesideCrash = 2
+	thinnedNote      = "%d events were over budget and were sampled down: the stacks that were taken stand for them too."
 	// compareVariable has every stack walked in user space too, and the differences counted.
 	compareVariable = "STACKWEAVE_COMPARE_WALKERS"
 )
 
+var programs = map[trigger.Kind]string{
+	trigger.Sampled: "on_counter", trigger.Wall: "on_counter", trigger.Tracepoint: "on_tracepoint",
+	trigger.UserProbe: "on_uprobe", trigger.KernelProbe: "on_kprobe", trigger.Crash: crashProgram, trigger.OffCPU: switchProgram,
+}
+
+// programFor names the entry point of an event. A clock sets its own rate, and so can do without a budget.
+func (c *Collector) programFor(event *trigger.Event) string {
+	if event.Type.Period > 0 && c.options.Trace == nil {
+		return clockProgram
+	}
+	return programs[event.Kind]
+}
+
 func (c *Collector) kernelConfig() (config kernel.Config, err error) {
 	o := &c.options
 	config = kernel.Config{
-		Programs: []string{sampleProgram}, SlotsPerCPU: 1, RingBytes: smallestRing,
+		SlotsPerCPU: 1, RingBytes: smallestRing, Sizes: map[string]uint32{},
 		Filter: kernel.Filter{ByPID: len(o.PIDs) > 0 || o.Command != nil, Names: o.Names, Dropping: o.Label != nil},
 		Constants: map[string]any{
 			"split_by_thread": o.ByThread, "describe_processes": o.Label != nil, "compare_walkers": os.Getenv(compareVariable) != "",
+			"tracing": o.Trace != nil,
 		},
 	}
-	for _, event := range c.events {
-		if period := event.Type.Period; period > 0 {
+	var settings [trigger.MaxEvents]kernel.EventSetting
+	for i, event := range c.events {
+		settings[i] = kernel.EventSetting{Every: event.Every, Worth: event.Worth}
+		config.Programs = append(config.Programs, c.programFor(event))
+		switch period := event.Type.Period; {
+		case period > 0:
 			config.RingBytes = max(config.RingBytes, min(largestRing, int(time.Second/period)*runtime.NumCPU()*handOverBytes))
-		} else {
+		case event.Kind == trigger.Crash:
+			config.Constants["crash_event"], config.SlotsPerCPU = uint8(i), max(config.SlotsPerCPU, slotsBesideCrash)
+		default:
 			config.RingBytes, config.SlotsPerCPU = largestRing, slotsBesideProbe
 		}
 	}
-	if o.Cgroup != "" {
-		config.Filter.Cgroup, err = openCgroup(o.Cgroup)
+	config.Constants["event_settings"] = settings
+	if err := c.sleeps.configure(c, &config); err != nil || o.Cgroup == "" {
+		return config, err
 	}
-	return config, err
+	if config.Filter.Cgroup, err = openCgroup(o.Cgroup); err != nil {
+		return config, err
+	}
+	var directory unix.Stat_t
+	_ = unix.Fstat(int(config.Filter.Cgroup.Fd()), &directory)
+	config.Constants["target_cgroup_id"], c.cgroupDirectory = directory.Ino, config.Filter.Cgroup.Name()
+	return config, nil
 }
 
 // attach starts the triggers. A command exists by now, but has run nothing.
 func (c *Collector) attach() error {
+	c.harvesting.Lock()
+	defer c.harvesting.Unlock()
 	var group trigger.Group
-	for i, event := range c.events {
-		if event.Kind != trigger.Sampled {
-			return errors.Join(fmt.Errorf("event %q is not supported", event.Type.Event), group.Close())
-		}
-		attached, err := event.Attach(c.kernel.Program(sampleProgram), trigger.Target{Index: uint8(i)})
+	add := func(attached io.Closer, err error) error {
 		if err != nil {
 			return errors.Join(doctor.Explain(err), group.Close())
 		}
 		group = append(group, attached)
+		return nil
+	}
+	if c.sleeps.wanted() {
+		if err := add(c.sleeps.start(c)); err != nil {
+			return err
+		}
+	}
+	for i, event := range c.events {
+		var err error
+		switch event.Kind {
+		case trigger.OffCPU:
+		case trigger.Crash:
+			err = add(c.kernel.Attach(crashProgram))
+		default:
+			err = add(event.Attach(c.kernel.Program(c.programFor(event)), trigger.Target{Index: uint8(i), Processes: c.recorded()}))
+		}
+		if err != nil {
+			return err
+		}
 	}
 	c.attached, c.since = group, time.Now()
 	return nil
+}
+
+// hookPrefixes begin the names of the kernel's functions that stand between a hook and our program.
+var hookPrefixes = []string{
+	"bpf_prog_", "bpf_trace_run", "__bpf_trace_", "__traceiter_", "perf_trace_", "perf_syscall_", "perf_call_bpf_",
+}
+
+// withoutHook ends a stack at the place where its event happened.
+func withoutHook(event *trigger.Event, locations []*stack.Location) []*stack.Location {
+	for event.Kind != trigger.Sampled && len(locations) > 1 && locations[0].Kind == stack.Kernel &&
+		slices.ContainsFunc(hookPrefixes, func(prefix string) bool { return strings.HasPrefix(locations[0].Name(0), prefix) }) {
+		locations = locations[1:]
+	}
+	return locations
 }

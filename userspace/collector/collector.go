@@ -39,6 +39,14 @@ type Options struct {
 	// ByThread keeps the threads of a process apart.
 	ByThread bool
 	Haskell  HaskellOptions
+	// Weight is "argN", from arg1: each hit of a probe then has the value of that argument. Its unit is bytes, unless
+	// ":count" or ":nanoseconds" follows.
+	Weight string
+	// MinBlock leaves shorter sleeps out of off-cpu and wall.
+	MinBlock time.Duration
+	// Trace is given the stacks one by one, several times a second, besides their being counted. It holds up Flush and
+	// Stop while it runs, and must call neither.
+	Trace func([]Event)
 
 	// Label gives a process's labels, or has it dropped. It is called again if the process changes its program, name
 	// or cgroup, but never twice at once.
@@ -57,19 +65,24 @@ type Collector struct {
 	events   []*trigger.Event
 	kernel   *kernel.Kernel
 	attached io.Closer
+	// cgroupDirectory is where Options.Cgroup was found.
+	cgroupDirectory string
 
 	files     *files
 	processes *processes
 	receiver  *receiver
 	namer     *namer
 	counters  counters
+	timeline  timeline
 
 	// harvesting guards what follows.
 	harvesting     sync.Mutex
 	gathered       export.Merger
 	since, stopped time.Time
 	lostAtFlush    int64
-	ownerless      int64
+	thinnedAtFlush int64
+	lostHere       int64
+	sleeps         sleeps
 	closed         bool
 
 	harvestSoon chan struct{}
@@ -81,7 +94,7 @@ type Collector struct {
 // Start begins a recording. If a privilege or a kernel feature is missing, the error names it and the remedy.
 func Start(options Options) (*Collector, error) {
 	options.MemoryLimit = cmp.Or(options.MemoryLimit, defaultMemoryLimit)
-	events, err := trigger.Parse(options.Events, trigger.Settings{Frequency: options.Frequency, Period: options.Period})
+	events, err := trigger.Parse(options.Events, trigger.Settings{Frequency: options.Frequency, Period: options.Period, Weight: options.Weight})
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +132,7 @@ func (c *Collector) load() (err error) {
 	c.processes = newProcesses(c.kernel, c.files, c.options.Label)
 	c.namer = newNamer(c.files, c.options.Haskell)
 	c.receiver = newReceiver(c, reader)
-	c.harvestDue = time.NewTimer(harvestInterval)
+	c.harvestDue = time.NewTimer(c.untilHarvest())
 	c.background.Go(c.harvestWhenDue)
 	return nil
 }
@@ -151,7 +164,7 @@ func (c *Collector) Stop() error {
 	if c.attached == nil {
 		return nil
 	}
-	c.stopped = time.Now()
+	c.stopped, c.sleeps.end = time.Now(), kernel.Now()
 	err := c.attached.Close()
 	c.attached = nil
 	return err
@@ -168,6 +181,10 @@ func (c *Collector) Flush() *stack.Profile {
 	if lost := c.counters.read().Lost; lost > c.lostAtFlush {
 		profile.Notes = append(profile.Notes, fmt.Sprintf("%d samples were lost.", lost-c.lostAtFlush))
 		c.lostAtFlush = lost
+	}
+	if thinned := c.counters.read().Thinned; thinned > c.thinnedAtFlush {
+		profile.Notes = append(profile.Notes, fmt.Sprintf(thinnedNote, thinned-c.thinnedAtFlush))
+		c.thinnedAtFlush = thinned
 	}
 	profile.Notes = append(profile.Notes, c.receiver.finisher.comparison.notes()...)
 	c.gathered, c.since = export.Merger{}, end

@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"slices"
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
@@ -47,14 +48,20 @@ func (c *Collector) harvest() {
 	// What is withdrawn before an epoch ends is out of every walk's reach after it.
 	withdrawn := c.files.withdrawCold()
 	tallies := c.kernel.NextEpoch(nil)
+	lasting, now := c.sleeps.lasting(c.kernel)
 	tallies = append(tallies, c.receiver.flush()...)
-	c.gathered.Add(c.profileOf(c.resolve(tallies)))
+	timed, traced := c.takeTimeline(lasting, now)
+	all := c.resolve(append(tallies, timed...))
+	profile := c.profileOf(all)
+	c.trace(traced, all, profile.Samples)
+	profile.Samples = slices.DeleteFunc(profile.Samples, func(s stack.Sample) bool { return slices.Max(s.Values) == 0 })
+	c.gathered.Add(profile)
 	c.files.free(withdrawn)
 	c.files.trimSymbols()
 	c.receiver.forgetUnused()
 	processes := c.processes.forgetUnused()
 	c.counters.update(func(s *Stats) { s.Processes = processes })
-	c.harvestDue.Reset(harvestInterval)
+	c.harvestDue.Reset(c.untilHarvest())
 }
 
 // resolve looks up the stack and owner of each tally, and leaves out those of dropped processes.
@@ -70,9 +77,9 @@ func (c *Collector) resolve(tallies []kernel.Tally) []counted {
 			all = append(all, counted{tally, c.receiver.stack(tally.Stack), owner})
 		}
 	}
-	c.ownerless += ownerless
+	c.lostHere += ownerless
 	c.counters.update(func(s *Stats) {
-		s.Lost = c.kernel.Lost() + c.ownerless
+		s.Lost, s.Thinned = c.kernel.Lost()+c.kernel.Missed()+c.lostHere, c.kernel.Thinned()
 		for i := range all {
 			s.addSamples(all[i].stack, int64(all[i].Hits))
 		}
@@ -86,7 +93,7 @@ func (c *Collector) profileOf(all []counted) *stack.Profile {
 	for i, locations := range c.namer.name(all) {
 		owner := all[i].owner
 		profile.Samples[i] = stack.Sample{
-			Stack: locations, Values: values[i*width : (i+1)*width],
+			Stack: withoutHook(c.events[all[i].Event], locations), Values: values[i*width : (i+1)*width],
 			Process: owner.Name, PID: owner.PID, Thread: owner.ThreadName, TID: owner.TID, Labels: owner.process.labels(),
 		}
 		profile.Samples[i].Values[all[i].Event] = int64(all[i].Value)

@@ -61,6 +61,8 @@ func (r *receiver) run() {
 		case kernel.Tally:
 			tallies = append(tallies, record)
 			held += tallyBytes
+		case kernel.Hit, kernel.Sleep:
+			c.timeline.add(record)
 		case kernel.Flushed:
 			flushed := tallies
 			r.finisher.afterAll(func() { r.flushed <- flushed })

@@ -13,6 +13,12 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type bpfEventSetting struct {
+	_     structs.HostLayout
+	Every uint64
+	Worth uint64
+}
+
 type bpfFileFlag uint32
 
 const (
@@ -74,6 +80,13 @@ const (
 	bpfFrameLimitROOT_FRAMES bpfFrameLimit = 512
 )
 
+type bpfHitRecord struct {
+	_      structs.HostLayout
+	Header bpfRecordHeader
+	Moment bpfMoment
+	Tally  bpfTally
+}
+
 type bpfMapping struct {
 	_         structs.HostLayout
 	Start     uint64
@@ -88,6 +101,21 @@ type bpfMemoryRecord struct {
 	_       structs.HostLayout
 	Header  bpfRecordHeader
 	Address uint64
+}
+
+type bpfMeter struct {
+	_       structs.HostLayout
+	Due     uint64
+	Thinned uint64
+	Passed  [16]uint64
+}
+
+type bpfMoment struct {
+	_          structs.HostLayout
+	Time       uint64
+	Tid        uint32
+	Cpu        uint32
+	ThreadName [16]uint8
 }
 
 type bpfOutcome uint32
@@ -134,6 +162,8 @@ const (
 	bpfRecordKindRECORD_REGISTERS bpfRecordKind = 5
 	bpfRecordKindRECORD_MAPPINGS  bpfRecordKind = 6
 	bpfRecordKindRECORD_MEMORY    bpfRecordKind = 7
+	bpfRecordKindRECORD_HIT       bpfRecordKind = 8
+	bpfRecordKindRECORD_WAKE      bpfRecordKind = 9
 )
 
 type bpfRegistersRecord struct {
@@ -164,8 +194,26 @@ type bpfRegistersRecord struct {
 		Sp      uint64
 		Ss      uint64
 	}
-	FsBase uint64
+	FsBase     uint64
+	LiveThread uint64
 }
+
+type bpfSleep struct {
+	_     structs.HostLayout
+	Start bpfMoment
+	Owner uint64
+	Stack uint64
+	Epoch uint32
+	Flags uint32
+}
+
+type bpfSleepFlag uint32
+
+const (
+	bpfSleepFlagSLEEP_ASLEEP    bpfSleepFlag = 1
+	bpfSleepFlagSLEEP_PREEMPTED bpfSleepFlag = 2
+	bpfSleepFlagSLEEP_BORROWED  bpfSleepFlag = 4
+)
 
 type bpfSlotControl struct {
 	_      structs.HostLayout
@@ -214,6 +262,14 @@ type bpfTallyRecord struct {
 	Tally  bpfTally
 }
 
+type bpfWakeRecord struct {
+	_      structs.HostLayout
+	Header bpfRecordHeader
+	Sleep  bpfSleep
+	Task   uint64
+	Time   uint64
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
@@ -221,23 +277,37 @@ const (
 	bpfMapDropped           = "dropped"
 	bpfMapFiles             = "files"
 	bpfMapLearned           = "learned"
+	bpfMapMeters            = "meters"
 	bpfMapRing              = "ring"
 	bpfMapRuleCaches        = "rule_caches"
 	bpfMapSeen              = "seen"
 	bpfMapSlabs             = "slabs"
+	bpfMapSleeps            = "sleeps"
 	bpfMapSlots             = "slots"
 	bpfMapTargetCgroup      = "target_cgroup"
 	bpfMapTargets           = "targets"
+	bpfProgFindSleepers     = "find_sleepers"
+	bpfProgOnCounter        = "on_counter"
 	bpfProgOnFork           = "on_fork"
+	bpfProgOnKprobe         = "on_kprobe"
 	bpfProgOnSample         = "on_sample"
+	bpfProgOnSignal         = "on_signal"
+	bpfProgOnSwitch         = "on_switch"
+	bpfProgOnTracepoint     = "on_tracepoint"
+	bpfProgOnUprobe         = "on_uprobe"
 	bpfVarCompareWalkers    = "compare_walkers"
+	bpfVarCrashEvent        = "crash_event"
 	bpfVarDescribeProcesses = "describe_processes"
+	bpfVarEventSettings     = "event_settings"
 	bpfVarFilesAnnounced    = "files_announced"
 	bpfVarFilterByCgroup    = "filter_by_cgroup"
 	bpfVarFilterByPid       = "filter_by_pid"
 	bpfVarFilterDropped     = "filter_dropped"
+	bpfVarLastCrashed       = "last_crashed"
+	bpfVarMinBlock          = "min_block"
 	bpfVarNameCount         = "name_count"
 	bpfVarNames             = "names"
+	bpfVarOffCpuEvent       = "off_cpu_event"
 	bpfVarPidNamespace      = "pid_namespace"
 	bpfVarRingBytes         = "ring_bytes"
 	bpfVarSeenMask          = "seen_mask"
@@ -246,6 +316,9 @@ const (
 	bpfVarShowPlumbing      = "show_plumbing"
 	bpfVarSlotsPerCpu       = "slots_per_cpu"
 	bpfVarSplitByThread     = "split_by_thread"
+	bpfVarTargetCgroupId    = "target_cgroup_id"
+	bpfVarTracing           = "tracing"
+	bpfVarWallEvent         = "wall_event"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -290,8 +363,15 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
-	OnFork   *ebpf.ProgramSpec `ebpf:"on_fork"`
-	OnSample *ebpf.ProgramSpec `ebpf:"on_sample"`
+	FindSleepers *ebpf.ProgramSpec `ebpf:"find_sleepers"`
+	OnCounter    *ebpf.ProgramSpec `ebpf:"on_counter"`
+	OnFork       *ebpf.ProgramSpec `ebpf:"on_fork"`
+	OnKprobe     *ebpf.ProgramSpec `ebpf:"on_kprobe"`
+	OnSample     *ebpf.ProgramSpec `ebpf:"on_sample"`
+	OnSignal     *ebpf.ProgramSpec `ebpf:"on_signal"`
+	OnSwitch     *ebpf.ProgramSpec `ebpf:"on_switch"`
+	OnTracepoint *ebpf.ProgramSpec `ebpf:"on_tracepoint"`
+	OnUprobe     *ebpf.ProgramSpec `ebpf:"on_uprobe"`
 }
 
 // bpfMapSpecs contains maps before they are loaded into the kernel.
@@ -301,10 +381,12 @@ type bpfMapSpecs struct {
 	Dropped      *ebpf.MapSpec `ebpf:"dropped"`
 	Files        *ebpf.MapSpec `ebpf:"files"`
 	Learned      *ebpf.MapSpec `ebpf:"learned"`
+	Meters       *ebpf.MapSpec `ebpf:"meters"`
 	Ring         *ebpf.MapSpec `ebpf:"ring"`
 	RuleCaches   *ebpf.MapSpec `ebpf:"rule_caches"`
 	Seen         *ebpf.MapSpec `ebpf:"seen"`
 	Slabs        *ebpf.MapSpec `ebpf:"slabs"`
+	Sleeps       *ebpf.MapSpec `ebpf:"sleeps"`
 	Slots        *ebpf.MapSpec `ebpf:"slots"`
 	TargetCgroup *ebpf.MapSpec `ebpf:"target_cgroup"`
 	Targets      *ebpf.MapSpec `ebpf:"targets"`
@@ -315,13 +397,18 @@ type bpfMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
 	CompareWalkers    *ebpf.VariableSpec `ebpf:"compare_walkers"`
+	CrashEvent        *ebpf.VariableSpec `ebpf:"crash_event"`
 	DescribeProcesses *ebpf.VariableSpec `ebpf:"describe_processes"`
+	EventSettings     *ebpf.VariableSpec `ebpf:"event_settings"`
 	FilesAnnounced    *ebpf.VariableSpec `ebpf:"files_announced"`
 	FilterByCgroup    *ebpf.VariableSpec `ebpf:"filter_by_cgroup"`
 	FilterByPid       *ebpf.VariableSpec `ebpf:"filter_by_pid"`
 	FilterDropped     *ebpf.VariableSpec `ebpf:"filter_dropped"`
+	LastCrashed       *ebpf.VariableSpec `ebpf:"last_crashed"`
+	MinBlock          *ebpf.VariableSpec `ebpf:"min_block"`
 	NameCount         *ebpf.VariableSpec `ebpf:"name_count"`
 	Names             *ebpf.VariableSpec `ebpf:"names"`
+	OffCpuEvent       *ebpf.VariableSpec `ebpf:"off_cpu_event"`
 	PidNamespace      *ebpf.VariableSpec `ebpf:"pid_namespace"`
 	RingBytes         *ebpf.VariableSpec `ebpf:"ring_bytes"`
 	SeenMask          *ebpf.VariableSpec `ebpf:"seen_mask"`
@@ -330,6 +417,9 @@ type bpfVariableSpecs struct {
 	ShowPlumbing      *ebpf.VariableSpec `ebpf:"show_plumbing"`
 	SlotsPerCpu       *ebpf.VariableSpec `ebpf:"slots_per_cpu"`
 	SplitByThread     *ebpf.VariableSpec `ebpf:"split_by_thread"`
+	TargetCgroupId    *ebpf.VariableSpec `ebpf:"target_cgroup_id"`
+	Tracing           *ebpf.VariableSpec `ebpf:"tracing"`
+	WallEvent         *ebpf.VariableSpec `ebpf:"wall_event"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -355,10 +445,12 @@ type bpfMaps struct {
 	Dropped      *ebpf.Map `ebpf:"dropped"`
 	Files        *ebpf.Map `ebpf:"files"`
 	Learned      *ebpf.Map `ebpf:"learned"`
+	Meters       *ebpf.Map `ebpf:"meters"`
 	Ring         *ebpf.Map `ebpf:"ring"`
 	RuleCaches   *ebpf.Map `ebpf:"rule_caches"`
 	Seen         *ebpf.Map `ebpf:"seen"`
 	Slabs        *ebpf.Map `ebpf:"slabs"`
+	Sleeps       *ebpf.Map `ebpf:"sleeps"`
 	Slots        *ebpf.Map `ebpf:"slots"`
 	TargetCgroup *ebpf.Map `ebpf:"target_cgroup"`
 	Targets      *ebpf.Map `ebpf:"targets"`
@@ -369,10 +461,12 @@ func (m *bpfMaps) Close() error {
 		m.Dropped,
 		m.Files,
 		m.Learned,
+		m.Meters,
 		m.Ring,
 		m.RuleCaches,
 		m.Seen,
 		m.Slabs,
+		m.Sleeps,
 		m.Slots,
 		m.TargetCgroup,
 		m.Targets,
@@ -384,13 +478,18 @@ func (m *bpfMaps) Close() error {
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
 	CompareWalkers    *ebpf.Variable `ebpf:"compare_walkers"`
+	CrashEvent        *ebpf.Variable `ebpf:"crash_event"`
 	DescribeProcesses *ebpf.Variable `ebpf:"describe_processes"`
+	EventSettings     *ebpf.Variable `ebpf:"event_settings"`
 	FilesAnnounced    *ebpf.Variable `ebpf:"files_announced"`
 	FilterByCgroup    *ebpf.Variable `ebpf:"filter_by_cgroup"`
 	FilterByPid       *ebpf.Variable `ebpf:"filter_by_pid"`
 	FilterDropped     *ebpf.Variable `ebpf:"filter_dropped"`
+	LastCrashed       *ebpf.Variable `ebpf:"last_crashed"`
+	MinBlock          *ebpf.Variable `ebpf:"min_block"`
 	NameCount         *ebpf.Variable `ebpf:"name_count"`
 	Names             *ebpf.Variable `ebpf:"names"`
+	OffCpuEvent       *ebpf.Variable `ebpf:"off_cpu_event"`
 	PidNamespace      *ebpf.Variable `ebpf:"pid_namespace"`
 	RingBytes         *ebpf.Variable `ebpf:"ring_bytes"`
 	SeenMask          *ebpf.Variable `ebpf:"seen_mask"`
@@ -399,20 +498,37 @@ type bpfVariables struct {
 	ShowPlumbing      *ebpf.Variable `ebpf:"show_plumbing"`
 	SlotsPerCpu       *ebpf.Variable `ebpf:"slots_per_cpu"`
 	SplitByThread     *ebpf.Variable `ebpf:"split_by_thread"`
+	TargetCgroupId    *ebpf.Variable `ebpf:"target_cgroup_id"`
+	Tracing           *ebpf.Variable `ebpf:"tracing"`
+	WallEvent         *ebpf.Variable `ebpf:"wall_event"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
-	OnFork   *ebpf.Program `ebpf:"on_fork"`
-	OnSample *ebpf.Program `ebpf:"on_sample"`
+	FindSleepers *ebpf.Program `ebpf:"find_sleepers"`
+	OnCounter    *ebpf.Program `ebpf:"on_counter"`
+	OnFork       *ebpf.Program `ebpf:"on_fork"`
+	OnKprobe     *ebpf.Program `ebpf:"on_kprobe"`
+	OnSample     *ebpf.Program `ebpf:"on_sample"`
+	OnSignal     *ebpf.Program `ebpf:"on_signal"`
+	OnSwitch     *ebpf.Program `ebpf:"on_switch"`
+	OnTracepoint *ebpf.Program `ebpf:"on_tracepoint"`
+	OnUprobe     *ebpf.Program `ebpf:"on_uprobe"`
 }
 
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
+		p.FindSleepers,
+		p.OnCounter,
 		p.OnFork,
+		p.OnKprobe,
 		p.OnSample,
+		p.OnSignal,
+		p.OnSwitch,
+		p.OnTracepoint,
+		p.OnUprobe,
 	)
 }
 

@@ -77,7 +77,7 @@ func (r *Reader) Flush() error { return r.ring.Flush() }
 // Close makes Next fail.
 func (r *Reader) Close() error { return r.ring.Close() }
 
-// Next waits for the next *Stack, *Owner, *File, Tally or Flushed.
+// Next waits for the next *Stack, *Owner, *File, Tally, Hit, Sleep or Flushed.
 func (r *Reader) Next() (any, error) {
 	for {
 		if err := r.ring.ReadInto(&r.record); errors.Is(err, ringbuf.ErrFlushed) {
@@ -114,6 +114,10 @@ func (r *Reader) decode(raw []byte) any {
 		return decodeOwner(view[bpfOwnerRecord](raw))
 	case bpfRecordKindRECORD_TALLY:
 		return Tally(view[bpfTallyRecord](raw).Tally)
+	case bpfRecordKindRECORD_HIT:
+		return decodeHit(view[bpfHitRecord](raw))
+	case bpfRecordKindRECORD_WAKE:
+		return decodeWake(view[bpfWakeRecord](raw))
 	case bpfRecordKindRECORD_FILE:
 		return decodeFile(view[bpfFileRecord](raw))
 	case bpfRecordKindRECORD_REGISTERS:

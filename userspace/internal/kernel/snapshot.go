@@ -3,6 +3,7 @@ package kernel
 import (
 	"slices"
 
+	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -13,6 +14,8 @@ type Snapshot struct {
 	// Bytes is the size of the memory that was copied.
 	Bytes    int
 	segments []segment
+	// live is a sleeping thread, whose pages are copied as they are needed, or zero.
+	live proc.Memory
 }
 
 // Mapping is an executable mapping.
@@ -36,7 +39,7 @@ func newSnapshot(record *bpfRegistersRecord) *Snapshot {
 	} {
 		s.Registers.Set(stack.Register(number), value)
 	}
-	s.Registers.FSBase = record.FsBase
+	s.Registers.FSBase, s.live = record.FsBase, proc.Memory(record.LiveThread)
 	return s
 }
 
@@ -58,13 +61,28 @@ func (s *Snapshot) Read(address uint64, into []byte) bool {
 	for len(into) > 0 {
 		i := slices.IndexFunc(s.segments, func(c segment) bool { return address-c.address < uint64(len(c.data)) })
 		if i < 0 {
-			return false
+			if i = len(s.segments); !s.copyLivePage(address) {
+				return false
+			}
 		}
 		// The next read is likely to be near.
 		s.segments[0], s.segments[i] = s.segments[i], s.segments[0]
 		n := copy(into, s.segments[0].data[address-s.segments[0].address:])
 		address, into = address+uint64(n), into[n:]
 	}
+	return true
+}
+
+func (s *Snapshot) copyLivePage(address uint64) bool {
+	const pageBytes, mostPages = 4096, 2048
+	if s.live == 0 || len(s.segments) == mostPages {
+		return false
+	}
+	page := segment{address &^ (pageBytes - 1), make([]byte, pageBytes)}
+	if _, err := s.live.ReadAt(page.data, int64(page.address)); err != nil {
+		return false
+	}
+	s.segments = append(s.segments, page)
 	return true
 }
 

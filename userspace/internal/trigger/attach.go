@@ -20,8 +20,6 @@ type Target struct {
 	// Processes lists the recorded processes. User probes are planted in them and in what they start later.
 	// It is called again from time to time, from another goroutine. Nil stands for all that our PID namespace sees.
 	Processes func() []int
-	// Changed, when it is ready, has Processes called at once.
-	Changed <-chan struct{}
 }
 
 // Attach runs a program of the event's kind on each hit, until the result is closed. For Wall it attaches the clock.
@@ -97,21 +95,22 @@ func (p *perfEvent) Close() (err error) {
 	return errors.Join(err, unix.Close(p.fd))
 }
 
-// repeat calls a function at intervals, and whenever early is ready. The result stops that, and waits for the last call.
-func repeat(interval time.Duration, early <-chan struct{}, function func()) (stop func()) {
+// repeat calls a function at intervals, which it stretches so that the calls take little of the time.
+// The result stops that, and waits for the last call.
+func repeat(interval time.Duration, function func()) (stop func()) {
+	const restFactor, longestRest = 50, time.Second
 	quit := make(chan struct{})
 	var wait sync.WaitGroup
 	wait.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
+		for rest := interval; ; {
 			select {
 			case <-quit:
 				return
-			case <-ticker.C:
-			case <-early:
+			case <-time.After(rest):
 			}
+			start := time.Now()
 			function()
+			rest = max(interval, min(restFactor*time.Since(start), longestRest))
 		}
 	})
 	return sync.OnceFunc(func() {

@@ -47,7 +47,7 @@ func attachCounter(c counter, program *ebpf.Program, cookie uint64) (*everyCPU, 
 		_ = all.Close()
 		return nil, c.explain(err)
 	}
-	all.stop = repeat(hotplugInterval, nil, func() {
+	all.stop = repeat(hotplugInterval, func() {
 		all.dropStopped()
 		_ = all.openMissing() // A CPU that is on its way up or down is tried again.
 	})

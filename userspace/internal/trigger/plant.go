@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	followInterval = 50 * time.Millisecond
+	followInterval = 10 * time.Millisecond
 	probeGroup     = "stackweave"
 	// firstPIDNamespace is the kernel's PROC_PID_INIT_INO.
 	firstPIDNamespace = 0xEFFFFFFC
@@ -114,7 +114,7 @@ func plantInProcesses(files fileSet, sites []site, program *ebpf.Program, target
 	for _, thread := range p.threads {
 		p.lasting, thread.events = append(p.lasting, thread.events...), nil
 	}
-	p.stop = repeat(followInterval, target.Changed, func() { _ = p.follow() }) // A thread that fails is tried again.
+	p.stop = repeat(followInterval, func() { _ = p.follow() }) // A thread that fails is tried again.
 	return p, nil
 }
 

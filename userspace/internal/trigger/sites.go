@@ -3,10 +3,12 @@ package trigger
 import (
 	"cmp"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/internal/pclntab"
 	"github.com/stackweave/stackweave/internal/printable"
+	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
@@ -228,6 +231,9 @@ var (
 
 // functionsNamed takes a symbol, a demangled name with or without parameters, a pattern with *, or a function's address.
 func (f *probedFile) functionsNamed(name string) ([]symbol, error) {
+	if address, err := strconv.ParseUint(name, 0, 64); err == nil {
+		return f.functionAt(address)
+	}
 	functions := f.functions()
 	found := matchFunctions(functions, name)
 	if len(found) == 0 {
@@ -244,6 +250,23 @@ func (f *probedFile) functionsNamed(name string) ([]symbol, error) {
 			name, f.path, name)
 	}
 	return slices.DeleteFunc(found, symbol.isChooser), nil
+}
+
+// functionAt accepts an address that the unwind tables give as the start of a function.
+func (f *probedFile) functionAt(address uint64) ([]symbol, error) {
+	s, err := f.siteAt(address)
+	if err != nil {
+		return nil, err
+	}
+	tables, err := unwindtables.Open(f.elf.Reader, f.elf.Size)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", f.path, err)
+	}
+	start, end, ok := tables.FunctionAt(s.offset)
+	if !ok || start != s.offset {
+		return nil, errors.New("no function starts at that address; a place inside one is written FUNCTION+OFFSET")
+	}
+	return []symbol{{name: fmt.Sprintf("%#x", address), address: address, size: end - start}}, nil
 }
 
 // matchFunctions tries the cheap and exact readings of a name first.

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stackweave/stackweave/internal/printable"
+	"github.com/stackweave/stackweave/userspace/collector"
+)
+
+// traceFlags are record's --trace and --json.
+type traceFlags struct {
+	format string
+	json   bool
+	stdout *bufio.Writer
+}
+
+func (t *traceFlags) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&t.format, "trace", "", "print each event as it happens, in `FORMAT` text or json")
+	cmd.Flags().Lookup("trace").NoOptDefVal = "text"
+	cmd.Flags().BoolVar(&t.json, "json", false, "the same as --trace=json")
+}
+
+// prepare has the events printed, if that was asked for. A trace writes a file only if -o names one.
+func (t *traceFlags) prepare(cmd *cobra.Command, options *collector.Options, out *outputs) error {
+	write := writeTextEvent
+	switch {
+	case t.json || t.format == "json":
+		write = writeJSONEvent
+	case t.format == "":
+		return nil
+	case t.format != "text":
+		return fmt.Errorf("--trace takes text or json, not %q", t.format)
+	}
+	if !cmd.Flags().Changed("output") {
+		out.paths = nil
+	}
+	t.stdout = bufio.NewWriterSize(os.Stdout, 64<<10)
+	options.Trace = func(events []collector.Event) {
+		for i := range events {
+			write(t.stdout, &events[i])
+		}
+		_ = t.stdout.Flush() // The writer keeps its error for finish.
+	}
+	return nil
+}
+
+// notify has the recording end when the trace's reader does, as with "| head".
+func (t *traceFlags) notify(signals chan<- os.Signal) {
+	if t.stdout != nil {
+		signal.Notify(signals, syscall.SIGPIPE)
+	}
+}
+
+func (t *traceFlags) finish() error {
+	if t.stdout == nil {
+		return nil
+	}
+	if err := t.stdout.Flush(); err != nil && !errors.Is(err, syscall.EPIPE) {
+		return fmt.Errorf("print the trace: %w", err)
+	}
+	return nil
+}
+
+type tracedFrame struct {
+	Function string `json:"function"`
+	File     string `json:"file,omitempty"`
+	Line     int    `json:"line,omitempty"`
+	Object   string `json:"object,omitempty"`
+	Inlined  bool   `json:"inlined,omitempty"`
+}
+
+func tracedFrames(event *collector.Event) []tracedFrame {
+	frames := make([]tracedFrame, 0, len(event.Stack))
+	for _, location := range event.Stack {
+		for i := range location.Depth() {
+			frame := tracedFrame{Function: location.Name(i), Inlined: i+1 < location.Depth()}
+			if i < len(location.Lines) {
+				frame.File, frame.Line = location.Lines[i].File, location.Lines[i].Line
+			}
+			if location.Object != nil {
+				frame.Object = location.Object.Path
+			}
+			frames = append(frames, frame)
+		}
+	}
+	return frames
+}
+
+// The writers leave errors to the flush that follows.
+
+func writeTextEvent(w *bufio.Writer, event *collector.Event) {
+	_, _ = fmt.Fprintf(w, "%s %s %d/%d (%s) %s: %d %s\n", event.Time.Format("15:04:05.000000"), printable.String(event.Process),
+		event.PID, event.TID, printable.String(event.Thread), printable.String(event.Type.Event), event.Value, event.Type.Unit)
+	for _, frame := range tracedFrames(event) {
+		_, _ = w.WriteString("\t" + printable.String(frame.Function))
+		if frame.File != "" {
+			_, _ = fmt.Fprintf(w, " at %s:%d", printable.String(frame.File), frame.Line)
+		}
+		_ = w.WriteByte('\n')
+	}
+	_ = w.WriteByte('\n')
+}
+
+func writeJSONEvent(w *bufio.Writer, event *collector.Event) {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(struct {
+		Time    time.Time     `json:"time"`
+		Event   string        `json:"event"`
+		Value   int64         `json:"value"`
+		Unit    string        `json:"unit"`
+		Process string        `json:"process"`
+		PID     int           `json:"pid"`
+		Thread  string        `json:"thread"`
+		TID     int           `json:"tid"`
+		CPU     int           `json:"cpu"`
+		Stack   []tracedFrame `json:"stack"`
+	}{event.Time, event.Type.Event, event.Value, event.Type.Unit, event.Process, event.PID, event.Thread, event.TID, event.CPU, tracedFrames(event)})
+}

@@ -1,0 +1,124 @@
+package collector
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/trigger"
+)
+
+const (
+	// maxThreads bounds the recorded threads whose time off a CPU can be followed at once.
+	maxThreads = 1 << 15
+	// longestBorrowed is LONGEST_BORROWED_NS.
+	longestBorrowed = 10 * time.Millisecond
+)
+
+// sleeps counts the time off a CPU that the kernel leaves to us: that of sleeps which outlast an epoch.
+// Each harvest takes the piece since the one before, so a long sleep is in every profile that it overlaps.
+type sleeps struct {
+	// offCPU and wall are indexes of events, or negative.
+	offCPU, wall int
+	minBlock     time.Duration
+	// origin and end bound the recording on the kernel's clock.
+	origin, end time.Duration
+	// counted says how far each lasting sleep has been counted.
+	counted map[sleepKey]time.Duration
+}
+
+type sleepKey struct {
+	task  uint64
+	start time.Duration
+}
+
+func (s *sleeps) wanted() bool { return s.offCPU >= 0 || s.wall >= 0 }
+
+func (s *sleeps) configure(c *Collector, config *kernel.Config) error {
+	s.offCPU = slices.IndexFunc(c.events, func(e *trigger.Event) bool { return e.Kind == trigger.OffCPU })
+	s.wall = slices.IndexFunc(c.events, func(e *trigger.Event) bool { return e.Kind == trigger.Wall })
+	if s.minBlock = c.options.MinBlock; s.minBlock < 0 || s.minBlock > 0 && !s.wanted() {
+		return errors.New("a shortest blocked time must be positive, and needs the event off-cpu or wall")
+	}
+	if !s.wanted() {
+		return nil
+	}
+	config.Programs, config.Sizes["sleeps"] = append(config.Programs, switchProgram), maxThreads
+	if c.options.Command == nil || len(c.options.PIDs) > 0 {
+		config.Programs = append(config.Programs, sleepersProgram)
+	}
+	config.Constants["off_cpu_event"], config.Constants["wall_event"] = uint8(s.offCPU), uint8(s.wall)
+	config.Constants["min_block"] = uint64(s.minBlock)
+	return nil
+}
+
+// start begins to follow the scheduler.
+func (s *sleeps) start(c *Collector) (io.Closer, error) {
+	attached, err := c.kernel.Attach(switchProgram)
+	if err != nil || c.kernel.Program(sleepersProgram) == nil {
+		return attached, err
+	}
+	if err := c.kernel.ForEachTask(sleepersProgram); err != nil {
+		return nil, errors.Join(err, attached.Close())
+	}
+	// The recording starts once the sleepers' stacks have been read from their memory. A thread that has woken by
+	// then may have changed its stack, but none of that sleep is counted.
+	c.receiver.flush()
+	c.kernel.NextEpoch(nil)
+	c.receiver.flush()
+	s.origin = kernel.Now()
+	return attached, nil
+}
+
+// lasting lists the sleeps in progress. It must be called between the end of an epoch and the flush of the ring.
+func (s *sleeps) lasting(k *kernel.Kernel) (lasting []kernel.Sleep, now time.Duration) {
+	if !s.wanted() {
+		return nil, 0
+	}
+	if now = s.end; now == 0 {
+		now = kernel.Now()
+	}
+	lasting, _ = k.Sleeps() // What is not listed now is counted when it ends.
+	return lasting, now
+}
+
+// count returns the uncounted pieces of the sleeps, and each sleep that has come to its end as a whole.
+func (s *sleeps) count(lasting, ended []kernel.Sleep, now time.Duration) (pieces []kernel.Tally, whole []kernel.Hit) {
+	before := s.counted
+	s.counted = make(map[sleepKey]time.Duration, len(lasting))
+	for _, sleep := range slices.Concat(ended, lasting) {
+		key, start, end := sleepKey{sleep.Task, sleep.Time}, max(sleep.Time, s.origin), sleep.End
+		if _, seen := s.counted[key]; seen {
+			continue
+		}
+		if end == 0 {
+			end = now
+		}
+		from, isContinued := before[key]
+		if end-start < s.minBlock && !sleep.Preempted {
+			// A piece of no length keeps the stack until the sleep is long enough to count.
+			pieces = append(pieces, kernel.Tally{Stack: sleep.Stack, Owner: sleep.Owner})
+			continue
+		}
+		from, s.counted[key] = max(from, start), end
+		if sleep.Borrowed && end-start > longestBorrowed {
+			sleep.Stack = kernel.UnsentStack
+		}
+		for _, event := range []int{s.offCPU, s.wall} {
+			if event < 0 || end <= from || event == s.offCPU && sleep.Preempted {
+				continue
+			}
+			tally := kernel.Tally{Stack: sleep.Stack, Owner: sleep.Owner, Event: uint32(event), Value: uint64(end - from)}
+			if !isContinued {
+				tally.Hits = 1
+			}
+			pieces = append(pieces, tally)
+			if tally.Value, sleep.Time = uint64(end-start), start; sleep.End != 0 || s.end != 0 {
+				whole = append(whole, kernel.Hit{Moment: sleep.Moment, Tally: tally})
+			}
+		}
+	}
+	return pieces, whole
+}

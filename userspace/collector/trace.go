@@ -1,0 +1,99 @@
+package collector
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+const (
+	traceInterval = 100 * time.Millisecond
+	// maxWaiting bounds the events of a trace that wait for their names, or for a slow reader.
+	maxWaiting = 1 << 18
+)
+
+// Event is one stack of a trace.
+type Event struct {
+	Type stack.SampleType
+	// Time is when it happened. Time off a CPU has the time at which it began, and is told when it ends.
+	Time time.Time
+	// Value is in the type's unit. A stack that stands for several hits has the value of them all.
+	Value           int64
+	Process, Thread string
+	PID, TID, CPU   int
+	// Stack holds the leaf first, and must not be changed.
+	Stack []*stack.Location
+}
+
+// timeline holds the records that have a time, from the receiver to the next harvest.
+type timeline struct {
+	mutex sync.Mutex
+	hits  []kernel.Hit
+	ended []kernel.Sleep
+	lost  int64
+}
+
+func (t *timeline) add(record any) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if len(t.hits)+len(t.ended) >= maxWaiting {
+		t.lost++
+		return
+	}
+	switch record := record.(type) {
+	case kernel.Hit:
+		t.hits = append(t.hits, record)
+	case kernel.Sleep:
+		t.ended = append(t.ended, record)
+	}
+}
+
+// takeTimeline empties the timeline, and returns what is to be counted and what is to be traced.
+func (c *Collector) takeTimeline(lasting []kernel.Sleep, now time.Duration) ([]kernel.Tally, []kernel.Hit) {
+	t := &c.timeline
+	t.mutex.Lock()
+	hits, ended := t.hits, t.ended
+	c.lostHere += t.lost
+	t.hits, t.ended, t.lost = nil, nil, 0
+	t.mutex.Unlock()
+	tallies, slept := c.sleeps.count(lasting, ended, now)
+	for _, hit := range hits {
+		tallies = append(tallies, hit.Tally)
+	}
+	return tallies, append(hits, slept...)
+}
+
+func (c *Collector) untilHarvest() time.Duration {
+	if c.options.Trace != nil {
+		return traceInterval
+	}
+	return harvestInterval
+}
+
+// trace tells each hit, in order of time. samples holds the named form of each of all.
+func (c *Collector) trace(hits []kernel.Hit, all []counted, samples []stack.Sample) {
+	if c.options.Trace == nil || len(hits) == 0 {
+		return
+	}
+	keyOf := func(t kernel.Tally) kernel.Tally { return kernel.Tally{Stack: t.Stack, Owner: t.Owner, Event: t.Event} }
+	named := map[kernel.Tally]*stack.Sample{}
+	for i := range all {
+		named[keyOf(all[i].Tally)] = &samples[i]
+	}
+	slices.SortStableFunc(hits, func(a, b kernel.Hit) int { return cmp.Compare(a.Time, b.Time) })
+	boot := time.Now().Round(0).Add(-kernel.Now())
+	events := make([]Event, 0, len(hits))
+	for _, hit := range hits {
+		if sample := named[keyOf(hit.Tally)]; sample != nil {
+			events = append(events, Event{
+				Type: c.events[hit.Event].Type, Time: boot.Add(hit.Time), Value: int64(hit.Value), Stack: sample.Stack,
+				Process: sample.Process, Thread: hit.ThreadName, PID: sample.PID, TID: hit.TID, CPU: hit.CPU,
+			})
+		}
+	}
+	c.options.Trace(events)
+}
