@@ -65,7 +65,7 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	r.trace.notify(signals)
 	defer signal.Stop(signals)
-	source, err := collector.Start(r.options)
+	source, err := startSource(r.options)
 	if err != nil {
 		return err
 	}
