@@ -33,7 +33,7 @@ func TestEveryInstructionOfGo(t *testing.T) {
 			for _, chain := range []string{
 				inMain + `;time.Now;.*time.now;[^;]*(clock_gettime|vdso)`,
 				inMain + `;runtime.Callers;runtime.callers;runtime.systemstack;runtime.callers.func1`,
-				callback + `(;main.grow)+;runtime.morestack;runtime.newstack;runtime.copystack`,
+				callback + `;main.grow;runtime.morestack;runtime.newstack;runtime.copystack`,
 				inMain + `;syscall.Tgkill;.*;runtime.sigtramp;runtime.sigtrampgo`,
 				inMain + `;main.fault;main.load;runtime.sigpanic;.*main.fault.func1`,
 				`^runtime.mcall;runtime.gosched_m`,

@@ -117,8 +117,9 @@ func readFailure(err error) stack.Reason {
 
 // checkCaller accepts a caller that is in code and cannot lead the walk in a circle.
 func (w *walk) checkCaller() stack.Reason {
-	// A signal can interrupt a thread that has jumped to nowhere.
-	if _, mapped := w.code(w.caller.site()); !mapped && !w.caller.exact {
+	// A signal can interrupt a thread that has jumped to nowhere. After a guess, it is likelier that rsp is wrong.
+	guessed := len(w.frames) > 1 && w.frames[len(w.frames)-2].Method == stack.ByFramePointer
+	if _, mapped := w.code(w.caller.site()); !mapped && (!w.caller.exact || guessed) {
 		return stack.BadReturnAddress
 	}
 	// An ordinary step pops the return address, so a run of them ends with the stack's memory.

@@ -19,18 +19,18 @@ func init() { runtime.LockOSThread() }
 
 //go:noinline
 func grow(depth int) byte {
-	var room [1024]byte
 	if depth == 0 {
-		return room[depth]
+		return 0
 	}
-	room[depth] = grow(depth - 1)
-	return room[depth]
+	var room [64 << 10]byte
+	room[depth] = 1
+	return room[depth/2]
 }
 
 // goCallback moves the goroutine's stack from under the C code that called it.
 //
 //export goCallback
-func goCallback() { grow(8) }
+func goCallback() { grow(0) }
 
 //go:noinline
 func load(p *int) int { return *p }

@@ -1,0 +1,29 @@
+// Package jit_test records code that is compiled as it runs.
+package jit_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+// TestNode runs node in namespaces of its own, so that its perf map has another PID in its name and lies in another /tmp.
+func TestNode(t *testing.T) {
+	node := testkit.Need(t, "node")
+	script, err := os.ReadFile(filepath.Join("testdata", "work.js"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, flags := range map[string]string{"optimised": "--no-turbo-inlining", "interpreted": "--no-opt --no-sparkplug"} {
+		t.Run(name, func(t *testing.T) {
+			run := `mount -t tmpfs none /tmp && cd /tmp && exec "$0" --perf-basic-prof --interpreted-frames-native-stack ` + flags + ` -e "$1"`
+			profile, summary := testkit.Record(t, "-F", "499", "--", "unshare", "-pfm", "--mount-proc", "sh", "-c", run, node, string(script))
+			t.Log(summary)
+			profile = profile.Matching(`^(node|MainThread);`)
+			profile.RequireComplete(t, 0.97)
+			profile.Matching(`\bleaf `).RequireShare(t, 0.97, `^[^;]+;_start;.*;node::Start;.*\bouter [^;]*;[^;]*\bmiddle [^;]*;([^;]*ArrayMap;)?[^;]*\bleaf `)
+		})
+	}
+}
