@@ -24,7 +24,17 @@ func Demangle(systemName string) (name string) {
 		return name
 	}
 	defer func() { _ = recover() }() // a name that breaks the demangler stays as it is
-	return demangle.Filter(name, demangle.NoParams, demangle.NoEnclosingParams, demangle.NoABITags, demangle.MaxLength(maxDemangledBits))
+	options := []demangle.Option{demangle.NoParams, demangle.NoEnclosingParams, demangle.NoABITags, demangle.MaxLength(maxDemangledBits)}
+	if strings.HasPrefix(name, "_ZT") {
+		// NoParams does not reach the function that a thunk leads to.
+		tree, _ := demangle.ToAST(name, options...)
+		if thunk, ok := tree.(*demangle.Special); ok {
+			if target, ok := thunk.Val.(*demangle.Typed); ok {
+				return demangle.ASTToString(&demangle.Special{Prefix: thunk.Prefix, Val: target.Name}, options...)
+			}
+		}
+	}
+	return demangle.Filter(name, options...)
 }
 
 func isMangled(name string) bool {

@@ -42,6 +42,8 @@ type File struct {
 
 	mu    sync.Mutex
 	index index
+	// fault is set if a parser has panicked. The file then does without its DWARF.
+	fault error
 }
 
 // index is all that a File builds on demand, and can drop.
@@ -156,7 +158,8 @@ func (f *File) withIndex(use func()) {
 	debug, alternate := f.companions.debugFile(true), f.companions.alternateFile(true)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.index.built || f.index.debug != debug || f.index.alternate != alternate {
+	defer elffile.Guard(&f.fault)
+	if !f.index.built || f.fault != nil && f.index.dwarf != nil || f.index.debug != debug || f.index.alternate != alternate {
 		f.index = index{golang: f.index.golang, searchedForGo: f.index.searchedForGo, built: true, debug: debug, alternate: alternate}
 		f.indexSymbols()
 		f.openDWARF()
@@ -193,7 +196,7 @@ func (f *File) openDWARF() {
 	if !hasDWARF(holder) {
 		holder = f.binary
 	}
-	if hasDWARF(holder) {
+	if hasDWARF(holder) && f.fault == nil {
 		f.index.bias = displacement(f.binary, holder)
 		f.index.dwarf = debuginfo.New(debuginfo.Files{Main: holder, Alternate: f.index.alternate, Archive: f.companions.archiveFile, Split: f.companions.splitFile})
 	}

@@ -33,6 +33,8 @@ type PerfMap struct {
 	// read is the offset after the last whole line. tail holds the bytes before it, which change if the file is rewritten.
 	read int64
 	tail []byte
+	// unended is the last line, if it has no end and is not just where a buffered writer has stopped.
+	unended perfEntry
 }
 
 // perfEntry is one line. Its name stays in the file.
@@ -77,6 +79,9 @@ func (m *PerfMap) Memory() int {
 }
 
 func (m *PerfMap) newest(address uint64) (found *perfEntry) {
+	if m.unended.start <= address && address < m.unended.end {
+		return &m.unended
+	}
 	last := sort.Search(len(m.entries), func(i int) bool { return m.entries[i].start > address }) - 1
 	for i := last; i >= max(0, last-maxOverlap) && m.entries[i].reach > address; i-- {
 		if entry := &m.entries[i]; address < entry.end && (found == nil || entry.offset > found.offset) {
@@ -96,7 +101,7 @@ func (m *PerfMap) update() {
 	const tailSize = 128
 	known := int64(len(m.tail))
 	now := m.bytes(m.read-known, known+1)
-	if bytes.Equal(now, m.tail) {
+	if bytes.Equal(now, m.tail) && m.unended.end == 0 {
 		return
 	}
 	if !bytes.HasPrefix(now, m.tail) {
@@ -108,16 +113,21 @@ func (m *PerfMap) update() {
 	m.tail = m.bytes(max(0, m.read-tailSize), min(m.read, tailSize))
 }
 
-// readLines leaves a last line with no end for later, since its writer may be in the middle of it.
+// readLines leaves a last line with no end to be read again, since its writer may be in the middle of it.
 func (m *PerfMap) readLines() (added bool) {
+	const writerBlock = 512
 	lines := bufio.NewReaderSize(io.NewSectionReader(m.r, m.read, maxPerfMapSize-m.read), maxPerfMapLine)
 	for tooLong := false; ; {
 		line, err := lines.ReadSlice('\n')
+		entry, valid := parsePerfLine(line)
+		entry.offset, valid = entry.offset+uint32(m.read), valid && !tooLong
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			if m.unended = (perfEntry{}); valid && (m.read+int64(len(line)))%writerBlock != 0 {
+				m.unended = entry
+			}
 			return added
 		}
-		if entry, valid := parsePerfLine(line); valid && !tooLong {
-			entry.offset += uint32(m.read)
+		if valid {
 			m.entries, added = append(m.entries, entry), true
 		}
 		m.read, tooLong = m.read+int64(len(line)), err != nil

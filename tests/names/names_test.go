@@ -1,0 +1,124 @@
+// Package names tests the names that "record" and "report" give to frames.
+package names
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+const (
+	// stripLibrary leaves the library's debug file in "kept", where nothing looks.
+	stripLibrary = `gcc -O2 -g -fno-toplevel-reorder -fPIC -shared $src/library.c -o libhot.so
+		gcc -O2 $src/caller.c -L. -lhot -Wl,-rpath,$PWD -o caller
+		mkdir kept; objcopy --only-keep-debug libhot.so kept/libhot.so.debug; strip libhot.so
+		`
+	named   = `^caller;_start;__libc_start_main;[^;]+;main;exported;hidden;spin`
+	unnamed = `;main;exported;libhot\.so\+0x[0-9a-f]+(;|$)`
+)
+
+func TestMain(m *testing.M) {
+	_ = os.Unsetenv("DEBUGINFOD_URLS")
+	m.Run()
+}
+
+// build runs a script in a new directory, which it returns. $src is where the sources are.
+func build(t *testing.T, script string) string {
+	directory := t.TempDir()
+	testkit.Run(t, "sh", "-ec", `src=$PWD/testdata; cd "$0"; `+script, directory)
+	return directory
+}
+
+// record returns the samples below main, which leaves out the loader's.
+func record(t *testing.T, command ...string) testkit.Folded {
+	profile, _ := testkit.Record(t, append([]string{"-F", "999", "--"}, command...)...)
+	return profile.Matching(`;(\w+::)?main;`)
+}
+
+func TestCPlusPlus(t *testing.T) {
+	for name, script := range map[string]string{
+		"clang and lld": "clang++-16 -O2 -g -fuse-ld=lld $src/shop.cc -o shop",
+		"split DWARF":   "g++ -O2 -g -gsplit-dwarf $src/shop.cc -o shop",
+		"debug link":    "g++ -O2 -g $src/shop.cc -o shop; mkdir .debug; objcopy --only-keep-debug shop .debug/shop; objcopy -S --add-gnu-debuglink=.debug/shop shop",
+	} {
+		t.Run(name, func(t *testing.T) {
+			record(t, filepath.Join(build(t, script), "shop")).RequireShare(t, 0.97, `^shop;_start;__libc_start_main;[^;]+;main;shop::Till<int>::add;shop::count(;|$)`)
+		})
+	}
+}
+
+func TestRustV0(t *testing.T) {
+	mill := filepath.Join(build(t, "rustc -O -C symbol-mangling-version=v0 $src/mill.rs"), "mill")
+	profile := record(t, mill)
+	profile.RequireShare(t, 0.97, `;mill::main;mill::grind(;|$)`)
+	if mangled := profile.Matching(`;_R|;_Z|::h[0-9a-f]{16}`); len(mangled) > 0 {
+		t.Errorf("names are left mangled:\n%s", mangled)
+	}
+}
+
+func TestStubs(t *testing.T) {
+	profile := record(t, filepath.Join(build(t, stripLibrary), "caller"), "stub")
+	profile.RequireShare(t, 0.02, `;main;nothing@plt$`)
+	profile.Without(`;clock`).RequireShare(t, 0.99, `;main(;nothing(@plt)?)?(;[^;]+_\[k\])*$`)
+}
+
+func TestKernel(t *testing.T) {
+	profile, _ := testkit.Record(t, "-F", "999", "--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100")
+	profile.RequireShare(t, 0.8, `;read;entry_SYSCALL_64\w*_\[k\];do_syscall_64_\[k\];.*vfs_read_\[k\]`)
+}
+
+func TestReportNamesFramesLater(t *testing.T) {
+	testkit.NeedRoot(t)
+	directory := build(t, stripLibrary)
+	saved, folded := filepath.Join(directory, "saved.pb.gz"), filepath.Join(directory, "out.folded")
+	testkit.Run(t, testkit.Stackweave(t), "record", "-F", "999", "-o", saved, "-o", folded, "--", filepath.Join(directory, "caller"))
+	testkit.ReadFolded(t, folded).Matching(";main;").RequireShare(t, 0.97, unnamed)
+	testkit.Run(t, testkit.Stackweave(t), "report", saved, "--debug-dir", filepath.Join(directory, "kept"), "-o", folded)
+	testkit.ReadFolded(t, folded).Matching(";main;").RequireShare(t, 0.97, named)
+}
+
+func TestDebuginfod(t *testing.T) {
+	directory := build(t, stripLibrary+`mkdir -p buildid/$(readelf -n libhot.so | sed -n 's/.*Build ID: //p'); cp kept/* $(echo buildid/*)/debuginfo`)
+	for name, c := range map[string]struct {
+		handler http.Handler
+		want    string
+	}{
+		"answers": {http.FileServer(http.Dir(directory)), named},
+		"silent":  {http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }), unnamed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := httptest.NewServer(c.handler)
+			defer server.Close()
+			t.Setenv("DEBUGINFOD_URLS", server.URL)
+			t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+			record(t, filepath.Join(directory, "caller")).RequireShare(t, 0.97, c.want)
+		})
+	}
+}
+
+// The debug file is only in the process's own mount namespace, which is gone when the names are needed.
+func TestDebugFileInAContainer(t *testing.T) {
+	directory := build(t, stripLibrary+"objcopy --add-gnu-debuglink=kept/libhot.so.debug libhot.so; mkdir .debug")
+	script := fmt.Sprintf("cd %s; mount -n --bind kept .debug; exec ./caller", directory)
+	record(t, "unshare", "-m", "sh", "-ec", script).RequireShare(t, 0.97, named)
+}
+
+func TestNode(t *testing.T) {
+	source, err := filepath.Abs("testdata/burn.js")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// node writes a log where it runs, and its map to /tmp.
+	directory := t.TempDir()
+	profile, _ := testkit.Record(t, "-F", "499", "--", "sh", "-c", `cd "$0"; echo $$ > pid; exec "$1" --perf-basic-prof "$2"`, directory, testkit.Need(t, "node"), source)
+	if pid, err := os.ReadFile(filepath.Join(directory, "pid")); err == nil {
+		_ = os.Remove("/tmp/perf-" + strings.TrimSpace(string(pid)) + ".map")
+	}
+	profile.RequireShare(t, 0.5, `node::Start;.*;\w+:[*~^+]?(work|burn) `)
+}

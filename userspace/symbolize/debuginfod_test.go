@@ -1,0 +1,132 @@
+package symbolize
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+const buildSeparate = "gcc -O2 -g -fPIC -shared library.c -o full; " + separate
+
+func useServers(t *testing.T, patience time.Duration, urls ...string) Options {
+	t.Setenv("DEBUGINFOD_URLS", strings.Join(urls, " "))
+	client := NewDebuginfod(patience)
+	t.Cleanup(client.Close)
+	return Options{Debuginfod: client}
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func silent(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+
+// debuginfod listens on every address, so it gets a network namespace that has only loopback. The test runs there too.
+func TestRealDebuginfod(t *testing.T) {
+	if !testkit.ConfinedWithLoopback(t) {
+		return
+	}
+	t.Setenv("DEBUGINFOD_URLS", "")
+	t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+	directory := workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full; cp full twin; dwz -m common -M /nowhere/common full twin; "+
+		separate+"mkdir served; mv shop.debug common served")
+	const url = "http://127.0.0.1:8002"
+	testkit.Start(t, "debuginfod", "-p", "8002", "-d", ":memory:", "-c", "1", "-F", filepath.Join(directory, "served"))
+	for metrics := ""; !strings.Contains(metrics, `found_debuginfo_total{source="files"} 2`); time.Sleep(20 * time.Millisecond) {
+		if deadline, limited := t.Deadline(); limited && time.Until(deadline) < time.Minute {
+			t.Fatalf("debuginfod has not indexed both files:\n%s", metrics)
+		}
+		if response, err := http.Get(url + "/metrics"); err == nil {
+			metrics = string(must(io.ReadAll(response.Body)))
+			check(t, response.Body.Close())
+		}
+	}
+	dead := fmt.Sprintf("http://%s", closedPort(t))
+	file := open(t, filepath.Join(directory, "shop"), useServers(t, time.Minute, dead, serve(t, silent), url))
+	awaitDownloads(file)
+	requireMarks(t, file, "library.c")
+	if file.index.alternate == nil {
+		t.Error("the dwz file was not fetched")
+	}
+	// The cache serves with no server.
+	requireMarks(t, open(t, filepath.Join(directory, "shop"), useServers(t, 0, dead)), "library.c")
+}
+
+func closedPort(t *testing.T) net.Addr {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	check(t, listener.Close())
+	return listener.Addr()
+}
+
+// awaitDownloads waits however slow the machine is, which look-ups do not.
+func awaitDownloads(file *File) {
+	for range 2 {
+		file.Prefetch()
+		file.options.Debuginfod.running.Wait()
+	}
+}
+
+func TestLookupWaitsForAServerThatAnswers(t *testing.T) {
+	t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+	directory := workshop(t, buildSeparate)
+	options := useServers(t, time.Minute, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(50 * time.Millisecond)
+		http.ServeFile(w, r, filepath.Join(directory, "shop.debug"))
+	}))
+	requireMarks(t, open(t, filepath.Join(directory, "shop"), options), "library.c")
+}
+
+func TestSlowServerDelaysOnlyTheNames(t *testing.T) {
+	t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+	directory, release := workshop(t, buildSeparate), make(chan struct{})
+	options := useServers(t, 50*time.Millisecond, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		<-release
+		http.ServeFile(w, r, filepath.Join(directory, "shop.debug"))
+	}))
+	file := open(t, filepath.Join(directory, "shop"), options)
+	if file.DebugFile() != nil || len(missingMarks(file, "library.c")) == 0 || options.Debuginfod.patience > 0 {
+		t.Errorf("names before the server answered, or %v of patience left", options.Debuginfod.patience)
+	}
+	close(release)
+	awaitDownloads(file)
+	requireMarks(t, file, "library.c")
+}
+
+func TestBadAnswersAreNotCached(t *testing.T) {
+	directory := workshop(t, buildSeparate+"gcc -g -fPIC -shared library.c -o other")
+	for name, c := range map[string]struct {
+		handler  http.HandlerFunc
+		requests int32
+	}{
+		"another file": {func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, filepath.Join(directory, "other")) }, 2},
+		"cut short":    {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "100") }, 2},
+		"not found":    {http.NotFound, 1},
+	} {
+		t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+		var requests atomic.Int32
+		options := useServers(t, 0, serve(t, func(w http.ResponseWriter, r *http.Request) {
+			requests.Add(1)
+			c.handler(w, r)
+		}))
+		for range 2 {
+			file := open(t, filepath.Join(directory, "shop"), options)
+			if awaitDownloads(file); file.DebugFile() != nil {
+				t.Errorf("%s: a debug file was accepted", name)
+			}
+		}
+		if requests.Load() != c.requests {
+			t.Errorf("%s: %d requests, want %d", name, requests.Load(), c.requests)
+		}
+	}
+}
