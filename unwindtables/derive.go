@@ -132,6 +132,10 @@ func (a *analysis) rowAtExit(p *path, i *instruction) (row Row, ok bool) {
 		// With no epilogue before it, a jump through a register may as well be a computed goto.
 		return row, false
 	}
+	if sp := p.registers[rsp]; i.Op == x86asm.JMP && sp.loads > 0 && sp.register != rsp && sp.register != rbp {
+		// An rsp that was not kept on the stack is that of a longjmp or of an exception's handler.
+		return row, false
+	}
 	returnAddress := p.pop(i)
 	cfa := p.registers[rsp]
 	// A call leaves no room for itself only where the path has run on from it into another function.

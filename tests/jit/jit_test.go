@@ -27,3 +27,20 @@ func TestNode(t *testing.T) {
 		})
 	}
 }
+
+func TestPlacesOfCode(t *testing.T) {
+	program := testkit.Build(t, "emit", "gcc", "-O2", "testdata/emit.c")
+	for _, where := range []string{"private", "shared", "memfd", "file", "crowded"} {
+		t.Run(where, func(t *testing.T) {
+			// The new /tmp may hide the program.
+			const run = `exec 3<"$0" && mount -t tmpfs none /tmp && cat <&3 >/tmp/emit && chmod +x /tmp/emit && exec /tmp/emit "$1"`
+			profile, summary := testkit.Record(t, "-F", "999", "--", "unshare", "-pfm", "--mount-proc", "sh", "-c", run, program, where)
+			t.Log(summary)
+			const whole = `^emit;_start;[^;]+;[^;]+;main;enter;jit outer;jit inner`
+			profile = profile.Matching(`^emit;`).Without(`_\[k\]$`)
+			profile.RequireShare(t, 0.97, whole+`(;called_back)?$|;main;place`)
+			profile.Matching(`called_back$`).RequireShare(t, 0.97, whole)
+			profile.Matching(`jit inner$`).RequireShare(t, 0.97, whole)
+		})
+	}
+}

@@ -87,8 +87,9 @@ func TestShortProcesses(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	h := newHome(t)
 	for want, args := range map[string][]string{
-		"sudo":      {"-d", "1s", "-p", strconv.Itoa(os.Getpid())},
-		"needs BPF": {"-e", "off-cpu", "--", "touch", "ran"},
+		"sudo":        {"-d", "1s", "-p", strconv.Itoa(os.Getpid())},
+		"needs BPF":   {"-e", "off-cpu", "--", "touch", "ran"},
+		"trace needs": {"--trace", "--", "touch", "ran"},
 	} {
 		if status, message := h.record(t, args...); status == 0 || !strings.Contains(message, want) {
 			t.Errorf("%s: status %d, and the message lacks %q", args, status, want)
@@ -97,4 +98,36 @@ func TestRefusals(t *testing.T) {
 	if _, err := os.Stat(h.path("ran")); err == nil {
 		t.Error("the command ran although it could not be recorded")
 	}
+}
+
+// Go's runtime does these on another stack than the goroutine's, which is not in the copy.
+func TestGoBeyondTheCopy(t *testing.T) {
+	h := newHome(t)
+	testkit.Run(t, "cp", testkit.BuildGo(t, "go", "pure", "-ldflags=-s -w", "../golang/testdata/pure/main.go"), h.path("pure"))
+	h.record(t, "-F", "999", "--", "./pure", "plain", "clock", "callers")
+	profile := testkit.ReadFolded(t, h.path("out.folded"))
+	const inMain = `^pure;runtime.goexit;runtime.main;main.main;`
+	profile.Matching(`main.burn`).RequireShare(t, 0.97, inMain+`main.outer;main.inlined;main.burn`)
+	profile.Matching(`time.now;`).RequireShare(t, 0.97, inMain+`main.clock;time.Now;(time.runtimeNow;)?time.now;`)
+	profile.Matching(`runtime.callers.func1`).RequireShare(t, 0.97, inMain+`main.callers;runtime.Callers;runtime.callers;runtime.systemstack;`)
+}
+
+func TestFramePointersBeyondTheCopy(t *testing.T) {
+	h := newHome(t)
+	testkit.Run(t, "gcc", "-O2", "-fno-omit-frame-pointer", "-pthread", "testdata/chain.c", "-o", h.path("chain"))
+	h.record(t, "-F", "499", "--", "./chain", "again")
+	// The walk goes on to the C library, and further only if that keeps frame pointers too.
+	const root = `^chain;(\[incomplete: stack copy ended\]|_start;[^;]+);[^;]+;`
+	testkit.ReadFolded(t, h.path("out.folded")).Matching(`burn$`).RequireShare(t, 0.97, root+`main;beyond_the_copy;burn`)
+}
+
+func TestJITInItsOwnNamespaces(t *testing.T) {
+	h := newHome(t)
+	testkit.Run(t, "gcc", "-O2", "../jit/testdata/emit.c", "-o", h.path("emit"))
+	status, summary := h.record(t, "-F", "499", "--", "unshare", "-rpfm", "sh", "-c", "mount -t tmpfs none /tmp && exec ./emit memfd")
+	if status != 0 && strings.Contains(summary, "unshare: ") {
+		t.Skip("users may not make namespaces here")
+	}
+	profile := testkit.ReadFolded(t, h.path("out.folded")).Matching(`^emit;`).Without(`_\[k\]$`)
+	profile.RequireShare(t, 0.97, `^emit;_start;[^;]+;[^;]+;main;enter;jit outer;jit inner(;called_back)?$`)
 }

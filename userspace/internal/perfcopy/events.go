@@ -45,6 +45,8 @@ func openEvents(triggers []*trigger.Event) (*events, error) {
 			withKernel = false
 		case errors.Is(err, errNoRoom) && ringSize > smallestRing:
 			ringSize /= 2
+		case errors.Is(err, unix.EACCES):
+			return nil, fmt.Errorf("%w (kernel.perf_event_paranoid must be 2 or less)", err)
 		default:
 			return nil, err
 		}
@@ -58,6 +60,9 @@ func (e *events) open(triggers []*trigger.Event) error {
 		attr, cpus, err := event.WithoutBPF()
 		if err != nil {
 			return err
+		}
+		if attr.Bits&unix.PerfBitExcludeUser != 0 && !e.withKernel {
+			return fmt.Errorf("event %q is in the kernel, which needs CAP_PERFMON", event.Type.Event)
 		}
 		e.askForCopies(&attr)
 		if index == 0 {
@@ -77,9 +82,9 @@ func (e *events) askForCopies(attr *unix.PerfEventAttr) {
 	attr.Sample_type, attr.Sample_regs_user, attr.Sample_stack_user = sampleType, registerMask, uint32(e.copySize())
 	attr.Clockid, attr.Wakeup, attr.Read_format = unix.CLOCK_MONOTONIC, uint32(e.ringSize/8), unix.PERF_FORMAT_LOST
 	attr.Bits |= unix.PerfBitInherit | unix.PerfBitEnableOnExec | unix.PerfBitSampleIDAll | unix.PerfBitUseClockID |
-		unix.PerfBitWatermark | unix.PerfBitExcludeCallchainUser | unix.PerfBitExcludeHv
+		unix.PerfBitWatermark | unix.PerfBitExcludeHv
 	if !e.withKernel {
-		attr.Bits |= unix.PerfBitExcludeKernel
+		attr.Bits |= unix.PerfBitExcludeKernel | unix.PerfBitExcludeCallchainKernel
 	}
 }
 

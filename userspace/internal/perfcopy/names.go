@@ -2,9 +2,7 @@ package perfcopy
 
 import (
 	"encoding/binary"
-	"os"
 
-	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
@@ -31,7 +29,7 @@ func (s *stacks) samples() []stack.Sample {
 func (s *stacks) locations() []*stack.Location {
 	groups := map[place][]uint64{}
 	for p := range s.places {
-		group := place{file: p.file, pid: p.pid}
+		group := place{file: p.file, jit: p.jit}
 		groups[group] = append(groups[group], p.address)
 	}
 	locations := make([]*stack.Location, len(s.places))
@@ -41,13 +39,13 @@ func (s *stacks) locations() []*stack.Location {
 		case group.file != nil:
 			found = group.file.Symbols.LocateAll(addresses)
 			group.file.Release()
-		case group.pid != 0:
-			found = locateJIT(group.pid, addresses)
+		case group.jit != nil:
+			found = group.jit.locate(addresses)
 		default:
 			found = locateKernel(addresses)
 		}
 		for i, address := range addresses {
-			locations[s.places[place{group.file, group.pid, address}]] = found[i]
+			locations[s.places[place{group.file, group.jit, address}]] = found[i]
 		}
 	}
 	return locations
@@ -58,20 +56,6 @@ func locateKernel(addresses []uint64) (found []*stack.Location) {
 	defer kernel.Close()
 	for _, address := range addresses {
 		found = append(found, kernel.Locate(address))
-	}
-	return found
-}
-
-func locateJIT(pid int, addresses []uint64) (found []*stack.Location) {
-	if root, err := proc.OpenDirectory("/"); err == nil {
-		defer func() { _ = root.Close() }()
-		if file, err := root.OpenPerfMap(proc.Status{PID: pid, InnerPID: pid, UID: os.Geteuid()}); err == nil {
-			defer func() { _ = file.Close() }()
-			return symbolize.NewPerfMap(file).LocateAll(addresses)
-		}
-	}
-	for _, address := range addresses {
-		found = append(found, &stack.Location{Kind: stack.JIT, Address: address})
 	}
 	return found
 }

@@ -54,6 +54,9 @@ func Start(options collector.Options) (*Recorder, error) {
 	if options.Command == nil || len(options.PIDs) > 0 || len(options.Names) > 0 || options.Cgroup != "" {
 		return nil, errors.New("only a command can be recorded")
 	}
+	if options.Trace != nil {
+		return nil, errors.New("a trace needs BPF")
+	}
 	triggers, err := trigger.Parse(options.Events, trigger.Settings{Frequency: options.Frequency, Period: options.Period})
 	if err != nil {
 		return nil, err
@@ -61,7 +64,7 @@ func Start(options collector.Options) (*Recorder, error) {
 	r := &Recorder{
 		triggers: triggers, byThread: options.ByThread, batches: make(chan []record, maxQueuedBatches),
 		processes: processes{byPID: map[int]*process{}, files: map[fileKey]*object.File{}},
-		stacks:    stacks{places: map[place]int{}, values: map[stackKey][]int64{}},
+		stacks:    stacks{places: map[place]int{}, values: map[stackKey][]int64{}, shapes: map[place]shape{}},
 		stats:     collector.Stats{Incomplete: map[stack.Reason]int64{}},
 	}
 	started := make(chan error)
@@ -154,7 +157,7 @@ func (r *Recorder) count(taken *sample) {
 	if r.byThread {
 		key.tid, key.threadName = taken.tid, p.threadNames[taken.tid]
 	}
-	key.places, key.incomplete = r.stacks.walk(taken, p)
+	key.places, key.incomplete = r.stacks.walk(copied{taken, p, &r.processes})
 	if r.stacks.values[key] == nil {
 		r.stacks.values[key] = make([]int64, len(r.triggers))
 	}
@@ -199,11 +202,10 @@ func (r *Recorder) Flush() *stack.Profile {
 	}
 	kernel := ""
 	if !r.events.withKernel {
-		kernel = "time in the kernel, "
+		kernel = "time and events in the kernel, "
 	}
 	profile.Notes = append(profile.Notes, fmt.Sprintf("Recorded without BPF, in unprivileged mode, from perf's copies of the stack. "+
-		"Missing: %sframes beyond %d kB of stack, and those on other stacks (Haskell, Go's goroutines under its runtime or C, "+
-		"code under an alternate signal stack).", kernel, r.events.copySize()>>10))
+		"Missing: %sHaskell frames, and callers that lie beyond %d kB of stack or on another stack and keep no frame pointer.", kernel, r.events.copySize()>>10))
 	if lost := r.Stats().Lost; lost > 0 {
 		profile.Notes = append(profile.Notes, fmt.Sprintf("%d samples were lost.", lost))
 	}

@@ -16,6 +16,7 @@ import (
 type processes struct {
 	byPID   map[int]*process
 	files   map[fileKey]*object.File // nil for a file that is not ELF
+	jits    []*jit
 	symbols symbolize.Options
 }
 
@@ -24,6 +25,8 @@ type process struct {
 	threadNames map[int]string
 	// mappings is sorted and has no overlap.
 	mappings []mapping
+	// jit is nil until a sample shows code that no file backs.
+	jit *jit
 }
 
 type mapping struct {
@@ -126,7 +129,23 @@ func (p *process) mappingAt(address uint64) *mapping {
 	return &p.mappings[i]
 }
 
+// placeOf returns the place of an address of a process's code.
+func (all *processes) placeOf(pid int, p *process, address uint64) place {
+	if m := p.mappingAt(address); m != nil && m.file != nil {
+		return place{file: m.file, address: address - m.start + m.offset}
+	}
+	if p.jit == nil {
+		p.jit = &jit{pid: pid}
+		all.jits = append(all.jits, p.jit)
+	}
+	p.jit.findPerfMap()
+	return place{jit: p.jit, address: address}
+}
+
 func (all *processes) close() {
+	for _, j := range all.jits {
+		j.close()
+	}
 	for _, file := range all.files {
 		if file != nil {
 			file.Close()

@@ -38,8 +38,10 @@ type thread struct{ pid, tid int }
 
 type sample struct {
 	thread
-	eventID   uint64
-	kernel    []uint64
+	eventID uint64
+	kernel  []uint64
+	// chain is the kernel's walk of the user stack by frame pointers: rip, and then a return address for each.
+	chain     []uint64
 	abi       uint64
 	registers stack.Registers
 	stack     []byte // from rsp upwards
@@ -105,9 +107,13 @@ func parseRecord(data []byte) record {
 func parseSample(f fields) record {
 	s := &sample{eventID: f.word(), thread: f.thread()}
 	time := f.word()
+	into := &s.kernel
 	for range f.word() {
-		if address := f.word(); address < firstContextMarker {
-			s.kernel = append(s.kernel, address)
+		// The user's part can hold anything, even what looks like a marker.
+		if address := f.word(); address < firstContextMarker || into == &s.chain {
+			*into = append(*into, address)
+		} else if int64(address) == unix.PERF_CONTEXT_USER {
+			into = &s.chain
 		}
 	}
 	if s.abi = f.word(); s.abi != unix.PERF_SAMPLE_REGS_ABI_NONE {

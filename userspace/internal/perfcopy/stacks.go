@@ -14,7 +14,7 @@ import (
 // in the kernel.
 type place struct {
 	file    *object.File
-	pid     int
+	jit     *jit
 	address uint64
 }
 
@@ -33,6 +33,7 @@ type stacks struct {
 	values map[stackKey][]int64
 
 	cache  unwind.Cache
+	shapes map[place]shape
 	frames []stack.Frame
 	buffer []byte
 }
@@ -47,7 +48,7 @@ func (s *stacks) appendPlace(p place) {
 }
 
 // walk returns a sample's frames, and why they end early if they do.
-func (s *stacks) walk(taken *sample, p *process) (places string, incomplete stack.Reason) {
+func (s *stacks) walk(taken copied) (places string, incomplete stack.Reason) {
 	s.buffer = s.buffer[:0]
 	for i, address := range taken.kernel {
 		s.appendPlace(place{address: address - uint64(min(i, 1))})
@@ -55,32 +56,33 @@ func (s *stacks) walk(taken *sample, p *process) (places string, incomplete stac
 	switch {
 	case taken.abi == unix.PERF_SAMPLE_REGS_ABI_32:
 		return string(s.buffer), stack.Process32Bit
-	case taken.abi == unix.PERF_SAMPLE_REGS_ABI_NONE, len(taken.kernel) > 0 && len(taken.stack) == 0 && p.isBetweenPrograms(taken):
+	case taken.abi == unix.PERF_SAMPLE_REGS_ABI_NONE, len(taken.kernel) > 0 && len(taken.stack) == 0 && taken.isBetweenPrograms():
 		return string(s.buffer), ""
 	}
-	backtrace := unwind.Walk(taken.registers, copied{taken, p}, unwind.Options{Cache: &s.cache, Frames: s.frames})
+	backtrace := unwind.Walk(taken.registers, taken, unwind.Options{Cache: &s.cache, Frames: s.frames})
 	s.frames = backtrace.Frames
 	for i := range backtrace.Frames {
-		site := backtrace.Frames[i].Site()
-		if m := p.mappingAt(site); m != nil && m.file != nil {
-			s.appendPlace(place{file: m.file, address: site - m.start + m.offset})
-		} else {
-			s.appendPlace(place{pid: taken.pid, address: site})
-		}
+		s.appendPlace(taken.placeOf(backtrace.Frames[i].Site()))
+	}
+	if backtrace.Incomplete == stack.StackCopyEnded && s.followChain(taken, &backtrace.Frames[len(backtrace.Frames)-1]) {
+		backtrace.Incomplete = ""
 	}
 	return string(s.buffer), backtrace.Incomplete
-}
-
-// isBetweenPrograms reports whether a sample's registers are those of a program that exec or exit has done away with.
-func (p *process) isBetweenPrograms(taken *sample) bool {
-	pc, _ := taken.registers.Get(stack.RIP)
-	return p.mappingAt(pc) == nil
 }
 
 // copied is the address space that a sample shows: the top of its stack, and the code in its process's files.
 type copied struct {
 	*sample
 	process *process
+	all     *processes
+}
+
+func (c copied) placeOf(address uint64) place { return c.all.placeOf(c.pid, c.process, address) }
+
+// isBetweenPrograms reports whether the registers are those of a program that exec or exit has done away with.
+func (c copied) isBetweenPrograms() bool {
+	pc, _ := c.registers.Get(stack.RIP)
+	return c.process.mappingAt(pc) == nil
 }
 
 func (c copied) Read(address uint64, into []byte) error {

@@ -1,0 +1,72 @@
+/* A small JIT: burns CPU time in code of its own making, and in C that this code calls. The argument says where the code lies. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define OWN_FRAME __attribute__((noinline))
+#define PAGE 4096
+#define INNER 64
+
+/* outer(count, callback) calls inner, which counts down and then calls back. */
+static const char outer[] = "\x55\x48\x89\xe5"		/* push rbp; mov rbp, rsp */
+			    "\x48\x83\xec\x20"		/* sub rsp, 32 */
+			    "\xe8\x33\x00\x00\x00"	/* call inner */
+			    "\xc9\xc3";			/* leave; ret */
+static const char inner[] = "\x55\x48\x89\xe5"		/* push rbp; mov rbp, rsp */
+			    "\x48\xff\xcf\x75\xfb"	/* 1: dec rdi; jnz 1b */
+			    "\xff\xd6\x5d\xc3";		/* call rsi; pop rbp; ret */
+
+static volatile long sink;
+
+OWN_FRAME static void called_back(void)
+{
+	for (int i = 0; i < 300000; i++)
+		sink++;
+}
+
+OWN_FRAME static void enter(void (*code)(long, void (*)(void)))
+{
+	for (clock_t end = clock() + CLOCKS_PER_SEC / 2; clock() < end;)
+		code(1000000, called_back);
+}
+
+/* Neighbours with different protections are not merged. */
+static void map_many(int count)
+{
+	for (int i = 0; i < count; i++)
+		mmap(NULL, PAGE, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+static char *place(const char *where, const char *code)
+{
+	if (!strcmp(where, "memfd") || !strcmp(where, "file")) {
+		int fd = where[0] == 'm' ? memfd_create("jit", 0) : open("/tmp/jit-1.dump", O_RDWR | O_CREAT, 0600);
+		return write(fd, code, PAGE) == PAGE ? mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0) : NULL;
+	}
+	int crowd = strcmp(where, "crowded") ? 0 : 30000;
+	map_many(crowd);
+	char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, (where[0] == 's' ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
+	map_many(crowd);
+	mprotect(memcpy(page, code, PAGE), PAGE, PROT_READ | PROT_EXEC);
+	return page;
+}
+
+int main(int argc, char **argv)
+{
+	char code[PAGE] = {0}, path[64];
+	memcpy(code, outer, sizeof outer);
+	memcpy(code + INNER, inner, sizeof inner);
+	char *page = place(argv[argc - 1], code);
+	snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+	FILE *map = fopen(path, "w");
+	fprintf(map, "%lx %x replaced\n", (long)page, PAGE);
+	fprintf(map, "%lx %x jit outer\n", (long)page, INNER);
+	fprintf(map, "%#lx %#x jit inner\n", (long)page + INNER, INNER);
+	fclose(map);
+	enter((void *)page);
+	return sink == 0;
+}
