@@ -20,6 +20,15 @@ func (c Call) Line() Line {
 	return c.Location.Lines[c.Index]
 }
 
+// Variables returns the call's return value, parameters and variables, as far as they were read.
+// It is nil where they were not asked for, or no debug information describes the function.
+func (c Call) Variables() []Variable {
+	if c.Index >= len(c.Frame.Variables) {
+		return nil
+	}
+	return c.Frame.Variables[c.Index]
+}
+
 // Inlined reports whether the call shares its caller's machine frame.
 func (c Call) Inlined() bool { return c.Index < c.Location.Depth()-1 }
 

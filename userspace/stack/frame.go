@@ -1,5 +1,7 @@
 package stack
 
+import "strconv"
+
 // Register is an x86-64 register, by its DWARF number.
 type Register uint8
 
@@ -23,6 +25,18 @@ const (
 	R15
 	RIP
 )
+
+var registerNames = [...]string{
+	"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "rip",
+}
+
+// String returns the register's name, such as "rsp".
+func (r Register) String() string {
+	if r > RIP {
+		return "register " + strconv.Itoa(int(r))
+	}
+	return registerNames[r]
+}
 
 // Registers holds the registers whose values are known. The zero value knows none.
 type Registers struct {
@@ -88,6 +102,8 @@ type Frame struct {
 	Haskell *HaskellFrame
 	// Location is nil until the frame is symbolized.
 	Location *Location
+	// Variables is nil unless they were read. Then it has an entry for each of the location's lines.
+	Variables [][]Variable
 }
 
 // Site is the address to look up for the frame. A return address can lie in the next function or line.

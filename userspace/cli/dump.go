@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stackweave/stackweave/userspace/inspect"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+func init() { commands = append(commands, dumpCommand) }
+
+var comparisons = map[string]func(a, b stack.Call) bool{
+	"address": stack.SameAddress, "offset": stack.SameOffset, "function": stack.SameFunction, "line": stack.SameLine,
+}
+
+type dumping struct {
+	options inspect.Options
+	pids    []int
+	core    string
+	moved   inspect.CoreOptions
+	onCrash bool
+
+	tree, json, verbose bool
+	mergeBy             string
+	out                 outputs
+}
+
+func dumpCommand() *cobra.Command {
+	d := &dumping{options: inspect.Options{DebuginfodWait: debuginfodWait}}
+	cmd := &cobra.Command{
+		Use:   "dump (-p PID,… | --core FILE | --on-crash -- COMMAND ARG…) [flags]",
+		Short: "Print every thread's stack, from a live process, a core or a crash",
+		Long: "Print where every thread of a program is right now, with arguments and variables if you ask for them.\n" +
+			"A live process is paused only while its registers and memory are read.",
+		Example: "  stackweave dump -p 1234 --args\n  stackweave dump -p 1234,1235 --tree\n" +
+			"  stackweave dump --core core --exe ./shop --locals\n  stackweave dump --on-crash --args -- make check",
+		RunE: d.run,
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.IntSliceVarP(&d.pids, "pid", "p", nil, "dump the live processes with these `PIDs`")
+	flags.StringVar(&d.core, "core", "", "dump the core `FILE`, from the kernel or from gcore")
+	flags.StringVar(&d.moved.Executable, "exe", "", "the `FILE` that the core's program is now")
+	flags.StringVar(&d.moved.Sysroot, "sysroot", "", "look for the core's files under `DIR`")
+	flags.BoolVar(&d.onCrash, "on-crash", false, "run a command, and dump it or any descendant that dies of a signal")
+	flags.BoolVar(&d.options.Arguments, "args", false, "show each call's arguments")
+	flags.BoolVar(&d.options.Locals, "locals", false, "show each call's variables")
+	flags.BoolVar(&d.tree, "tree", false, "merge all threads into one call tree")
+	flags.StringVar(&d.mergeBy, "merge-by", "function", "the `KEY` by which the tree's frames are the same: address, offset, function or line")
+	flags.BoolVar(&d.json, "json", false, "print everything as JSON")
+	flags.BoolVarP(&d.verbose, "verbose", "v", false, "show all that is known of each frame and variable")
+	flags.StringArrayVar(&d.options.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too (repeatable)")
+	d.out.addFlags(cmd)
+	_ = flags.MarkHidden("select") // there is one event only
+	return cmd
+}
+
+func (d *dumping) run(cmd *cobra.Command, args []string) error {
+	defer d.out.close()
+	if err := d.prepare(cmd, args); err != nil {
+		return err
+	}
+	inspector := inspect.New(d.options)
+	defer inspector.Close()
+	if d.onCrash {
+		return d.follow(inspector, args)
+	}
+	processes, err := d.read(inspector)
+	if len(processes) == 0 {
+		return err
+	}
+	return errors.Join(err, d.print(processes), d.write(inspect.Profile(processes)))
+}
+
+// prepare refuses what is wrong with the command line before any process is touched.
+func (d *dumping) prepare(cmd *cobra.Command, args []string) error {
+	sources := slices.DeleteFunc([]bool{len(d.pids) > 0, d.core != "", d.onCrash}, func(given bool) bool { return !given })
+	switch {
+	case len(sources) != 1:
+		return errors.New("say what to dump with exactly one of -p PID, --core FILE and --on-crash -- COMMAND")
+	case d.onCrash && len(args) == 0:
+		return errors.New("--on-crash needs a command: stackweave dump --on-crash -- COMMAND ARG…")
+	case !d.onCrash && len(args) > 0:
+		return fmt.Errorf("unexpected %q: PIDs are joined by commas, a core's program goes after --exe, and a command after --on-crash", args[0])
+	case d.core == "" && d.moved != inspect.CoreOptions{}:
+		return errors.New("--exe and --sysroot go with --core")
+	case len(d.pids) > 0 && slices.Min(d.pids) <= 0:
+		return fmt.Errorf("-p %d: a PID is at least 1", slices.Min(d.pids))
+	case comparisons[d.mergeBy] == nil:
+		return fmt.Errorf("--merge-by %s: want address, offset, function or line", d.mergeBy)
+	case d.json && slices.Contains(d.out.paths, "-"):
+		return errors.New("--json and -o - both want standard output")
+	}
+	d.tree = d.tree || cmd.Flags().Changed("merge-by")
+	return d.out.prepare([]string{inspect.Profile(nil).Types[0].Event})
+}
+
+// read goes on past a process that fails.
+func (d *dumping) read(inspector *inspect.Inspector) (processes []*inspect.Process, failures error) {
+	keep := func(process *inspect.Process, err error) {
+		if failures = errors.Join(failures, err); err == nil {
+			processes = append(processes, process)
+		}
+	}
+	if d.core != "" {
+		keep(inspector.Core(d.core, d.moved))
+	}
+	seen := map[int]bool{}
+	for _, pid := range d.pids {
+		if status, err := proc.ReadStatus(pid); err == nil {
+			pid = status.PID
+		}
+		if !seen[pid] {
+			seen[pid] = true
+			keep(inspector.Process(pid))
+		}
+	}
+	return processes, failures
+}
+
+// follow runs a command, prints each crash as it happens, and passes on the command's status.
+func (d *dumping) follow(inspector *inspect.Inspector, args []string) error {
+	command := exec.Command(args[0], args[1:]...)
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if errors.Is(command.Err, exec.ErrDot) {
+		command.Err = nil // the user's own PATH says so, as it would to a shell
+	}
+	signals := make(chan os.Signal, 1)
+	for _, number := range []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE} {
+		if !signal.Ignored(number) { // the command inherits that, as under nohup
+			signal.Notify(signals, number)
+		}
+	}
+	defer close(signals)
+	defer signal.Stop(signals)
+	var failures error
+	profile := inspect.Profile(nil)
+	err := inspector.OnCrash(command, func() { go forwardSignals(signals, command.Process) }, func(process *inspect.Process) {
+		crashed := []*inspect.Process{process}
+		failures = errors.Join(failures, d.print(crashed))
+		if len(d.out.paths) > 0 {
+			profile.Samples = append(profile.Samples, inspect.Profile(crashed).Samples...)
+		}
+	})
+	if _, ended := errors.AsType[*exec.ExitError](err); err != nil && !ended {
+		return err
+	}
+	if len(profile.Samples) > 0 {
+		failures = errors.Join(failures, d.write(profile))
+	}
+	if failures != nil {
+		return failures
+	}
+	return statusOf(command.ProcessState.Sys().(syscall.WaitStatus), 0)
+}
+
+// forwardSignals passes on the signals that the terminal has not sent to the command as well.
+func forwardSignals(signals <-chan os.Signal, command *os.Process) {
+	for received := range signals {
+		if typed := received == syscall.SIGINT || received == syscall.SIGQUIT; received != syscall.SIGPIPE && (!typed || !isInForeground()) {
+			_ = command.Signal(received)
+		}
+	}
+}
+
+func (d *dumping) print(processes []*inspect.Process) error {
+	defer printDumpNotes(processes)
+	if slices.Contains(d.out.paths, "-") {
+		return nil
+	}
+	var tree *stack.CallTree
+	if d.tree {
+		tree = inspect.Tree(processes, comparisons[d.mergeBy])
+	}
+	const bufferSize = 64 << 10
+	out := bufio.NewWriterSize(os.Stdout, bufferSize)
+	if d.json {
+		return errors.Join(printDumpJSON(out, processes, tree, d.mergeBy), out.Flush())
+	}
+	text := dumpText{out: out, verbose: d.verbose, arguments: d.options.Arguments}
+	if d.tree {
+		text.merged(processes, tree, d.mergeBy)
+	} else {
+		text.processes(processes)
+	}
+	return out.Flush()
+}
+
+func (d *dumping) write(profile *stack.Profile) error {
+	if len(d.out.paths) == 0 {
+		return nil
+	}
+	profile.Start = time.Now()
+	if err := d.out.write(profile); err != nil {
+		return err
+	}
+	d.out.printWritten()
+	return nil
+}

@@ -1,0 +1,87 @@
+// Package inspect tells where every thread of a program is, with the arguments and variables of each call: in a live
+// process, in a core file, or at the moment of a crash. It is the library form of "stackweave dump".
+package inspect
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+	"github.com/stackweave/stackweave/userspace/symbolize"
+	"github.com/stackweave/stackweave/userspace/unwind"
+)
+
+// Options say what an Inspector reads. The zero value reads symbolized backtraces.
+type Options struct {
+	// Arguments reads each call's parameters and return type, and Locals its variables.
+	Arguments, Locals bool
+	// DebugDirs are searched for debug files before /usr/lib/debug.
+	DebugDirs []string
+	// DebuginfodWait is how long to wait in all for debug files from the servers in $DEBUGINFOD_URLS.
+	DebuginfodWait time.Duration
+}
+
+// Process is a process at one instant.
+type Process struct {
+	PID  int
+	Name string
+	// Signal is the one that it is dying of, or nil.
+	Signal *Signal
+	// Threads are in order of creation.
+	Threads []Thread
+	// Pause is how long a live process was kept from running.
+	Pause time.Duration
+	// Notes are sentences about what is missing, such as a file that is gone or the end of a core.
+	Notes []string
+}
+
+// Thread is an OS thread and its stack.
+type Thread struct {
+	ID int
+	// Name is empty in a core, which doesn't keep it.
+	Name string
+	// State is what a thread of a live process was doing, such as "running" or "uninterruptible sleep".
+	State string
+	stack.Backtrace
+}
+
+// Signal is a signal that kills a process.
+type Signal struct {
+	Number syscall.Signal
+	// Thread is the id of the thread that took it.
+	Thread int
+	// Cause explains the kernel's code for it, such as "address not mapped". It may be empty.
+	Cause string
+	// Fault says that an instruction raised the signal, and that Address is the faulting address.
+	Fault   bool
+	Address uint64
+	// StackOverflow says that the address lies just off the end of the thread's stack.
+	StackOverflow bool
+	// Sender is the process that sent the signal, or zero.
+	Sender int
+}
+
+// Inspector keeps the files that it has read, so that further processes cost less. It is not safe for concurrent use.
+type Inspector struct {
+	options Options
+	symbols symbolize.Options
+	files   map[fileKey]*file
+	rows    unwind.Cache
+}
+
+// New returns an Inspector, which must be closed.
+func New(options Options) *Inspector {
+	return &Inspector{
+		options: options,
+		symbols: symbolize.Options{DebugDirs: options.DebugDirs, Debuginfod: symbolize.NewDebuginfod(options.DebuginfodWait)},
+		files:   map[fileKey]*file{},
+	}
+}
+
+// Close closes the files. What the Inspector has returned stays valid.
+func (in *Inspector) Close() {
+	in.symbols.Debuginfod.Close()
+	in.closeFiles()
+}
+
+func (in *Inspector) wantsVariables() bool { return in.options.Arguments || in.options.Locals }

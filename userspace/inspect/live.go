@@ -1,0 +1,144 @@
+package inspect
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/stackweave/stackweave/userspace/internal/capture"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/symbolize"
+)
+
+// Process reads a live process, given its id or that of one of its threads. The process is paused once, while its
+// registers and memory are read, and runs on even if the caller is killed meanwhile.
+func (in *Inspector) Process(pid int) (*Process, error) {
+	l, err := in.openLive(pid)
+	if err == nil {
+		defer l.close()
+		err = l.pause()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("process %d: %w", pid, err)
+	}
+	return l.describe(), nil
+}
+
+// OnCrash runs a command to its end, as cmd.Run does. When a signal is about to kill the command or one of its
+// descendants, it calls crashed, and then lets the process die. SIGINT, SIGPIPE and SIGKILL are not reported.
+// If started is not nil, it is called once cmd.Process is set.
+func (in *Inspector) OnCrash(cmd *exec.Cmd, started func(), crashed func(*Process)) error {
+	if started == nil {
+		started = func() {}
+	}
+	if err := capture.Follow(cmd, started, func(crash capture.Crash) { crashed(in.readCrash(crash)) }); err != nil {
+		return err
+	}
+	return cmd.Wait()
+}
+
+func (in *Inspector) readCrash(crash capture.Crash) *Process {
+	l, err := in.openLive(crash.PID)
+	if err == nil {
+		defer l.close()
+		err = l.readStopped(crash.Threads)
+	}
+	if err != nil {
+		return &Process{PID: crash.PID, Signal: newSignal(crash.Signal), Notes: []string{"the stacks cannot be read: " + err.Error()}}
+	}
+	l.setSignal(crash.Signal)
+	return l.describe()
+}
+
+// live is the address space of a process that exists.
+type live struct {
+	*space
+	// root and names, the perf map, may be nil.
+	root  *proc.Root
+	names *os.File
+}
+
+func (in *Inspector) openLive(id int) (*live, error) {
+	status, err := proc.ReadStatus(id)
+	if proc.Gone(err) {
+		return nil, unix.ESRCH
+	} else if err != nil {
+		return nil, err
+	}
+	pid := status.PID
+	if _, err := proc.LiveThread(pid); err != nil {
+		return nil, fmt.Errorf("it is a kernel thread or has exited: %w", unix.ESRCH)
+	}
+	if len(in.files) > maxOpenFiles {
+		in.closeFiles()
+	}
+	l := &live{}
+	l.space = in.newSpace(&Process{PID: pid}, nil, func(m *proc.Mapping) *file { return in.liveFile(pid, m, l.root) })
+	l.process.Name, _ = proc.Name(pid)
+	if l.root, err = proc.OpenRoot(pid); err == nil {
+		if l.names, err = l.root.OpenPerfMap(status); err == nil {
+			l.perfMap = symbolize.NewPerfMap(l.names)
+		}
+	}
+	return l, nil
+}
+
+func (l *live) close() {
+	if l.names != nil {
+		_ = l.names.Close()
+	}
+	if l.root != nil {
+		_ = l.root.Close()
+	}
+}
+
+// pause reads the process. It opens the files first, so that a slow disk doesn't lengthen the pause.
+func (l *live) pause() error {
+	code, _ := proc.ExecutableMaps(l.process.PID) // attaching explains a refusal better
+	for i := range code {
+		if f := l.fileOf(&code[i]); f != nil {
+			f.prepare()
+		}
+	}
+	var readErr error
+	pause, err := capture.Hold(l.process.PID, func(threads []capture.Thread) {
+		readErr = l.readStopped(threads)
+	})
+	if err != nil {
+		return err
+	}
+	l.process.Pause, l.resumed = pause, true
+	return readErr
+}
+
+// readStopped must run on the OS thread that traces the threads.
+func (l *live) readStopped(threads []capture.Thread) error {
+	if err := l.readMappings(); err != nil {
+		return err
+	}
+	threads = slices.Clone(threads)
+	if l.wantsVariables() {
+		for i := range threads {
+			threads[i].ReadVectors()
+		}
+	}
+	l.read(threads)
+	return nil
+}
+
+func (l *live) readMappings() error {
+	tid, err := proc.LiveThread(l.process.PID)
+	if err != nil {
+		return err
+	}
+	mappings, err := proc.Maps(l.process.PID)
+	if err != nil {
+		return fmt.Errorf("read its mappings: %w", err)
+	}
+	l.source = proc.Memory(tid)
+	l.setMappings(mappings)
+	return nil
+}

@@ -1,0 +1,119 @@
+package inspect
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/internal/capture"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/stack"
+	"github.com/stackweave/stackweave/userspace/symbolize"
+	"github.com/stackweave/stackweave/userspace/unwind"
+)
+
+// space is the address space of one process, live or dead, while it is inspected.
+type space struct {
+	*Inspector
+	memory
+	process *Process
+	// captured has an entry for each of the process's threads.
+	captured []capture.Thread
+	open     func(*proc.Mapping) *file
+	opened   map[fileKey]*file
+	// perfMap may be nil.
+	perfMap *symbolize.PerfMap
+}
+
+func (in *Inspector) newSpace(process *Process, source io.ReaderAt, open func(*proc.Mapping) *file) *space {
+	return &space{
+		Inspector: in, process: process, open: open, opened: map[fileKey]*file{},
+		memory: memory{source: source, pages: map[uint64]*[pageSize]byte{}},
+	}
+}
+
+func (s *space) note(format string, args ...any) {
+	if sentence := fmt.Sprintf(format, args...); !slices.Contains(s.process.Notes, sentence) {
+		s.process.Notes = append(s.process.Notes, sentence)
+	}
+}
+
+// fileOf returns the file behind a mapping, or nil if it has none.
+func (s *space) fileOf(m *proc.Mapping) *file {
+	if m == nil || !m.IsFile() && !m.IsVDSO() {
+		return nil
+	}
+	f := s.opened[keyOf(m)]
+	if f == nil {
+		f = s.open(m)
+		s.opened[keyOf(m)] = f
+	}
+	return f
+}
+
+// setMappings gives code that a program has moved to anonymous memory, as some do to get huge pages, its file back.
+func (s *space) setMappings(mappings []proc.Mapping) {
+	s.mappings = mappings
+	for i := range mappings {
+		m := &mappings[i]
+		for _, j := range [...]int{i - 1, i + 1} {
+			if !m.Executable || m.IsFile() || m.IsVDSO() || j < 0 || j == len(mappings) {
+				continue
+			}
+			neighbour := &mappings[j]
+			if neighbour.End != m.Start && neighbour.Start != m.End {
+				continue
+			}
+			if f := s.fileOf(neighbour); f != nil && f.err == nil {
+				if offset, ok := f.Remapped(m, neighbour, s.source); ok {
+					m.Path, m.Device, m.Inode, m.Offset = neighbour.Path, neighbour.Device, neighbour.Inode, offset
+				}
+			}
+		}
+	}
+}
+
+// Code implements unwind.AddressSpace.
+func (s *space) Code(address uint64) (unwind.Mapping, bool) {
+	m := proc.Find(s.mappings, address)
+	if m == nil || !m.Executable {
+		return unwind.Mapping{}, false
+	}
+	code := unwind.Mapping{Start: m.Start, End: m.End, Offset: m.Offset}
+	if f := s.fileOf(m); f != nil {
+		code.Tables, code.Unreadable = f.tables, f.err != nil && !f.isJIT()
+	}
+	return code, true
+}
+
+// read does all that needs the process to stand still.
+func (s *space) read(threads []capture.Thread) {
+	s.captured = threads
+	s.process.Threads = make([]Thread, len(threads))
+	var scratch []stack.Frame
+	for i, t := range threads {
+		backtrace := stack.Backtrace{Incomplete: stack.Process32Bit}
+		if !t.Is32Bit {
+			backtrace = unwind.Walk(t.Registers, s, unwind.Options{Cache: &s.rows, Frames: scratch[:0]})
+			scratch, backtrace.Frames = backtrace.Frames, slices.Clone(backtrace.Frames)
+		}
+		if t.Stuck {
+			s.note("thread %d did not stop, so few of its registers are known", t.ID)
+		}
+		s.process.Threads[i] = Thread{ID: t.ID, Name: t.Name, State: stateNames[t.State], Backtrace: backtrace}
+	}
+}
+
+// describe does the rest, from the files and from the memory that has been read.
+func (s *space) describe() *Process {
+	var backtraces []*stack.Backtrace
+	for i := range s.process.Threads {
+		backtraces = append(backtraces, &s.process.Threads[i].Backtrace)
+	}
+	s.locate(backtraces)
+	return s.process
+}
+
+var stateNames = map[byte]string{
+	'R': "running", 'S': "sleeping", 'D': "uninterruptible sleep", 'T': "stopped", 't': "stopped", 'I': "idle",
+}
