@@ -2,6 +2,7 @@ export PATH := $(PATH):/usr/local/go/bin:$(HOME)/.cargo/bin
 export STACKWEAVE_CACHE ?= $(CURDIR)/.cache
 
 VERSION := $(shell git describe --always --dirty --abbrev=12 2>/dev/null)
+PREFIX ?= /usr/local
 TOOLS := $(STACKWEAVE_CACHE)/bin
 GENERATED := find . -name '*_bpfel.*' -not -path './.cache/*' | sort | xargs -r sha256sum
 
@@ -13,7 +14,7 @@ AS_ROOT := sudo --preserve-env=CI,STACKWEAVE_CACHE env "PATH=$(PATH)" "GOMODCACH
 endif
 GO_TEST = $(AS_ROOT) go test -count=1 -vet=off -timeout 15m
 
-.PHONY: build run test test-go test-kernels test-tables lint generate check-generated bench dist setup clean
+.PHONY: build run test test-go test-kernels test-tables lint generate check-generated bench dist install setup clean
 .NOTPARALLEL:
 
 build:
@@ -45,7 +46,7 @@ lint:
 	tools/setup packages linters
 	$(TOOLS)/golangci-lint run ./...
 	$(TOOLS)/tsc --project tsconfig.json
-	shellcheck .ci/run $$(grep -rlE '^#!.*sh$$' tools)
+	shellcheck .ci/run $$(grep -rlE '^#!.*sh$$' tools deploy)
 
 generate:
 	go generate ./...
@@ -60,8 +61,11 @@ bench: build
 	go build -o bin/bench ./tools/bench
 	$(AS_ROOT) unshare --pid --fork --mount-proc --kill-child bin/bench $(BENCH)
 
-dist:
+dist: build
 	tools/dist.sh
+
+install: build
+	$(SUDO) install -D bin/stackweave $(DESTDIR)$(PREFIX)/bin/stackweave
 
 clean:
 	rm -rf bin dist flamegraph.html
