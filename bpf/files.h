@@ -38,10 +38,8 @@ INLINE void read_file_key(struct file *file, struct file_key *key)
 }
 
 /* Adds one element to the path, or crosses one mount point. */
-GLOBAL int climb_path(struct scratch *s)
+INLINE int climb_path(struct scratch *s)
 {
-	if (!s)
-		return 1;
 	struct dentry *dentry = s->path.dentry;
 	struct vfsmount *visible = s->path.mount;
 	if (dentry == s->path.root_dentry && visible == s->path.root_mount)
@@ -91,19 +89,17 @@ INLINE void read_path(struct scratch *s, struct file *file)
 }
 
 /* The record is reserved before the map holds the id, so it reaches user space before any frame with that id. */
-GLOBAL int announce_file(struct scratch *s, struct file_key *key, __u64 file, __u64 start, __u64 end)
+INLINE void announce_file(struct scratch *s, struct file_key *key, __u64 file, __u64 start, __u64 end)
 {
-	if (!s || !key)
-		return 0;
 	read_path(s, (void *)file);
 	__u32 tid = s->other_tid ?: tid_of(s, bpf_get_current_task_btf());
 	struct file_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
 	if (!record)
-		return 0;
+		return;
 	struct file_state state = {.id = __sync_fetch_and_add(&files_announced, 1) % (KERNEL_FILE_IDS - 1) + 1};
 	if (bpf_map_update_elem(&files, key, &state, BPF_NOEXIST)) {
 		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
-		return 0;
+		return;
 	}
 	record->header.kind = RECORD_FILE;
 	record->key = *key;
@@ -117,7 +113,6 @@ GLOBAL int announce_file(struct scratch *s, struct file_key *key, __u64 file, __
 	record->size_in_root = s->path.size_in_root;
 	bpf_probe_read_kernel(record->path, PATH_BYTES, s->path.text);
 	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
-	return 0;
 }
 
 /* The state of a file that is mapped from start to end, or of the vDSO if file is null. Null if there is no room. */

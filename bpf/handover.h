@@ -148,10 +148,8 @@ GLOBAL int list_area(struct scratch *s)
 }
 LOOP_BODY(list_area)
 
-GLOBAL int list_mappings(struct scratch *s)
+INLINE void list_mappings(struct scratch *s)
 {
-	if (!s)
-		return 0;
 	s->cursor = s->turns = s->listed = 0;
 	LOOP(list_area, LOWEST_AREAS + HIGHEST_AREAS, s);
 	if (s->turns == LOWEST_AREAS + HIGHEST_AREAS) {
@@ -163,7 +161,6 @@ GLOBAL int list_mappings(struct scratch *s)
 	}
 	s->mapping.size = 0;
 	send_mappings(s);
-	return 0;
 }
 
 /* Returns whether the snapshot was sent. The last quarter of the ring is kept for stacks and counts. */

@@ -40,14 +40,16 @@ struct table_line {
 
 _Static_assert(sizeof(struct table_line) == 64, "a line is a cache line");
 
-/* 1 if start <= key, else 0. The barrier keeps clang from making it a branch, which the verifier would follow both
- * ways and the CPU would mispredict. */
+/* 1 if start <= key, else 0. The first barrier keeps clang from making it a branch, which the verifier would follow
+ * both ways and the CPU would mispredict. The second keeps sums from becoming ORs, whose bounds Linux 6.1 loses. */
 static __always_inline __u64 table_reached(__u64 start, __u64 key)
 {
 	__u64 difference = start - key - 1;
 
 	asm volatile("" : "+r"(difference));
-	return difference >> 63;
+	difference >>= 63;
+	asm volatile("" : "+r"(difference));
+	return difference;
 }
 
 /* How many of 15 keys are at most key. */

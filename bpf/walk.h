@@ -92,10 +92,8 @@ INLINE __u64 original_instruction(struct task_struct *task, __u64 ip)
 }
 
 /* Adds the user frames to those that s holds, and sets the outcome. */
-GLOBAL int walk_user_stack(struct scratch *s)
+INLINE int walk_user_stack(struct scratch *s)
 {
-	if (!s)
-		return 1;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct mm_struct *mm = task->mm;
 	struct user_registers *registers = (void *)bpf_task_pt_regs(task);

@@ -1,10 +1,12 @@
 package kernel
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"testing"
 
+	"github.com/cilium/ebpf"
 	"pgregory.net/rapid"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -13,6 +15,11 @@ import (
 // The verifier's limit is a million instructions, and its counts grow from one kernel to the next.
 func TestEveryProgramVerifiesWithRoomToSpare(t *testing.T) {
 	testkit.NeedRoot(t)
+	t.Run("counting", func(t *testing.T) { verifyAll(t, false) })
+	t.Run("tracing", func(t *testing.T) { verifyAll(t, true) })
+}
+
+func verifyAll(t *testing.T, tracing bool) {
 	spec, err := loadBpf()
 	if err != nil {
 		t.Fatal(err)
@@ -21,10 +28,15 @@ func TestEveryProgramVerifiesWithRoomToSpare(t *testing.T) {
 	k, err := Load(Config{
 		Programs: names, SlotsPerCPU: 4, RingBytes: 1 << 20,
 		Filter:    Filter{ByPID: true, Names: []string{"none"}, Dropping: true},
-		Constants: map[string]any{"split_by_thread": true, "describe_processes": true, "pid_namespace": uint32(1)},
+		Constants: map[string]any{
+			"split_by_thread": true, "describe_processes": true, "pid_namespace": uint32(1), "filter_by_cgroup": true,
+			"tracing": tracing, "off_cpu_event": uint8(0), "wall_event": uint8(1), "min_block": uint64(1),
+		},
 	})
-	if err != nil {
-		t.Fatalf("%+v", err)
+	if refusal, ok := errors.AsType[*ebpf.VerifierError](err); ok {
+		t.Fatalf("%v\n%-40v", err, refusal)
+	} else if err != nil {
+		t.Fatal(err)
 	}
 	defer func() { _ = k.Close() }()
 	for _, name := range names {
