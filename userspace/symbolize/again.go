@@ -2,8 +2,10 @@ package symbolize
 
 import (
 	"path"
+	"slices"
 
 	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -61,43 +63,55 @@ func detail(location *stack.Location) int {
 }
 
 func locateAgain(object stack.Object, locations []*stack.Location, options Options) []*stack.Location {
-	found := findObject(object, options)
+	found, isBinary := findObject(object, options)
 	if found == nil {
 		return nil
 	}
 	defer found.close()
+	if tables, err := unwindtables.Open(found.Reader, found.Size); err == nil && isBinary {
+		options.FunctionAt = tables.FunctionAt
+	}
 	file, err := Open(found.Reader, found.Size, object.Path, options)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
+	file.companions.insist = true
 	fresh := make([]*stack.Location, len(locations))
 	for i, location := range locations {
-		fresh[i] = &stack.Location{Object: file.segmentAt(location.Address), Address: location.Address}
+		if isBinary {
+			// Other profilers save run-time addresses, and only the file offset is common to theirs and ours.
+			fresh[i] = file.place(location.Address - object.Start + object.Offset)
+		} else {
+			fresh[i] = &stack.Location{Object: file.segmentAt(location.Address), Address: location.Address}
+		}
 	}
-	file.describeAll(append([]*stack.Location(nil), fresh...), true)
+	file.describeAll(slices.Clone(fresh), true)
+	for i, location := range fresh {
+		if shift := locations[i].Address - location.Address; location.FunctionEnd != 0 {
+			location.FunctionStart, location.FunctionEnd = location.FunctionStart+shift, location.FunctionEnd+shift
+		}
+		location.Address = locations[i].Address
+	}
 	return fresh
 }
 
-// findObject returns the binary or, since that states the same addresses, its debug file.
-func findObject(object stack.Object, options Options) *opened {
-	c := &companions{options: options}
-	accept := hasBuildID(object.BuildID)
-	if object.BuildID == "" {
-		accept = func(file *elffile.File) bool { return file.BuildID() == "" && hasSegment(file, object) }
+// findObject returns the binary or else, since that states the same addresses, its debug file.
+func findObject(object stack.Object, options Options) (found *opened, isBinary bool) {
+	c := &companions{path: object.Path, buildID: object.BuildID, options: options, insist: true}
+	matches := func(file *elffile.File) bool {
+		return file.BuildID() == object.BuildID && (object.BuildID != "" || hasSegment(file, object))
 	}
-	var paths []string
-	for _, directory := range options.DebugDirs {
-		paths = append(paths, path.Join(directory, path.Base(object.Path)), path.Join(directory, path.Base(object.Path)+".debug"))
+	paths := slices.Concat([]string{object.Path}, c.chosenPaths(), c.buildIDPaths(object.BuildID), c.linkPaths(path.Base(object.Path)+".debug"))
+	if found := c.search(paths, func(file *elffile.File) bool { return hasCode(file) && matches(file) }); found != nil {
+		return found, true
 	}
-	paths = append(paths, object.Path)
-	return c.obtain(&c.debug, object.BuildID, true, func() *opened {
-		if found := c.search(paths, func(file *elffile.File) bool { return hasDWARF(file) && accept(file) }); found != nil {
-			return found
-		}
-		return c.search(append(paths, c.buildIDPaths(object.BuildID)...), accept)
-	})
+	found = c.obtain(&c.debug, object.BuildID, true, func() *opened { return c.search(paths, matches) })
+	return found, found != nil && hasCode(found.File)
 }
+
+// hasCode tells a binary from a debug file.
+func hasCode(file *elffile.File) bool { return file.Section(".text") == nil || hasSection(file, ".text") }
 
 func hasSegment(file *elffile.File, object stack.Object) bool {
 	for _, segment := range file.Progs {

@@ -29,6 +29,8 @@ type companions struct {
 	binary        *elffile.File
 	path, buildID string
 	options       Options
+	// insist asks the servers even for a file that they lacked a moment ago.
+	insist bool
 
 	mu                        sync.Mutex
 	debug, alternate, archive companion
@@ -61,11 +63,19 @@ func (o *opened) close() {
 	}
 }
 
-// Prefetch opens the debug file now, while Options.Open can still reach it, or starts its download.
-func (f *File) Prefetch() { f.companions.alternateFile(false) }
+// Downloading reports whether a debug file is on its way, so that a later look-up may give a better answer.
+func (f *File) Downloading() bool {
+	c := &f.companions
+	c.alternateFile(false)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.debug.download != nil || c.alternate.download != nil
+}
 
-// DebugFile returns the separate debug file, or nil. It does not wait for a download.
+// DebugFile returns the separate debug file, or nil. It starts a download if need be, and does not wait for it.
+// The file stays open, so an early call secures it while Options.Open can still reach it.
 func (f *File) DebugFile() *io.SectionReader {
+	f.companions.alternateFile(false)
 	if file := f.companions.debugFile(false); file != nil {
 		return io.NewSectionReader(file.Reader, 0, file.Size)
 	}
@@ -89,7 +99,7 @@ func (c *companions) obtain(held *companion, buildID string, wait bool, search f
 	if !held.searched && !c.closed {
 		held.searched = true
 		if held.file = search(); held.file == nil {
-			held.download = c.options.Debuginfod.start(buildID)
+			held.download = c.options.Debuginfod.start(buildID, c.insist)
 		}
 	}
 	if pending := held.download; pending != nil && wait {
@@ -108,25 +118,43 @@ func (c *companions) debugFile(wait bool) *elffile.File {
 		return nil
 	}
 	return c.obtain(&c.debug, c.buildID, wait, func() *opened {
-		if found := c.search(c.buildIDPaths(c.buildID), hasBuildID(c.buildID)); found != nil {
+		if found := c.search(c.buildIDPaths(c.buildID), c.isDebugFile); found != nil {
 			return found
 		}
-		return c.searchDebugLink()
+		if name, proof := link(smallSection(c.binary, ".gnu_debuglink")); name != "" && len(proof) >= 4 {
+			if found := c.searchDebugLink(path.Base(name), binary.LittleEndian.Uint32(proof[len(proof)-4:])); found != nil {
+				return found
+			}
+			return c.search(c.chosenPaths(), c.isDebugFile)
+		}
+		return c.search(append(c.chosenPaths(), c.linkPaths(path.Base(c.path)+".debug")...), c.isDebugFile)
 	}).elf()
 }
 
-func (c *companions) searchDebugLink() *opened {
-	name, rest := link(smallSection(c.binary, ".gnu_debuglink"))
-	if name == "" || len(rest) < 4 {
-		return nil
+func (c *companions) isDebugFile(file *elffile.File) bool {
+	return c.buildID != "" && file.BuildID() == c.buildID && hasNames(file)
+}
+
+// chosenPaths lists the binary's namesakes in the directories that the user gave.
+func (c *companions) chosenPaths() (paths []string) {
+	for _, root := range c.options.DebugDirs {
+		namesake := path.Join(root, path.Base(c.path))
+		paths = append(paths, namesake+".debug", namesake)
 	}
-	checksum, directory := binary.LittleEndian.Uint32(rest[len(rest)-4:]), path.Dir(c.path)
-	name = path.Base(name)
+	return paths
+}
+
+func (c *companions) linkPaths(name string) []string {
+	directory := path.Dir(c.path)
 	paths := []string{path.Join(directory, name), path.Join(directory, ".debug", name)}
 	for _, root := range c.debugDirs() {
 		paths = append(paths, path.Join(root, directory, name), path.Join(root, name))
 	}
-	return c.search(paths, func(file *elffile.File) bool {
+	return paths
+}
+
+func (c *companions) searchDebugLink(name string, checksum uint32) *opened {
+	return c.search(c.linkPaths(name), func(file *elffile.File) bool {
 		if id := file.BuildID(); !hasNames(file) || file.Size > maxChecksummed || id != "" && c.buildID != "" && id != c.buildID {
 			return false
 		}

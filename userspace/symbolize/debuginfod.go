@@ -22,7 +22,7 @@ const (
 	maxDownloadTime = 10 * time.Minute
 	// A download is given up when its server is silent for maxSilence. Look-ups stop waiting for it sooner.
 	maxSilence     = 90 * time.Second
-	maxWaitSilence = 3 * time.Second
+	maxWaitSilence = 5 * time.Second
 	// retryAfter is how long a missing file, or a server that cannot be reached, is left alone.
 	retryAfter = 10 * time.Minute
 )
@@ -97,7 +97,7 @@ func (d *Debuginfod) Close() {
 }
 
 // start returns the download of a debug file, which may have ended already, or nil.
-func (d *Debuginfod) start(buildID string) *download {
+func (d *Debuginfod) start(buildID string, insist bool) *download {
 	if d == nil || !isBuildID(buildID) {
 		return nil
 	}
@@ -109,7 +109,7 @@ func (d *Debuginfod) start(buildID string) *download {
 	job := &download{path: filepath.Join(d.cache, buildID, "debuginfo"), done: make(chan struct{})}
 	// An empty file records that no server had it.
 	info, err := os.Stat(job.path)
-	if err == nil && (info.Size() > 0 || time.Since(info.ModTime()) < retryAfter) || len(d.downloads) >= maxQueued || d.ctx.Err() != nil {
+	if err == nil && (info.Size() > 0 || !insist && time.Since(info.ModTime()) < retryAfter) || len(d.downloads) >= maxQueued || d.ctx.Err() != nil {
 		close(job.done)
 		return job
 	}

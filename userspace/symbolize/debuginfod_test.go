@@ -71,8 +71,7 @@ func closedPort(t *testing.T) net.Addr {
 
 // awaitDownloads waits however slow the machine is, which look-ups do not.
 func awaitDownloads(file *File) {
-	for range 2 {
-		file.Prefetch()
+	for file.Downloading() {
 		file.options.Debuginfod.running.Wait()
 	}
 }

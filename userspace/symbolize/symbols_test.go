@@ -51,7 +51,7 @@ func TestDemangleBoundsANameThatDoubles(t *testing.T) {
 
 func TestAliasesInLibc(t *testing.T) {
 	file := open(t, libraryWithDebugFile(t, "libc.so.6"), Options{})
-	file.Prefetch()
+	file.DebugFile()
 	symbols := symbolsOf(file.companions.debug.file.path)
 	for alias, want := range map[string]string{"__libc_malloc": "malloc", "__libc_free": "free", "__libc_start_main_impl": "__libc_start_main",
 		"__clone3": "clone3", "__libc_read": "read", "_IO_puts": "puts", "___pthread_mutex_lock": "pthread_mutex_lock", "__GI_raise": "raise"} {
@@ -70,7 +70,7 @@ func TestAliasesInLibc(t *testing.T) {
 
 func TestLoaderEntry(t *testing.T) {
 	file := open(t, libraryWithDebugFile(t, "ld-linux-x86-64.so.2"), Options{})
-	file.Prefetch()
+	file.DebugFile()
 	symbols := symbolsOf(file.companions.debug.file.path)
 	for _, name := range []string{"_start", "_dl_start_user"} {
 		if got := chain(locateAddress(file, symbols[name].Value+7)); got != name {
