@@ -44,8 +44,8 @@ func reportCommand() *cobra.Command {
 	flags.StringArrayVar(&r.basePaths, "base", nil, "show the difference from `FILE` (repeatable)")
 	flags.IntVarP(&r.top.count, "top", "n", 20, "print `N` functions, or all if 0")
 	flags.StringVar(&r.top.order, "sort", "self", "order the functions by `COLUMN`: self or total")
-	flags.BoolVar(&r.symbolize, "symbolize", false, "look again for the names and lines that a pprof file lacks")
-	flags.StringArrayVar(&r.debugDirs, "debug-dir", nil, "also look for debug files in `DIR`; implies --symbolize (repeatable)")
+	flags.BoolVar(&r.symbolize, "symbolize", true, "look again for the names and lines that a pprof file lacks")
+	flags.StringArrayVar(&r.debugDirs, "debug-dir", nil, "also look for debug files in `DIR` (repeatable)")
 	return cmd
 }
 
@@ -88,8 +88,10 @@ func (r *report) load(cmd *cobra.Command, paths []string) (*stack.Profile, error
 			return nil, fmt.Errorf("read %s: %w", path, err)
 		}
 	}
-	if r.symbolize || len(r.debugDirs) > 0 {
-		cmd.PrintErrf("stackweave: %d addresses gained a name or a line\n", r.symbolizeAgain(profiles))
+	if r.symbolize {
+		if improved := r.symbolizeAgain(profiles); improved > 0 || len(r.debugDirs) > 0 {
+			cmd.PrintErrf("stackweave: %d addresses gained a name or a line\n", improved)
+		}
 	}
 	if err := nameFoldedEvents(profiles, r.options.Event); err != nil {
 		return nil, err

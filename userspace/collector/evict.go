@@ -109,6 +109,9 @@ func (fs *files) trimSymbols() {
 			f.forgetNames() // it may yet be opened
 			continue
 		}
+		if f.provisional && !content.object.Symbols.Downloading() {
+			f.forgetNames()
+		}
 		if size := f.nameBytes + content.memory(); held+size > room && f.names != nil {
 			f.forgetNames()
 			if content.object != nil {

@@ -24,6 +24,7 @@ func (f *file) locate(offsets []uint64) {
 	var locations []*stack.Location
 	content := f.await()
 	if content != nil && content.object != nil {
+		f.provisional = f.provisional || content.object.Symbols.Downloading()
 		locations, f.runtime = content.object.Symbols.LocateAll(offsets), content.object.HaskellRuntime()
 	}
 	if locations == nil || !content.isIntact() {
@@ -44,7 +45,7 @@ func (f *file) unnamed(offsets []uint64) []*stack.Location {
 	return locations
 }
 
-func (f *file) forgetNames() { f.names, f.nameBytes = nil, 0 }
+func (f *file) forgetNames() { f.names, f.nameBytes, f.provisional = nil, 0, false }
 
 func sizeOf(location *stack.Location) int64 {
 	const mapEntry = 24

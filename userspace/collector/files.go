@@ -29,6 +29,7 @@ type file struct {
 	// Only a harvest uses these.
 	names       map[uint32]*stack.Location
 	nameBytes   int64
+	provisional bool // some names were made while a debug file was on its way
 	runtime     *ghc.Runtime
 	lastSampled time.Time
 	lastUser    int

@@ -111,7 +111,9 @@ func findObject(object stack.Object, options Options) (found *opened, isBinary b
 }
 
 // hasCode tells a binary from a debug file.
-func hasCode(file *elffile.File) bool { return file.Section(".text") == nil || hasSection(file, ".text") }
+func hasCode(file *elffile.File) bool {
+	return file.Section(".text") == nil || hasSection(file, ".text")
+}
 
 func hasSegment(file *elffile.File, object stack.Object) bool {
 	for _, segment := range file.Progs {

@@ -11,6 +11,7 @@ import (
 // separate leaves "shop" stripped, its debug file in "shop.debug", and its build id in two parts for a path.
 const separate = `objcopy --only-keep-debug full shop.debug; strip -o shop full
 	id=$(readelf -n shop | sed -n 's/.*Build ID: \(..\)/\1\//p')
+	place() { install -D $1 $2; rm $1; }
 `
 
 func TestFindingDebugFiles(t *testing.T) {
@@ -20,14 +21,16 @@ func TestFindingDebugFiles(t *testing.T) {
 		script string
 		found  bool
 	}{
-		"nowhere":                {separate, false},
-		"by build id":            {separate + "install -D shop.debug debug/.build-id/$id.debug", true},
-		"in the process's root":  {separate + "install -D shop.debug root/usr/lib/debug/.build-id/$id.debug", true},
-		"another's, by build id": {separate + "install -D other debug/.build-id/$id.debug", false},
+		"nowhere":                {separate + "rm shop.debug", false},
+		"by build id":            {separate + "place shop.debug debug/.build-id/$id.debug", true},
+		"in the process's root":  {separate + "place shop.debug root/usr/lib/debug/.build-id/$id.debug", true},
+		"another's, by build id": {separate + "rm shop.debug; install -D other debug/.build-id/$id.debug", false},
 		"a FIFO":                 {separate + linkIt + "rm shop.debug; mkfifo shop.debug", false},
 		"by link":                {separate + linkIt, true},
 		"by link, no build id":   {"cp anonymous full; " + separate + linkIt + "mkdir -p debug$PWD; mv shop.debug debug$PWD", true},
 		"link with its own name": {separate + "mkdir .debug; mv shop.debug .debug/shop; objcopy --add-gnu-debuglink=.debug/shop shop", true},
+		"beside it, no link":     {separate + "true", true},
+		"in a chosen directory":  {separate + "place shop.debug debug/shop", true},
 		"wrong checksum":         {separate + linkIt + "echo >> shop.debug", false},
 		"zlib":                   {"objcopy --compress-debug-sections=zlib full shop", true},
 		"zlib, GNU style":        {"objcopy --compress-debug-sections=zlib-gnu full shop", true},
@@ -35,9 +38,9 @@ func TestFindingDebugFiles(t *testing.T) {
 		"dwz":                    {"cp full shop; dwz -m common -r shop other", true},
 		"dwz, DWARF 5 style":     {"cp full shop; dwz -5 -m common shop other", true},
 		"dwz, as Debian ships it": {"dwz -m common -M /usr/lib/debug/.dwz/x/common full other; " + separate +
-			"install -D common root/usr/lib/debug/.dwz/x/common; install -D shop.debug root/usr/lib/debug/.build-id/$id.debug", true},
+			"install -D common root/usr/lib/debug/.dwz/x/common; place shop.debug root/usr/lib/debug/.build-id/$id.debug", true},
 		"moved by prelink": {"g++ shop.o tax.o -no-pie -Wl,--build-id=0x12345678 -o full; " + separate +
-			"install -D shop.debug debug/.build-id/$id.debug; g++ shop.o tax.o -s -no-pie -Wl,--build-id=0x12345678,-Ttext-segment=0x7000000 -o shop", true},
+			"place shop.debug debug/.build-id/$id.debug; g++ shop.o tax.o -s -no-pie -Wl,--build-id=0x12345678,-Ttext-segment=0x7000000 -o shop", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			directory := t.TempDir()
@@ -56,7 +59,7 @@ func TestFindingDebugFiles(t *testing.T) {
 }
 
 func TestAgain(t *testing.T) {
-	directory := workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full; "+separate+"install -D shop.debug debug/.build-id/$id.debug")
+	directory := workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full; "+separate+"place shop.debug debug/.build-id/$id.debug")
 	unnamed := locateAddress(open(t, filepath.Join(directory, "shop"), Options{}), symbolsOf(filepath.Join(directory, "full"))["hidden"].Value)
 	marker := stack.NewMarker("elided")
 	again := func(options Options) (int, []*stack.Location) {
@@ -70,5 +73,18 @@ func TestAgain(t *testing.T) {
 	improved, got := again(Options{DebugDirs: []string{filepath.Join(directory, "debug")}})
 	if improved != 1 || chain(got[0]) != "hidden" || got[0].Lines[0].Line == 0 || got[1] != marker || got[2] != got[0] || len(unnamed.Lines) > 0 {
 		t.Errorf("%d locations improved, the first to %+v", improved, got[0])
+	}
+}
+
+// Other profilers save the addresses at which the code ran.
+func TestAgainWithRunTimeAddresses(t *testing.T) {
+	const loadedAt = 0x7f0000000000
+	path := filepath.Join(workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full"), "full")
+	object, hidden := *open(t, path, Options{}).segments[0], symbolsOf(path)["hidden"].Value+loadedAt
+	object.Start, object.Limit = object.Start+loadedAt, object.Limit+loadedAt
+	profile := &stack.Profile{Samples: []stack.Sample{{Stack: []*stack.Location{{Object: &object, Address: hidden + 1}}}}}
+	Again(profile, Options{})
+	if got := profile.Samples[0].Stack[0]; chain(got) != "hidden" || got.Address != hidden+1 || got.FunctionStart != hidden {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -2,7 +2,6 @@ package symbolize
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -15,7 +14,7 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
-const buildSeparate = "gcc -O2 -g -fPIC -shared library.c -o full; " + separate
+const buildSeparate = "gcc -O2 -g -fPIC -shared library.c -o full; " + separate + "mv shop.debug served; "
 
 func useServers(t *testing.T, patience time.Duration, urls ...string) Options {
 	t.Setenv("DEBUGINFOD_URLS", strings.Join(urls, " "))
@@ -32,26 +31,14 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 
 func silent(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
-// debuginfod listens on every address, so it gets a network namespace that has only loopback. The test runs there too.
 func TestRealDebuginfod(t *testing.T) {
 	if !testkit.ConfinedWithLoopback(t) {
 		return
 	}
-	t.Setenv("DEBUGINFOD_URLS", "")
 	t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
 	directory := workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full; cp full twin; dwz -m common -M /nowhere/common full twin; "+
 		separate+"mkdir served; mv shop.debug common served")
-	const url = "http://127.0.0.1:8002"
-	testkit.Start(t, "debuginfod", "-p", "8002", "-d", ":memory:", "-c", "1", "-F", filepath.Join(directory, "served"))
-	for metrics := ""; !strings.Contains(metrics, `found_debuginfo_total{source="files"} 2`); time.Sleep(20 * time.Millisecond) {
-		if deadline, limited := t.Deadline(); limited && time.Until(deadline) < time.Minute {
-			t.Fatalf("debuginfod has not indexed both files:\n%s", metrics)
-		}
-		if response, err := http.Get(url + "/metrics"); err == nil {
-			metrics = string(must(io.ReadAll(response.Body)))
-			check(t, response.Body.Close())
-		}
-	}
+	url := testkit.Debuginfod(t, filepath.Join(directory, "served"), 2)
 	dead := fmt.Sprintf("http://%s", closedPort(t))
 	file := open(t, filepath.Join(directory, "shop"), useServers(t, time.Minute, dead, serve(t, silent), url))
 	awaitDownloads(file)
@@ -81,7 +68,7 @@ func TestLookupWaitsForAServerThatAnswers(t *testing.T) {
 	directory := workshop(t, buildSeparate)
 	options := useServers(t, time.Minute, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(50 * time.Millisecond)
-		http.ServeFile(w, r, filepath.Join(directory, "shop.debug"))
+		http.ServeFile(w, r, filepath.Join(directory, "served"))
 	}))
 	requireMarks(t, open(t, filepath.Join(directory, "shop"), options), "library.c")
 }
@@ -91,10 +78,10 @@ func TestSlowServerDelaysOnlyTheNames(t *testing.T) {
 	directory, release := workshop(t, buildSeparate), make(chan struct{})
 	options := useServers(t, 50*time.Millisecond, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		<-release
-		http.ServeFile(w, r, filepath.Join(directory, "shop.debug"))
+		http.ServeFile(w, r, filepath.Join(directory, "served"))
 	}))
 	file := open(t, filepath.Join(directory, "shop"), options)
-	if file.DebugFile() != nil || len(missingMarks(file, "library.c")) == 0 || options.Debuginfod.patience > 0 {
+	if file.DebugFile() != nil || !file.Downloading() || len(missingMarks(file, "library.c")) == 0 || options.Debuginfod.patience > 0 {
 		t.Errorf("names before the server answered, or %v of patience left", options.Debuginfod.patience)
 	}
 	close(release)

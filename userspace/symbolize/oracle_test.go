@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -134,13 +135,28 @@ func TestCompilersAndFormats(t *testing.T) {
 }
 
 func TestRust(t *testing.T) {
-	directory := workshop(t, "rustc -O -g mill.rs")
-	requireMarks(t, open(t, filepath.Join(directory, "mill"), Options{}), "mill.rs")
-	requireAgreement(t, filepath.Join(directory, "mill"), 5000, 1000)
+	// The standard library keeps the mangling that it was built with, so one of these has both kinds.
+	for _, flags := range []string{"", "-C symbol-mangling-version=v0"} {
+		program := filepath.Join(workshop(t, "rustc -O -g mill.rs "+flags), "mill")
+		file := open(t, program, Options{})
+		requireMarks(t, file, "mill.rs")
+		requireAgreement(t, program, 5000, 1000)
+		mangled := regexp.MustCompile(`^_[RZ]|::h[0-9a-f]{16}|\$(LT|u20)\$|\.llvm\.`)
+		for _, symbol := range symbolsOf(program) {
+			if name := chain(locateAddress(file, symbol.Value)); mangled.MatchString(name) {
+				t.Errorf("%s is left as %s", symbol.Name, name)
+			}
+		}
+	}
+}
+
+// We read Go's own table, and llvm-symbolizer reads the DWARF.
+func TestGoAgreesWithLLVM(t *testing.T) {
+	requireAgreement(t, testkit.Build(t, "cgo", "go", "testdata/cgo.go"), 5000, 500)
 }
 
 func TestGo(t *testing.T) {
-	directory := workshop(t, "go build -buildmode=pie -ldflags='-linkmode=external -w' -o full cgo.go; strip -o stripped full")
+	directory := workshop(t, "go build -ldflags='-linkmode=external -w' -o full cgo.go; strip -o stripped full")
 	stripped := open(t, filepath.Join(directory, "stripped"), Options{})
 	requireMarks(t, stripped, "cgo.go")
 	symbols := symbolsOf(filepath.Join(directory, "full"))

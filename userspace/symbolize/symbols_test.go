@@ -11,7 +11,10 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
-const buildLibrary = "gcc -O2 -fno-toplevel-reorder -fPIC -shared library.c -o full.so "
+const (
+	buildLibrary = "gcc -O2 -fno-toplevel-reorder -fPIC -shared library.c -o full.so "
+	useLLD       = "-fuse-ld=lld -B/usr/lib/llvm-16/bin"
+)
 
 func TestDemangle(t *testing.T) {
 	for mangled, want := range map[string]string{
@@ -34,6 +37,25 @@ func TestDemangle(t *testing.T) {
 	} {
 		if got := Demangle(mangled); got != want {
 			t.Errorf("Demangle(%q) = %q, want %q", mangled, got, want)
+		}
+	}
+}
+
+func TestDemangleAgreesWithBinutils(t *testing.T) {
+	listing, _ := testkit.Run(t, "nm", "-D", "--defined-only", "--without-symbol-versions", libraryPath(t, "libstdc++.so"))
+	var mangled []string
+	for _, match := range regexp.MustCompile(`(?m) [TW] (_Z[^TG]\w+)$`).FindAllStringSubmatch(listing, -1) {
+		mangled = append(mangled, match[1])
+	}
+	cmd := testkit.Command(t, "c++filt", "--no-params", "--no-verbose")
+	cmd.Stdin = strings.NewReader(strings.Join(mangled, "\n"))
+	theirs := strings.Fields(regexp.MustCompile(` |\[abi:\w+\]`).ReplaceAllString(string(must(cmd.Output())), ""))
+	if len(mangled) < 3000 || len(theirs) != len(mangled) {
+		t.Fatalf("c++filt gave %d names for %d", len(theirs), len(mangled))
+	}
+	for i, name := range mangled {
+		if ours := Demangle(name); strings.ReplaceAll(ours, " ", "") != theirs[i] {
+			t.Errorf("%s is %s, want %s", name, ours, theirs[i])
 		}
 	}
 }
@@ -80,7 +102,7 @@ func TestLoaderEntry(t *testing.T) {
 }
 
 func TestNoNeighboursName(t *testing.T) {
-	for _, link := range []string{"-Wl,--hash-style=gnu", "-fuse-ld=lld -Wl,--hash-style=sysv"} {
+	for _, link := range []string{"-Wl,--hash-style=gnu", useLLD + " -Wl,--hash-style=sysv"} {
 		directory := workshop(t, buildLibrary+link+`; strip -o stripped.so full.so; llvm-objcopy-16 --strip-sections full.so bare.so
 			nm -D full.so --format=just-symbols | sort > dynamic; nm full.so --format=just-symbols | sort | comm -13 dynamic - > keep
 			objcopy -S --keep-symbols=keep --only-keep-debug full.so mini; xz --block-size=1000 mini
@@ -118,7 +140,7 @@ func TestNoNeighboursName(t *testing.T) {
 
 func TestStubsAgreeWithObjdump(t *testing.T) {
 	label := regexp.MustCompile(`(?m)^([0-9a-f]+) <(\w+)(?:@plt|\$plt|\$pltgot)>:`)
-	for _, link := range []string{"", "-Wl,-z,ibtplt -fcf-protection", "-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold"} {
+	for _, link := range []string{"", "-Wl,-z,ibtplt -fcf-protection", "-fuse-ld=gold", useLLD, "-fuse-ld=mold"} {
 		directory := workshop(t, buildLibrary+link+"; strip -o stripped.so full.so")
 		listing, _ := testkit.Run(t, "objdump", "-d", filepath.Join(directory, "full.so"))
 		file, stubs := open(t, filepath.Join(directory, "stripped.so"), Options{}), label.FindAllStringSubmatch(listing, -1)

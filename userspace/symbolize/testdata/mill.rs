@@ -1,17 +1,15 @@
 use std::hint::black_box;
 
-struct Stone(u64);
-
-impl Stone {
+mod stone {
     #[inline(always)]
-    fn turn(&self) -> u64 {
-        (self.0 >> 7) ^ self.0 // at: mill::grind;mill::Stone::turn
+    pub fn turn(n: u64) -> u64 {
+        (n >> 7) ^ n // at: mill::grind;mill::stone::turn
     }
 }
 
 #[inline(never)]
 fn grind(n: u64) -> u64 {
-    Stone(n).turn() / 10 // at: mill::grind
+    stone::turn(n) / 10 // at: mill::grind
 }
 
 fn main() {
