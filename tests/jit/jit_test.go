@@ -38,7 +38,7 @@ func TestPlacesOfCode(t *testing.T) {
 			t.Log(summary)
 			const whole = `^emit;_start;[^;]+;[^;]+;main;enter;jit outer;jit inner`
 			profile = profile.Matching(`^emit;`).Without(`_\[k\]$`)
-			profile.RequireShare(t, 0.97, whole+`(;called_back)?$|;main;place`)
+			profile.RequireShare(t, 0.97, whole+`(;called_back)?$|;(place|map_many|write_map)`)
 			profile.Matching(`called_back$`).RequireShare(t, 0.97, whole)
 			profile.Matching(`jit inner$`).RequireShare(t, 0.97, whole)
 		})

@@ -35,7 +35,9 @@ func (j *jit) find(pid int) {
 	}
 	var err error
 	if j.status, err = proc.ReadStatus(pid); err == nil {
-		j.root, _ = proc.OpenRoot(pid)
+		if j.root, err = proc.OpenRoot(pid); err == nil {
+			j.root.HoldTmp()
+		}
 	}
 	j.open()
 }

@@ -55,18 +55,25 @@ static char *place(const char *where, const char *code)
 	return page;
 }
 
+static void write_map(long page)
+{
+	char path[64];
+	snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+	FILE *map = fopen(path, "w");
+	fprintf(map, "%lx %x replaced\n", page, PAGE);
+	fprintf(map, "%lx %x jit outer\n", page, INNER);
+	fprintf(map, "%#lx %#x jit inner\n", page + INNER, INNER);
+	fclose(map);
+}
+
+/* The map is written last, as the JVM writes its own. */
 int main(int argc, char **argv)
 {
-	char code[PAGE] = {0}, path[64];
+	char code[PAGE] = {0};
 	memcpy(code, outer, sizeof outer);
 	memcpy(code + INNER, inner, sizeof inner);
 	char *page = place(argv[argc - 1], code);
-	snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
-	FILE *map = fopen(path, "w");
-	fprintf(map, "%lx %x replaced\n", (long)page, PAGE);
-	fprintf(map, "%lx %x jit outer\n", (long)page, INNER);
-	fprintf(map, "%#lx %#x jit inner\n", (long)page + INNER, INNER);
-	fclose(map);
 	enter((void *)page);
+	write_map((long)page);
 	return sink == 0;
 }

@@ -2,50 +2,64 @@ package perfcopy
 
 import (
 	"os"
-	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
-const perfMapInterval = 100 * time.Millisecond
-
 // jit names the code of one process that no file backs.
 type jit struct {
-	pid     int
-	perfMap *os.File
-	tried   time.Time
+	status proc.Status
+	root   *proc.Root // nil for a process that was gone, or that has our root
 }
 
-// findPerfMap looks while the process runs, since its namespaces and its /tmp may end with it.
-func (j *jit) findPerfMap() {
-	if j.perfMap != nil || time.Since(j.tried) < perfMapInterval {
-		return
+// newJIT notes where the perf map would be, while the process is there to tell.
+func newJIT(pid int) *jit {
+	status, err := proc.ReadStatus(pid)
+	if err != nil {
+		return &jit{status: proc.Status{PID: pid, InnerPID: pid, UID: os.Geteuid()}}
 	}
-	j.tried = time.Now()
-	if status, err := proc.ReadStatus(j.pid); err == nil {
-		if root, err := proc.OpenRoot(j.pid); err == nil {
-			j.openIn(root, status)
-		}
+	root, err := proc.OpenRoot(pid)
+	if err != nil {
+		return &jit{status: status}
 	}
+	// A build can start more processes than we may hold descriptors.
+	if isOwnRoot(root) {
+		_ = root.Close()
+		return &jit{status: status}
+	}
+	root.HoldTmp()
+	return &jit{status, root}
 }
 
-// openIn closes the root.
-func (j *jit) openIn(root *proc.Root, status proc.Status) {
-	j.perfMap, _ = root.OpenPerfMap(status)
-	_ = root.Close()
+func isOwnRoot(root *proc.Root) bool {
+	own, err := proc.OpenDirectory("/")
+	if err != nil {
+		return false
+	}
+	defer func() { _ = own.Close() }()
+	ownID, _ := own.ID()
+	id, err := root.ID()
+	return err == nil && id == ownID
+}
+
+func (j *jit) openPerfMap() (*os.File, error) {
+	if j.root != nil {
+		return j.root.OpenPerfMap(j.status)
+	}
+	own, err := proc.OpenDirectory("/")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = own.Close() }()
+	return own.OpenPerfMap(j.status)
 }
 
 func (j *jit) locate(addresses []uint64) (found []*stack.Location) {
-	// Some runtimes write the map as they exit.
-	if j.perfMap == nil {
-		if root, err := proc.OpenDirectory("/"); err == nil {
-			j.openIn(root, proc.Status{PID: j.pid, InnerPID: j.pid, UID: os.Geteuid()})
-		}
-	}
-	if j.perfMap != nil {
-		return symbolize.NewPerfMap(j.perfMap).LocateAll(addresses)
+	if file, err := j.openPerfMap(); err == nil {
+		defer func() { _ = file.Close() }()
+		return symbolize.NewPerfMap(file).LocateAll(addresses)
 	}
 	for _, address := range addresses {
 		found = append(found, &stack.Location{Kind: stack.JIT, Address: address})
@@ -54,7 +68,7 @@ func (j *jit) locate(addresses []uint64) (found []*stack.Location) {
 }
 
 func (j *jit) close() {
-	if j.perfMap != nil {
-		_ = j.perfMap.Close()
+	if j.root != nil {
+		_ = j.root.Close()
 	}
 }

@@ -135,10 +135,9 @@ func (all *processes) placeOf(pid int, p *process, address uint64) place {
 		return place{file: m.file, address: address - m.start + m.offset}
 	}
 	if p.jit == nil {
-		p.jit = &jit{pid: pid}
+		p.jit = newJIT(pid)
 		all.jits = append(all.jits, p.jit)
 	}
-	p.jit.findPerfMap()
 	return place{jit: p.jit, address: address}
 }
 

@@ -16,6 +16,7 @@ var ErrNotRegular = errors.New("not a regular file")
 // Root is a directory that paths, and the symbolic links on them, cannot leave. It is safe for concurrent use.
 type Root struct {
 	directory *os.File
+	tmp       *Root // nil unless it is held
 }
 
 // OpenRoot opens a process's root directory. The root stays usable after the process has exited, although the
@@ -34,11 +35,24 @@ func OpenDirectory(path string) (*Root, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	return &Root{os.NewFile(uintptr(fd), path)}, nil
+	return &Root{directory: os.NewFile(uintptr(fd), path)}, nil
 }
 
 // Close releases the directory. Later calls to Open fail.
-func (r *Root) Close() error { return r.directory.Close() }
+func (r *Root) Close() error {
+	if r.tmp != nil {
+		_ = r.tmp.Close()
+	}
+	return r.directory.Close()
+}
+
+// HoldTmp lets OpenPerfMap succeed after a container has exited, although its /tmp was a mount of its own. It must
+// come before any concurrent use.
+func (r *Root) HoldTmp() {
+	if handle, err := r.resolve("/tmp"); err == nil {
+		r.tmp = &Root{directory: os.NewFile(uintptr(handle), "/tmp")}
+	}
+}
 
 // RootID is equal for two open roots that show the same files, so processes can share one.
 type RootID struct{ mount, inode uint64 }
@@ -66,10 +80,14 @@ func (r *Root) use(call func(fd int) error) error {
 
 // Open opens a regular file for reading.
 func (r *Root) Open(path string) (*os.File, error) {
+	handle, err := r.resolve(path)
+	return reopen(handle, path, err)
+}
+
+func (r *Root) resolve(path string) (handle int, err error) {
 	const attempts = 16 // a rename or mount anywhere on the machine makes the kernel give up on a ".."
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS}
-	var handle int
-	err := r.use(func(fd int) (err error) {
+	err = r.use(func(fd int) (err error) {
 		for range attempts {
 			if handle, err = unix.Openat2(fd, path, &how); err != unix.EAGAIN && err != unix.EINTR {
 				break
@@ -77,7 +95,7 @@ func (r *Root) Open(path string) (*os.File, error) {
 		}
 		return err
 	})
-	return reopen(handle, path, err)
+	return handle, err
 }
 
 // OpenRegular opens a regular file of our own file system for reading, with the same care as Root.Open.
@@ -121,7 +139,11 @@ func checkRegular(handle int) error {
 // OpenPerfMap opens the file in which a JIT compiler names its code. Since anyone can write to /tmp, the file must
 // belong to the process's user or to root. The status may be that of a process which has since exited.
 func (r *Root) OpenPerfMap(status Status) (*os.File, error) {
-	file, err := r.Open(fmt.Sprintf("/tmp/perf-%d.map", status.InnerPID))
+	name := fmt.Sprintf("perf-%d.map", status.InnerPID)
+	file, err := r.Open("/tmp/" + name)
+	if err != nil && r.tmp != nil {
+		file, err = r.tmp.Open(name)
+	}
 	if err != nil {
 		return nil, err
 	}
