@@ -63,7 +63,7 @@ GLOBAL int send_owner(struct scratch *s)
 INLINE int send_stack(struct scratch *s)
 {
 	/* A process's first JIT frame is urgent: its perf map must be found while it lives. */
-	__u64 depth = s->at.depth, *jit = s->stack.process ? seen_entry(~s->process) : 0;
+	__u64 depth = s->at.depth, *jit = s->stack.process && !s->stack.has_snapshot ? seen_entry(~s->process) : 0;
 	int urgent = jit && *jit != ~s->process;
 	if (urgent)
 		*jit = ~s->process;

@@ -25,7 +25,7 @@ func startSource(options collector.Options) (sampleSource, error) {
 	if err == nil {
 		return full, nil
 	}
-	if !errors.Is(err, os.ErrPermission) && !errors.Is(err, syscall.ENOSYS) || options.Command == nil || options.Command.Process != nil {
+	if options.Command == nil || options.Command.Process != nil || !isDenial(err) {
 		return nil, err
 	}
 	limited, limitedErr := perfcopy.Start(options)
@@ -33,4 +33,12 @@ func startSource(options collector.Options) (sampleSource, error) {
 		return nil, fmt.Errorf("%w\nrecord without BPF: %w", err, limitedErr)
 	}
 	return limited, nil
+}
+
+// isDenial tells a refusal of BPF from one to run the command.
+func isDenial(err error) bool {
+	if failed, ok := errors.AsType[*os.PathError](err); ok && failed.Op == "fork/exec" {
+		return false
+	}
+	return errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.ENOSYS)
 }

@@ -177,6 +177,7 @@ func (c *Collector) Flush() *stack.Profile {
 	end := cmp.Or(c.stopped, time.Now())
 	c.harvest()
 	profile := c.gathered.Profile()
+	c.processes.nameLateJIT(profile.Samples)
 	profile.Types, profile.Start, profile.Duration = c.types(), c.since, end.Sub(c.since)
 	if lost := c.counters.read().Lost; lost > c.lostAtFlush {
 		profile.Notes = append(profile.Notes, fmt.Sprintf("%d samples were lost.", lost-c.lostAtFlush))

@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -66,6 +67,36 @@ func (j *jit) locate(addresses []uint64) {
 	}
 	for i, location := range j.perfMap.LocateAll(addresses) {
 		j.names[addresses[i]] = location
+	}
+}
+
+// nameLateJIT names the code that had no name at an earlier harvest. The JVM writes its map only as it exits.
+func (p *processes) nameLateJIT(samples []stack.Sample) {
+	nameless := map[int][]**stack.Location{}
+	for _, sample := range samples {
+		for i, location := range sample.Stack {
+			if location.Kind == stack.JIT && len(location.Lines) == 0 {
+				nameless[sample.PID] = append(nameless[sample.PID], &sample.Stack[i])
+			}
+		}
+	}
+	p.mutex.Lock()
+	live := slices.Collect(maps.Values(p.byID))
+	p.mutex.Unlock()
+	for _, process := range live {
+		var addresses []uint64
+		for _, slot := range nameless[process.pid] {
+			addresses = append(addresses, (*slot).Address)
+		}
+		if addresses == nil {
+			continue
+		}
+		process.jit.locate(addresses)
+		for _, slot := range nameless[process.pid] {
+			if found := process.jit.names[(*slot).Address]; len(found.Lines) > 0 {
+				*slot = found
+			}
+		}
 	}
 }
 
