@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -14,6 +15,7 @@ import (
 const (
 	maxProcFileBytes = 64 << 10
 	maxKnownCgroups  = 4096
+	longestExec      = 100 * time.Millisecond
 )
 
 // Process is what is known of a process when it is first sampled. It may have exited since.
@@ -45,11 +47,21 @@ func (d *describer) describe(p *process, owner *kernel.Owner) {
 	defer close(p.described)
 	facts := Process{PID: owner.PID, ParentPID: owner.ParentPID, Name: owner.Name}
 	cgroups, arguments := readProcFile(owner.PID, "cgroup"), readProcFile(owner.PID, "cmdline")
+	link, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", owner.PID))
+	// In the middle of an exec, a process has its program but no arguments yet.
+	for delay := time.Millisecond; arguments == "" && link != "" && delay < longestExec; delay *= 2 {
+		time.Sleep(delay)
+		arguments = readProcFile(owner.PID, "cmdline")
+	}
 	if name, _ := proc.Name(owner.PID); name == owner.Name && arguments != "" {
 		facts.Arguments = strings.Split(strings.TrimSuffix(arguments, "\x00"), "\x00")
 	}
 	if file := d.files.byID(owner.Executable); file != nil {
+		// A file with several hard links is known by the first that was met.
 		facts.Executable = file.path
+		if link = strings.TrimSuffix(link, " (deleted)"); facts.Arguments != nil && link != "" && !strings.HasSuffix(link, file.path) {
+			facts.Executable = link
+		}
 		if content := file.await(); content != nil && content.bytes != nil {
 			facts.Image = io.NewSectionReader(content.bytes, 0, content.bytes.Size())
 		}

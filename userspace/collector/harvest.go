@@ -68,18 +68,21 @@ func (c *Collector) harvest() {
 func (c *Collector) resolve(tallies []kernel.Tally) []counted {
 	all := make([]counted, 0, len(tallies))
 	patience := time.Now().Add(describePatience)
-	var ownerless int64
+	var ownerless, discarded int64
 	for _, tally := range tallies {
 		owner := c.processes.owner(tally.Owner)
 		if owner == nil {
 			ownerless += int64(tally.Hits)
 		} else if c.processes.isKept(owner.process, patience) {
 			all = append(all, counted{tally, c.receiver.stack(tally.Stack), owner})
+		} else {
+			discarded += int64(tally.Hits)
 		}
 	}
 	c.lostHere += ownerless
 	c.counters.update(func(s *Stats) {
 		s.Lost, s.Thinned = c.kernel.Lost()+c.kernel.Missed()+c.lostHere, c.kernel.Thinned()
+		s.Discarded += discarded
 		for i := range all {
 			s.addSamples(all[i].stack, int64(all[i].Hits))
 		}

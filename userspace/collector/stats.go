@@ -14,6 +14,8 @@ type Stats struct {
 	Incomplete           map[stack.Reason]int64
 	// Lost counts the samples that are in no profile, because the kernel had nowhere to put them.
 	Lost int64
+	// Discarded counts the samples of processes that Label dropped, which were taken before the kernel was told.
+	Discarded int64
 	// Thinned counts the hits that got no stack of their own for lack of budget. Other stacks stand for them.
 	Thinned int64
 	// Walks is the number of walks that the kernel has begun, up to this moment.
