@@ -135,11 +135,11 @@ relabel_configs:
 		t.Errorf("no warning in:\n%s", a.log())
 	}
 	testkit.Run(t, work[1], "1000")
-	// The kernel samples a process only until the agent has heard of it.
-	if samples := a.metric("kernel_walks_total"); samples > 250 {
-		t.Errorf("%v of about 500 samples were taken of a dropped process", samples)
-	}
 	testkit.Run(t, work[0], "300")
 	a.folded("").RequireShare(t, 1, "^wanted;")
+	// The kernel samples a process only until the agent has heard of it.
+	if samples := a.metric("discarded_samples_total"); samples == 0 || samples > 250 {
+		t.Errorf("%v of about 500 samples were taken of a dropped process", samples)
+	}
 	a.folded(fmt.Sprintf("label=region=eu&label=about=300%%3B%d%%3Bfalse", os.Getpid())).RequireShare(t, 0.95, chain)
 }

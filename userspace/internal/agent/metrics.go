@@ -62,7 +62,7 @@ func (a *agent) collectorMetrics(e *exposition) {
 	single(e, "complete_samples_total", "Stacks that reach their thread's first frame.", complete)
 	single(e, "user_space_samples_total", "Stacks that the kernel handed over to be finished.", stats.InUserSpace)
 	single(e, "lost_samples_total", "Samples that are in no profile.", stats.Lost)
-	single(e, "kernel_walks_total", "Walks that the kernel has begun. A dropped process has next to none.", stats.Walks)
+	single(e, "discarded_samples_total", "Samples of dropped processes, taken before the kernel's filter had them.", stats.Discarded)
 	single(e, "table_bytes", "Unwind tables in the kernel.", stats.TableBytes)
 	single(e, "map_bytes", "All BPF maps, with the room for tables.", stats.MapBytes)
 	single(e, "symbol_bytes", "An estimate of the memory of symbols and names.", stats.SymbolBytes)

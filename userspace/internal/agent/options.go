@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -52,12 +53,9 @@ type Options struct {
 // AddFlags declares the flags. Each checks its value as it is set, so that the configuration file can name the line.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	// perf's short name reads badly in a configuration file.
+	// A configuration file may spell the name out, or have the letter.
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		if name == "frequency" {
-			return "freq"
-		}
-		return pflag.NormalizedName(name)
+		return pflag.NormalizedName(cmp.Or(map[string]string{"frequency": "freq", "F": "freq", "e": "event"}[name], name))
 	})
 	flags.StringVar(&o.config, "config", "", "read flags and relabel_configs from this YAML `file`")
 	flags.VarP(checked(&o.frequency, "19", parseFrequency), "freq", "F", "samples per second on each CPU, in `Hz`")

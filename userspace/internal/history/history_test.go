@@ -144,6 +144,9 @@ func TestQueriesSeeTheOpenInterval(t *testing.T) {
 	f.Add(interval(1))
 	f.added = 2
 	f.require(0, 2, all)
+	if counts := f.counts(at(2).Add(-time.Second), at(2).Add(time.Millisecond)); counts[1] != 1 {
+		t.Error("the last second did not get the open interval")
+	}
 	f.grow(1)
 	f.require(0, 3, all)
 	if stats := f.Stats(); stats.Files != 1 || !stats.Oldest.Equal(epoch) {

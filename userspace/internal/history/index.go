@@ -151,9 +151,10 @@ func (x *index) parts(f *file) []*file {
 
 // cover returns files that hold each interval of a range once, oldest first. It takes files above a level only where
 // their parts are gone. A file counts as being at its middle, so ranges that meet share none; but if that leaves
-// nothing, a file that holds the whole range is the best answer there is.
+// nothing, the file that holds the range's middle is the best answer there is.
 func (x *index) cover(from, to int64, level int) []*file {
 	var chosen, around []*file
+	middle := from + (to-from)/2
 	var visit func(f *file)
 	visit = func(f *file) {
 		if f.end < from || f.start >= to {
@@ -167,7 +168,7 @@ func (x *index) cover(from, to int64, level int) []*file {
 			}
 		case from <= f.middle() && f.middle() < to:
 			chosen = append(chosen, f)
-		case f.start <= from && to <= f.end:
+		case f.start <= middle && middle <= f.end:
 			around = []*file{f}
 		}
 	}

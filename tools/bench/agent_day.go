@@ -1,0 +1,119 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+func init() { benchmarks["agent-day"] = benchAgentDay }
+
+// benchAgentDay has an agent merge a day's history, and times queries over all of it.
+func benchAgentDay(s *session) {
+	directory := filepath.Join(s.path("day"), "v1")
+	check(os.MkdirAll(directory, 0o700))
+	now, random, stacks := time.Now(), rand.New(rand.NewPCG(1, 2)), s.realStacks()
+	var intervals, samples int
+	for start := now.Add(-24 * time.Hour).Truncate(time.Hour); start.Add(agentInterval).Before(now); {
+		// Only the ends of the day are read from fine files, so the hours between need no parts. Five minutes' stacks
+		// already fill a merged file.
+		length := time.Hour
+		if age := now.Sub(start); age < 10*time.Minute {
+			length = agentInterval
+		} else if age < 2*time.Hour || age > 24*time.Hour || start.Unix()%3600 != 0 {
+			length = 5 * time.Minute
+		}
+		profile := simulate(stacks, random, 2*19*int(min(length, 5*time.Minute).Seconds()))
+		profile.Start, profile.Duration = start, length
+		intervals, samples, start = intervals+1, samples+len(profile.Samples), start.Add(length)
+		storeInterval(directory, intervals, profile)
+	}
+	a := s.startAgent(s.path("day"))
+	defer a.stop(syscall.SIGTERM)
+	lastHour := fmt.Sprintf("%s/1h_*-%d.pb.gz", directory, now.Add(-10*time.Minute).Truncate(time.Hour).UnixMilli())
+	for deadline := time.Now().Add(10 * time.Minute); len(must(filepath.Glob(lastHour))) == 0; {
+		if time.Sleep(time.Second); time.Now().After(deadline) {
+			check(errors.New("the agent does not merge the day"))
+		}
+	}
+	hours := must(filepath.Glob(directory + "/1h_*"))
+	fmt.Printf("  %d samples in %d intervals; an hour's file has %.2f MB\n", samples, intervals, float64(must(os.Stat(hours[len(hours)/2])).Size())/megabyte)
+	for _, route := range []string{"/api/v1/profile?format=pprof", "/api/v1/profile?format=folded", "/page/graph?", "/page/timeline?"} {
+		var seconds []float64
+		var size int
+		before := a.metrics()["cpu_seconds_total"]
+		for range s.runs {
+			start := time.Now()
+			size = len(a.get(route + "&from=-1d"))
+			seconds = append(seconds, time.Since(start).Seconds())
+		}
+		fmt.Printf("  %s over the day: %.2f s (%.2f to %.2f), %.2f s of CPU, an answer of %.1f MB\n", route, median(seconds),
+			slices.Min(seconds), slices.Max(seconds), (a.metrics()["cpu_seconds_total"]-before)/float64(s.runs), float64(size)/megabyte)
+	}
+	_, peak, _ := strings.Cut(string(must(os.ReadFile(a.proc("status")))), "VmHWM:")
+	resident, _ := a.memory()
+	fmt.Printf("  resident memory: at most %s kB, and %.1f MB afterwards\n", strings.Fields(peak)[0], resident)
+}
+
+// realStacks returns a few seconds of a busy node, with the agent's labels.
+func (s *session) realStacks() *stack.Profile {
+	defer s.busyNode()()
+	a := s.startAgent(s.path("history"), "-F", "999")
+	defer a.stop(syscall.SIGTERM)
+	for a.metrics()["samples_total"] < 8000 {
+		time.Sleep(time.Second)
+		a.get("/page/timeline") // moves the count
+	}
+	return must(export.Read(strings.NewReader(a.get("/api/v1/profile?label=comm!=" + filepath.Base(s.stackweave)))))
+}
+
+// simulate draws samples from a profile. Half of them get another's innermost frames, so that new stacks never run out.
+func simulate(source *stack.Profile, random *rand.Rand, samples int) *stack.Profile {
+	profile := &stack.Profile{Types: source.Types, Samples: make([]stack.Sample, samples)}
+	for i := range profile.Samples {
+		sample, other := source.Samples[random.IntN(len(source.Samples))], source.Samples[random.IntN(len(source.Samples))]
+		if swapped := min(len(sample.Stack)/2, len(other.Stack)/2, 1+random.IntN(6)); i%2 == 0 {
+			sample.Stack = slices.Concat(other.Stack[:swapped], sample.Stack[swapped:])
+		}
+		sample.Values = []int64{1}
+		profile.Samples[i] = sample
+	}
+	return profile
+}
+
+// storeInterval writes a file as docs/history-format.md describes it.
+func storeInterval(directory string, number int, profile *stack.Profile) {
+	type object = map[string]any
+	byProcess := map[string]object{}
+	for _, sample := range profile.Samples {
+		if byProcess[sample.Process] == nil {
+			byProcess[sample.Process] = object{"name": sample.Process, "labels": sample.Labels, "values": []int64{0}}
+		}
+		byProcess[sample.Process]["values"].([]int64)[0]++
+	}
+	clock := profile.Types[0]
+	totals := must(json.Marshal(object{
+		"events":    []object{{"event": clock.Event, "unit": clock.Unit, "period": clock.Period}},
+		"processes": slices.Collect(maps.Values(byProcess)),
+	}))
+	var file bytes.Buffer
+	member := gzip.NewWriter(&file)
+	must(member.Write(append(binary.AppendUvarint(binary.AppendUvarint(nil, 1000<<3|2), uint64(len(totals))), totals...)))
+	check(errors.Join(member.Close(), export.Write(&file, export.Pprof, profile, export.Options{})))
+	name := fmt.Sprintf("interval_%010d-%010[1]d_%[2]d-%[3]d.pb.gz", number, profile.Start.UnixMilli(), profile.Start.Add(profile.Duration).UnixMilli())
+	check(os.WriteFile(filepath.Join(directory, name), file.Bytes(), 0o600))
+}
