@@ -4,8 +4,6 @@
 #include "rules.h"
 #include "window.h"
 
-#define QUICK_FRAMES 48
-
 enum dwarf_register { RBX = 3, RBP = 6, RSP = 7, R13 = 13, R15 = 15 };
 
 /* A nibble for each register by DWARF number: its word in struct pt_regs, and in a signal's sigcontext. */
@@ -13,56 +11,6 @@ enum dwarf_register { RBX = 3, RBP = 6, RSP = 7, R13 = 13, R15 = 15 };
 #define WORDS_IN_SIGCONTEXT 0x76543210fa89becdULL
 #define SIGCONTEXT_IN_UCONTEXT 40
 #define RIP_IN_SIGCONTEXT 16
-
-/* Steps for as long as the mapping stays, the rule is cached and standard, and the words are in the window. */
-GLOBAL int step_quickly(struct scratch *s)
-{
-	struct rule_cache *cache = rule_cache_of_cpu();
-	if (!s || !cache)
-		return 0;
-	__u64 index = frame_index(s->at.depth);
-	OPAQUE(index);
-	if (index > LEAF_FRAMES + ROOT_FRAMES - QUICK_FRAMES)
-		return 0;
-	if (!s->stale)
-		s->checkpoint = s->at;
-	__u64 *frames = s->frames + index, site = s->at.site, sp = s->at.sp, taken = 0;
-#pragma nounroll
-	for (; taken < QUICK_FRAMES && site - s->mapping.start < s->mapping.size; taken++) {
-		__u64 frame = site + s->mapping.bias, rule, cfa = sp;
-		if (!is_cached(cache_entry(cache, frame), frame, &rule))
-			break;
-		__u8 kind = rule >> 32;
-		if (kind != RULE_SP) {
-			if (kind != RULE_BP)
-				break;
-			cfa = s->at.bp;
-		}
-		cfa += (__s32)rule;
-		__u64 at = cfa - 8 - s->window_start, saved = rule >> 48 & 15;
-		if (cfa <= sp || at > WINDOW_BYTES - 8 || at + 8 > s->window_size)
-			break;
-		if (saved) {
-			__u64 bp_at = at - 8 * saved;
-			OPAQUE(bp_at);
-			if (saved >= SAVED_AT_RBP || bp_at > WINDOW_BYTES - 8)
-				break;
-			s->at.bp = *(__u64 *)(s->window + bp_at);
-		}
-		site = *(__u64 *)(s->window + at) - 1;
-		sp = cfa;
-		frames[taken] = frame;
-		s->at.hash = mix(s->at.hash, frame);
-	}
-	if (taken) {
-		s->at.site = site;
-		s->at.sp = sp;
-		s->at.depth += taken;
-		s->at.exact = 0;
-		s->stale = 1;
-	}
-	return taken == QUICK_FRAMES;
-}
 
 /*
  * Few frames need rbx, r13 or r15, so the quick loop does not follow them. If they are stale, this goes back to where

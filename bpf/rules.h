@@ -4,7 +4,7 @@
 #include "scratch.h"
 #include "table.h"
 
-#define RULE_CACHE_BITS 14
+#define RULE_CACHE_BITS 15
 #define CPUS_PER_RULE_CACHE 8
 #define MAX_SLABS 1024
 #define MAX_LEARNED_RULES 16384
@@ -64,6 +64,12 @@ INLINE struct cached_rule *cache_entry(struct rule_cache *cache, __u64 frame)
 	return &cache->entries[index % (1 << RULE_CACHE_BITS)];
 }
 
+/* Calls are some bytes apart, but a hot loop is interrupted at each of its instructions, so those are spread out. */
+INLINE struct cached_rule *rule_entry(struct scratch *s, struct rule_cache *cache, __u64 frame)
+{
+	return cache_entry(cache, frame << (3 * s->at.exact & 3));
+}
+
 INLINE int is_cached(struct cached_rule *entry, __u64 frame, __u64 *bits)
 {
 	*bits = *(volatile __u64 *)&entry->rule;
@@ -76,27 +82,28 @@ INLINE void cache_rule(struct cached_rule *entry, __u64 frame, __u64 bits)
 	entry->check = frame ^ bits * GOLDEN;
 }
 
-GLOBAL __u64 rule_in_table(__u32 slab_index, __u32 first_line, __u32 offset)
+/* Returns the rule that the table of s->mapping has for a frame. File ids are not reused, so it is cached for good. */
+GLOBAL __u64 load_rule(struct scratch *s, __u64 frame)
 {
+	struct rule_cache *cache = rule_cache_of_cpu();
+	if (!s || !cache || !(s->mapping.flags & FILE_HAS_TABLE))
+		return 0;
 	union rule_bits found = {};
-	void *slab = bpf_map_lookup_elem(&slabs, &slab_index);
+	__u32 index = s->mapping.slab;
+	void *slab = bpf_map_lookup_elem(&slabs, &index);
 	if (slab)
-		table_find(slab, first_line, offset, &found.rule);
+		table_find(slab, s->mapping.first_line, frame, &found.rule);
+	cache_rule(rule_entry(s, cache, frame), frame, found.bits);
 	return found.bits;
 }
 
-/* Sets s->rule for a frame in s->mapping. File ids are not reused, so a cached rule never goes stale. */
+/* Sets s->rule for a frame in s->mapping. */
 INLINE void find_rule(struct scratch *s, __u64 frame)
 {
-	union rule_bits found = {};
+	union rule_bits found;
 	struct rule_cache *cache = rule_cache_of_cpu();
-	if (cache && s->mapping.flags & FILE_HAS_TABLE) {
-		struct cached_rule *entry = cache_entry(cache, frame);
-		if (!is_cached(entry, frame, &found.bits)) {
-			found.bits = rule_in_table(s->mapping.slab, s->mapping.first_line, frame);
-			cache_rule(entry, frame, found.bits);
-		}
-	}
+	if (!cache || !is_cached(rule_entry(s, cache, frame), frame, &found.bits))
+		found.bits = load_rule(s, frame);
 	s->rule = found.rule;
 }
 
@@ -106,6 +113,6 @@ INLINE void find_learned_rule(struct scratch *s, __u64 frame)
 	struct rule_cache *cache = rule_cache_of_cpu();
 	if (found && cache) {
 		s->rule = found->rule;
-		cache_rule(cache_entry(cache, frame), frame, found->bits);
+		cache_rule(rule_entry(s, cache, frame), frame, found->bits);
 	}
 }

@@ -40,6 +40,7 @@ GLOBAL int complete_stack(struct scratch *s, __u32 kernel_depth)
 {
 	if (!s)
 		return 0;
+	warm_rule_cache(s, s->at.depth);
 	s->at.depth = s->at.hash = s->registers = s->stack.process = 0;
 	s->stack.kernel_depth = kernel_depth;
 	if (kernel_depth)

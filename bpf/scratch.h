@@ -6,7 +6,7 @@
 #include "rule.h"
 #include "types.h"
 
-#define WINDOW_BYTES 2048
+#define WINDOW_BYTES 4096
 #define CACHED_MAPPINGS 16
 #define MAPLE_NODE_WORDS 32
 #define NAME_MAX 256
@@ -73,6 +73,7 @@ struct scratch {
 	struct haskell_walk haskell;
 
 	__u64 window_start, window_size;
+	__u64 stack_end; /* where the window may reach to, if it starts a little below */
 	__u8 window[WINDOW_BYTES];
 
 	struct stack_record stack;
@@ -119,6 +120,13 @@ INLINE __u64 mix(__u64 hash, __u64 word)
 {
 	hash = (hash ^ word) * GOLDEN;
 	return hash ^ hash >> 29;
+}
+
+/* first ? a : b without a branch, where first is 0 or 1. */
+INLINE __u64 choose(__u64 first, __u64 a, __u64 b)
+{
+	OPAQUE(first);
+	return b ^ ((a ^ b) & -first);
 }
 
 INLINE struct scratch *slot_of_cpu(__u32 nth)

@@ -5,6 +5,7 @@
 #include "haskell.h"
 #include "mappings.h"
 #include "native.h"
+#include "quick.h"
 
 /* These bound the time spent in one interrupt. A step is one frame, or a run of standard ones. */
 #define MAX_STEPS 16384
@@ -40,8 +41,9 @@ GLOBAL int step(struct scratch *s)
 		return finish(s, TOO_DEEP);
 	if (s->haskell.phase != IN_NATIVE_CODE)
 		return step_haskell(s);
-	if (!s->at.unproven && s->at.depth >= s->careful_depth && step_quickly(s))
-		return 0;
+	int pace = !s->at.unproven && s->at.depth >= s->careful_depth ? step_quickly(s) : STOPPED;
+	if (pace != STOPPED)
+		return pace == AT_FIRST_FRAME && finish(s, COMPLETE);
 	__u64 site = s->at.site;
 	int result = find_mapping(s, site);
 	if (result != FOUND)
@@ -116,7 +118,7 @@ INLINE int walk_user_stack(struct scratch *s)
 	s->haskell.phase = s->haskell.nested = s->haskell.previous_call = 0;
 	s->stack.outcome = TOO_DEEP;
 	refresh_mappings(s, mm);
-	move_window(s, s->at.sp);
+	reset_window(s, task, mm);
 	LOOP(step, MAX_STEPS, s);
 	return 0;
 }
