@@ -1,11 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -20,8 +22,9 @@ import (
 
 const (
 	benchFrequency = 499
-	warmUp         = time.Second
+	warmUp         = 2 * time.Second
 	measured       = 2 * time.Second
+	turnLength     = 100 * time.Millisecond
 	// kernelStackLimit is the default of kernel.perf_event_max_stack, where bpf_get_stack stops.
 	kernelStackLimit = 127
 )
@@ -45,25 +48,69 @@ func endGroup(cmd *exec.Cmd) {
 	_ = cmd.Wait()
 }
 
-// kernelTime measures our walk of a shell command's processes.
-func kernelTime(script string, options collector.Options) kernelCost {
+// sampled is a workload under a sampling program. It runs only during a turn, so that two can take short turns: the
+// cost of an interrupt on a shared machine drifts by a factor of two within seconds.
+type sampled struct {
+	cmd *exec.Cmd
+	// read returns the program's run time and its samples so far.
+	read           func() (time.Duration, int64)
+	finish         func() kernelCost
+	spent, samples float64
+}
+
+func (w *sampled) turn(length time.Duration) (spent, samples float64) {
+	check(syscall.Kill(-w.cmd.Process.Pid, syscall.SIGCONT))
+	spentBefore, samplesBefore := w.read()
+	time.Sleep(length)
+	spentAfter, samplesAfter := w.read()
+	check(syscall.Kill(-w.cmd.Process.Pid, syscall.SIGSTOP))
+	return float64(spentAfter - spentBefore), float64(samplesAfter - samplesBefore)
+}
+
+// inTurns measures workloads that have been warmed up.
+func inTurns(workloads ...*sampled) (costs []kernelCost) {
 	statistics := must(ebpf.EnableStats(unix.BPF_STATS_RUN_TIME))
 	defer func() { _ = statistics.Close() }()
-	options.Command, options.Frequency = onEveryCPU(script), benchFrequency
-	c := must(collector.Start(options))
-	defer func() { _ = c.Close() }()
-	defer endGroup(options.Command)
-	time.Sleep(warmUp)
-	c.Flush()
-	before, spent := c.Stats(), samplingTime()
-	time.Sleep(measured)
-	spent, walks := samplingTime()-spent, c.Stats().Walks-before.Walks
-	check(c.Stop())
-	profile, after := c.Flush(), c.Stats()
-	return kernelCost{
-		float64(spent) / float64(walks), meanDepth(profile),
-		1 - float64(after.InUserSpace-before.InUserSpace)/float64(after.Samples-before.Samples),
+	for range measured / turnLength {
+		for _, w := range workloads {
+			spent, samples := w.turn(turnLength)
+			w.spent, w.samples = w.spent+spent, w.samples+samples
+		}
 	}
+	for _, w := range workloads {
+		cost := w.finish()
+		cost.nanosecondsPerSample = w.spent / w.samples
+		costs = append(costs, cost)
+	}
+	return costs
+}
+
+// kernelTime measures our walk of a shell command's processes.
+func kernelTime(script string, options collector.Options) kernelCost {
+	w, _ := underOurWalk(script, options)
+	return inTurns(w)[0]
+}
+
+// underOurWalk warms a workload up, and returns it with the depth of its stacks.
+func underOurWalk(script string, options collector.Options) (w *sampled, depth float64) {
+	options.Command, options.Frequency = onEveryCPU(script), benchFrequency
+	others := samplingPrograms()
+	c := must(collector.Start(options))
+	programs := slices.DeleteFunc(samplingPrograms(), func(path string) bool { return slices.Contains(others, path) })
+	w = &sampled{cmd: options.Command, read: func() (time.Duration, int64) { return runTime(programs), c.Stats().Walks }}
+	w.turn(warmUp)
+	depth = meanDepth(c.Flush())
+	before := c.Stats()
+	w.finish = func() kernelCost {
+		defer func() { _ = c.Close() }()
+		endGroup(w.cmd)
+		profile, after := c.Flush(), c.Stats()
+		return kernelCost{
+			framesPerSample: meanDepth(profile),
+			shareInKernel:   1 - float64(after.InUserSpace-before.InUserSpace)/float64(after.Samples-before.Samples),
+		}
+	}
+	return w, depth
 }
 
 func meanDepth(profile *stack.Profile) float64 {
@@ -74,48 +121,55 @@ func meanDepth(profile *stack.Profile) float64 {
 	return float64(frames) / float64(samples)
 }
 
-// samplingTime is the run time of this process's perf_event programs.
-func samplingTime() (total time.Duration) {
-	for _, path := range must(filepath.Glob("/proc/self/fdinfo/*")) {
+// samplingPrograms lists the files in /proc that describe this process's perf_event programs.
+func samplingPrograms() []string {
+	return slices.DeleteFunc(must(filepath.Glob("/proc/self/fdinfo/*")), func(path string) bool {
 		info, _ := os.ReadFile(path)
-		if _, rest, ok := strings.Cut(string(info), "run_time_ns:"); ok && strings.Contains(string(info), "prog_type:\t7\n") {
-			var spent time.Duration
-			must(fmt.Sscan(rest, &spent))
-			total += spent
-		}
+		return !strings.Contains(string(info), "prog_type:\t7\n")
+	})
+}
+
+func runTime(programs []string) (total time.Duration) {
+	for _, path := range programs {
+		_, rest, _ := strings.Cut(string(must(os.ReadFile(path))), "run_time_ns:")
+		var spent time.Duration
+		must(fmt.Sscan(rest, &spent))
+		total += spent
 	}
 	return total
 }
 
-// framePointerTime measures a program that does nothing but call bpf_get_stack, on a command with frame pointers.
-func framePointerTime(script string) kernelCost {
-	statistics := must(ebpf.EnableStats(unix.BPF_STATS_RUN_TIME))
-	defer func() { _ = statistics.Close() }()
+// underFramePointers has a command with frame pointers sampled by a program that does nothing but call bpf_get_stack.
+func underFramePointers(script string) *sampled {
 	// A value is the samples, their bytes of frames, and the frames.
 	buffer := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: 8 * (2 + kernelStackLimit), MaxEntries: 1}))
-	defer func() { _ = buffer.Close() }()
 	program := must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.PerfEvent, License: "Dual MIT/GPL", Instructions: framePointerWalk(buffer)}))
-	defer func() { _ = program.Close() }()
-	cmd := onEveryCPU(script)
-	cmd.Args[2] = "read -r _; " + cmd.Args[2]
-	gate := must(cmd.StdinPipe())
-	check(cmd.Start())
-	defer endGroup(cmd)
+	w := &sampled{cmd: onEveryCPU(script)}
+	w.cmd.Args[2] = "read -r _; " + w.cmd.Args[2]
+	gate := must(w.cmd.StdinPipe())
+	check(w.cmd.Start())
 	// The event follows the command's processes, so the program needs no filter.
 	event := must(unix.PerfEventOpen(&unix.PerfEventAttr{
 		Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_CPU_CLOCK, Sample: uint64(time.Second / benchFrequency), Bits: unix.PerfBitInherit,
-	}, cmd.Process.Pid, -1, -1, unix.PERF_FLAG_FD_CLOEXEC))
+	}, w.cmd.Process.Pid, -1, -1, unix.PERF_FLAG_FD_CLOEXEC))
 	check(unix.IoctlSetInt(event, unix.PERF_EVENT_IOC_SET_BPF, program.FD()))
 	check(gate.Close())
-	time.Sleep(measured)
-	check(unix.Close(event))
-	var values [][2 + kernelStackLimit]uint64
-	check(buffer.Lookup(uint32(0), &values))
-	var samples, bytes float64
-	for _, value := range values {
-		samples, bytes = samples+float64(value[0]), bytes+float64(value[1])
+	w.read = func() (time.Duration, int64) {
+		stats := must(program.Stats())
+		return stats.Runtime, int64(stats.RunCount)
 	}
-	return kernelCost{float64(must(program.Stats()).Runtime) / samples, bytes / 8 / samples, 1}
+	w.finish = func() kernelCost {
+		endGroup(w.cmd)
+		var values [][2 + kernelStackLimit]uint64
+		check(errors.Join(buffer.Lookup(uint32(0), &values), unix.Close(event), program.Close(), buffer.Close()))
+		var samples, bytes float64
+		for _, value := range values {
+			samples, bytes = samples+float64(value[0]), bytes+float64(value[1])
+		}
+		return kernelCost{framesPerSample: bytes / 8 / samples, shareInKernel: 1}
+	}
+	w.turn(turnLength)
+	return w
 }
 
 func framePointerWalk(buffer *ebpf.Map) asm.Instructions {

@@ -36,11 +36,14 @@ func benchWalk(s *session) {
 		if depth > kernelStackLimit {
 			peer = fmt.Sprintf("bpf_get_stack, which stops at %d frames,", kernelStackLimit)
 		}
-		s.compare(fmt.Sprintf("kernel time per sample, %d frames", depth), "ns", peer, func() float64 {
-			cost := kernelTime(fmt.Sprint(plain, " ", depth), collector.Options{})
-			inKernel = min(inKernel, cost.shareInKernel)
-			return cost.nanosecondsPerSample
-		}, func() float64 { return framePointerTime(fmt.Sprint(withPointers, " ", depth)).nanosecondsPerSample })
+		var ours, theirs []float64
+		for range s.runs {
+			workload, _ := underOurWalk(fmt.Sprint(plain, " ", depth), collector.Options{})
+			costs := inTurns(workload, underFramePointers(fmt.Sprint(withPointers, " ", depth)))
+			ours, theirs = append(ours, costs[0].nanosecondsPerSample), append(theirs, costs[1].nanosecondsPerSample)
+			inKernel = min(inKernel, costs[0].shareInKernel)
+		}
+		printRatio(fmt.Sprintf("kernel time per sample, %d frames", depth), "ns", peer, ours, theirs)
 		fmt.Printf("    finished in the kernel: at least %.2f%%\n", 100*inKernel)
 	}
 }
@@ -56,17 +59,20 @@ int count(const std::string &text, std::map<std::string, int> &seen) { return se
 	return fmt.Sprintf("%s -O2 -c %s -o /dev/null", compiler, s.path("work.cc"))
 }
 
-func benchWalkClang(s *session) { s.compareWithFramePointers("clang-16", s.compileScript("clang-16"), collector.Options{}) }
+func benchWalkClang(s *session) {
+	s.compareWithFramePointers("clang-16", s.compileScript("clang-16"), collector.Options{})
+}
 
 // compareWithFramePointers sets our time per frame of a real program beside the frame-pointer walk's, at its depth.
 func (s *session) compareWithFramePointers(name, script string, options collector.Options) {
 	withPointers := s.chainProgram("pointers", "-fno-omit-frame-pointer")
-	var ours kernelCost
-	s.compare("kernel time per frame of "+name, "ns", "frame pointers at the same depth", func() float64 {
-		ours = kernelTime(script, options)
-		return ours.nanosecondsPerFrame()
-	}, func() float64 {
-		return framePointerTime(fmt.Sprint(withPointers, " ", max(8, int(ours.framesPerSample)))).nanosecondsPerFrame()
-	})
-	fmt.Printf("    %.0f frames a sample, %.2f%% finished in the kernel\n", ours.framesPerSample, 100*ours.shareInKernel)
+	var ours, theirs []float64
+	var costs []kernelCost
+	for range s.runs {
+		workload, depth := underOurWalk(script, options)
+		costs = inTurns(workload, underFramePointers(fmt.Sprint(withPointers, " ", max(8, int(depth)))))
+		ours, theirs = append(ours, costs[0].nanosecondsPerFrame()), append(theirs, costs[1].nanosecondsPerFrame())
+	}
+	printRatio("kernel time per frame of "+name, "ns", "frame pointers at the same depth", ours, theirs)
+	fmt.Printf("    %.0f frames a sample, %.2f%% finished in the kernel\n", costs[0].framesPerSample, 100*costs[0].shareInKernel)
 }
