@@ -43,6 +43,9 @@ struct ghc_thread {
 	__u64 cost_centres[3]; /* the second from 9.6 on, and the third from 9.10 */
 };
 
+/* The collector sets this bit in the first word of a closure that it has copied elsewhere. */
+#define MOVED 1
+
 #define LIMIT_IN_CHUNK 192 /* where SpLim, which is r15, points */
 struct chunk_header {
 	__u64 info;

@@ -144,7 +144,7 @@ GLOBAL int locate_stack(struct scratch *s, __u64 capability)
 		}
 		/* On the way into a safe call and out of it the thread is on no list, and the registers are all there is. */
 		__u64 chunk = s->r15 - LIMIT_IN_CHUNK - h->header;
-		if (open_chunk(s, chunk) && h->sp == sp)
+		if (open_chunk(s, chunk) && h->sp == sp && !(user_word(chunk) & MOVED))
 			in_transit = chunk;
 		else if (start && chunk != h->thread.chunk)
 			unloaded = h->thread.chunk;

@@ -159,5 +159,6 @@ main = do
     ["brief"] -> repeatedly viaBrief
     ["callback"] -> underGC (repeatedly viaCallback)
     ["spoil"] -> repeatedly (return . outer <=< cSpoil . (* 50))
+    ["collect"] -> let kept = [1 .. 50000 :: Int] in evaluate (sum kept) >> repeatedly (\n -> performMajorGC >> return (n + head kept))
     ["deadlock"] -> deadlock
     _ -> fail ("unknown mode " ++ mode)

@@ -60,7 +60,11 @@ const (
 	infoType   = 8
 )
 
-const pointerTag = word - 1
+const (
+	pointerTag = word - 1
+	// moved is the bit that the collector sets in the first word of a closure that it has copied elsewhere.
+	moved = 1
+)
 
 func (r *reader) infoType(info uint64) closureType { return closureType(r.word(info - infoType)) }
 

@@ -87,8 +87,9 @@ func (w *Walker) locate(base uint64, registers *stack.Registers, running bool) P
 	limit, _ := registers.Get(stack.R15)
 	transitErr := w.attempt(func() {
 		w.require(holding)
-		position.chunk = w.chunk(limit-chunkLimit-position.header, position.header)
-		w.require(position.chunk.sp == position.sp)
+		address := limit - chunkLimit - position.header
+		position.chunk = w.chunk(address, position.header)
+		w.require(position.chunk.sp == position.sp && w.word(address)&moved == 0)
 	})
 	if call := w.suspendedCall(capability); call != 0 {
 		suspended := w.parked(w.word(call+callThread), position.header)

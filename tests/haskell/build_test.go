@@ -1,0 +1,95 @@
+// Package haskell_test drives the command on programs that GHC has built.
+package haskell_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+// ways holds the flags of each build of testdata/Chains.hs.
+var ways = map[string][]string{
+	"plain":    {},
+	"threaded": {"-threaded"},
+	"stripped": {"-threaded", "-optl-s"},
+	"dynamic":  {"-dynamic", "-threaded"},
+	"lines":    {"-g"},
+	"prof":     {"-prof", "-fprof-auto-top", "-threaded"},
+	"debug":    {"-debug", "-threaded"},
+}
+
+var builds string
+
+func TestMain(m *testing.M) {
+	var err error
+	if builds, err = os.MkdirTemp("", "stackweave-haskell-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	status := m.Run()
+	_ = os.RemoveAll(builds)
+	os.Exit(status)
+}
+
+// chains returns the program in one of the ways, which is built once for all tests.
+func chains(t *testing.T, way string) string {
+	t.Helper()
+	directory := filepath.Join(builds, way)
+	program := filepath.Join(directory, "chains")
+	if _, err := os.Stat(program); err != nil {
+		if err := os.MkdirAll(directory, 0o700); err != nil {
+			t.Fatal(err)
+		}
+		foreign := testkit.Build(t, "foreign.o", "gcc", "-O2", "-fPIC", "-c", "testdata/foreign.c")
+		testkit.Run(t, "ghc", append(ways[way], "-O", "-rtsopts", "-outputdir", directory, "testdata/Chains.hs", foreign, "-o", program)...)
+	}
+	return program
+}
+
+// chain matches the functions of module Main in a row. GHC may split one into a worker, numbered parts and closures.
+func chain(functions ...string) (pattern string) {
+	for _, function := range functions {
+		pattern += `(;Main\.(\$w)?` + function + `\d*~?)+`
+	}
+	return pattern
+}
+
+// record takes a profile at a rate that gives enough samples of a short run. Flags come before "--" in args.
+func record(t *testing.T, args ...string) (profile testkit.Folded, summary string) {
+	t.Helper()
+	return testkit.Record(t, append([]string{"-F", "999"}, args...)...)
+}
+
+// recordBothWalkers also requires that the kernel's walk and Go's give the same frames.
+func recordBothWalkers(t *testing.T, args ...string) testkit.Folded {
+	t.Helper()
+	t.Setenv("STACKWEAVE_COMPARE_WALKERS", "1")
+	profile, summary := record(t, args...)
+	counts := regexp.MustCompile(`differ on (\d+) of (\d+) stacks`).FindStringSubmatch(summary)
+	if counts == nil {
+		t.Fatalf("no comparison in %q", summary)
+	}
+	differ, _ := strconv.Atoi(counts[1])
+	compared, _ := strconv.Atoi(counts[2])
+	// Another thread can collect between the kernel's walk and its copy.
+	if compared < 100 || differ*100 > compared {
+		t.Error(summary)
+	}
+	t.Log(strings.TrimSpace(summary))
+	return profile
+}
+
+func writeFile(t *testing.T, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
