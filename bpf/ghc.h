@@ -99,6 +99,8 @@ struct haskell_walk {
 	__u64 top, top_hash;
 	__u32 top_depth, skipped;
 	__u64 next, resume; /* the chunk or cost-centre stack to look at, and the chunk to go on from */
+	__u64 landmark;     /* a chunk that has been passed */
+	__u64 chunks;
 	__u64 underflow;    /* the info pointer of an underflow frame */
 	__u64 data_start, data_size, data_bias;
 

@@ -41,7 +41,7 @@ INLINE int enter_haskell(struct scratch *s, __u64 frame)
 		return finish(s, HANDED_OVER);
 	}
 	h->nested = 1;
-	h->frames = h->skipped = h->data_size = 0;
+	h->frames = h->skipped = h->data_size = h->chunks = h->landmark = 0;
 	h->phase = h->header && show_cost_centres ? IN_COST_CENTRES : IN_STG_FRAMES;
 	if (h->phase == IN_STG_FRAMES)
 		push_frame(s, frame + FRAME_OF_KIND(FRAME_HASKELL));
@@ -145,6 +145,17 @@ GLOBAL int reject_stg_frame(struct scratch *s)
 	return h->candidates-- && h->sp < h->end ? 0 : finish(s, BAD_HASKELL_STACK);
 }
 
+/* Brent's test for a cycle, which garbage can hold. */
+INLINE int is_chunk_new(struct haskell_walk *h, __u64 chunk)
+{
+	if (chunk == h->landmark)
+		return 0;
+	if (!(h->chunks & (h->chunks + 1)))
+		h->landmark = chunk;
+	h->chunks++;
+	return 1;
+}
+
 /* Takes one frame whose return point is in s->mapping. */
 GLOBAL int step_stg_frame(struct scratch *s, __u64 info)
 {
@@ -181,7 +192,7 @@ GLOBAL int step_stg_frame(struct scratch *s, __u64 info)
 		h->top = h->next = h->resume = operand;
 		return 0;
 	}
-	return open_chunk(s, operand) && h->sp < h->end ? 0 : finish(s, BAD_HASKELL_STACK);
+	return is_chunk_new(h, operand) && open_chunk(s, operand) && h->sp < h->end ? 0 : finish(s, BAD_HASKELL_STACK);
 }
 
 /* Leaves out all between the leaf end and the frames to come. */
@@ -203,7 +214,7 @@ GLOBAL int skip_chunk(struct scratch *s)
 		return return_to_scheduler(s);
 	}
 	__u64 last[2];
-	if (!open_chunk(s, h->next) || !READ(last, h->end - sizeof(last)))
+	if (!is_chunk_new(h, h->next) || !open_chunk(s, h->next) || !READ(last, h->end - sizeof(last)))
 		return finish(s, BAD_HASKELL_STACK);
 	if (h->end - h->sp >= ROOT_END_BYTES)
 		h->resume = h->next;
@@ -213,6 +224,7 @@ GLOBAL int skip_chunk(struct scratch *s)
 	if (h->resume != h->top)
 		elide(s);
 	h->phase = IN_STG_FRAMES;
+	h->chunks = h->landmark = 0;
 	return open_chunk(s, h->resume) ? 0 : finish(s, BAD_HASKELL_STACK);
 }
 

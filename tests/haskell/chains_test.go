@@ -19,11 +19,11 @@ const (
 	fromWorker = `^chains;(__)?clone3?;start_thread` + cFrames
 	// inMain is the local functions of main, which have no symbols of their own.
 	inMain   = `(;Main\.[^;]*)+`
-	leaf     = `(;[^;]*_\[k\])*$`
+	leaf     = `(;__restore_rt.*)?(;[^;]*_\[k\])*$`
 	inC      = `;c_outer;c_burn` + leaf
 	collects = `;\[GC\]`
 	// bystanders are the thread that forces collections, and the runtime's timers and idle workers.
-	bystanders = `Main\.churn|performMajorGC|GHC\.Event\.|itimer_thread_func|;yieldCapability`
+	bystanders = `Main\.churn|performMajorGC|GHC\.Event\.|;start_thread;[^;]*;read\b|;yieldCapability`
 )
 
 var burns = chain("outer", "middle", "burn") + leaf
@@ -54,6 +54,7 @@ func TestKnownChains(t *testing.T) {
 		t.Run(strings.TrimSpace(c.way+" "+c.mode+" "+c.runtime), func(t *testing.T) {
 			all := recordBothWalkers(t, append([]string{"--", chains(t, c.way), c.mode, "1000", "+RTS"}, strings.Fields(c.runtime)...)...)
 			all.RequireComplete(t, 0.99)
+			all.Matching(`burn`).RequireShare(t, 0.99, c.want)
 			all.Without(collects).Without(bystanders).RequireShare(t, 0.97, c.want)
 		})
 	}
@@ -89,7 +90,7 @@ func TestPlumbingIsShownOnRequest(t *testing.T) {
 	for mode, want := range map[string]string{
 		"lazy":      chain("lazily") + `;stg_(marked_)?upd_frame_info;`,
 		"stm":       `;stg_atomically_frame_info;stg_catch_stm_frame_info;stg_catch_retry_frame_info;`,
-		"exception": chain("guarded") + `;stg_catch_frame_info;`,
+		"exception": chain("guarded") + `(;stg_\w*mask\w*)*;stg_catch_frame_info;`,
 	} {
 		all := recordBothWalkers(t, "--haskell-plumbing", "--", chains(t, "plain"), mode, "300")
 		all.Matching(`burn`).RequireShare(t, 0.99, `;stg_stop_thread_info;.*`+want+`.*burn`)
@@ -121,9 +122,18 @@ func TestCollectionStandsApart(t *testing.T) {
 	}
 }
 
-func TestGarbageOnTheStackIsMarked(t *testing.T) {
-	all := recordBothWalkers(t, "--", chains(t, "plain"), "spoil", "400")
-	all.Matching(`c_burn`).RequireShare(t, 1, `^chains;\[incomplete: bad Haskell stack\];Main\.[^;]*;c_spoil_and_burn;spoil;c_burn`+leaf)
+func TestGarbageIsMarked(t *testing.T) {
+	for damage, name := range []string{"frames", "chunk header", "cycle of chunks", "thread", "register table"} {
+		t.Run(name, func(t *testing.T) {
+			all, _ := record(t, "--", chains(t, "plain"), fmt.Sprint("spoil ", damage), "300")
+			// Where the registers still lead to the frames, the stack may be whole.
+			all.Matching(`c_burn`).RequireShare(t, 1, `(^chains;\[incomplete: bad Haskell stack\]`+chain("main")+`|`+
+				fromMain+chain("main")+`);c_spoil_and_burn;spoil;c_burn`+leaf)
+			if name == "frames" || name == "cycle of chunks" {
+				all.Matching(`c_burn`).RequireShare(t, 1, `incomplete`)
+			}
+		})
+	}
 }
 
 // Each run is of a new file, which is over before much could be loaded for it.

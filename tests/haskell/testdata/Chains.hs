@@ -22,7 +22,8 @@ import System.Mem
 foreign import ccall unsafe "c_outer" cUnsafe :: Int -> IO Int
 foreign import ccall safe "c_outer" cSafe :: Int -> IO Int
 foreign import ccall safe "c_calls_back" cCallsBack :: FunPtr (Int -> IO Int) -> Int -> IO Int
-foreign import ccall unsafe "c_spoil_and_burn" cSpoil :: Int -> IO Int
+foreign import ccall unsafe "c_spoil_and_burn" cSpoil :: Int -> Int -> IO Int
+foreign import ccall safe "usleep" usleep :: Int -> IO Int
 foreign import ccall "wrapper" wrap :: (Int -> IO Int) -> IO (FunPtr (Int -> IO Int))
 
 burn :: Int -> Int
@@ -48,7 +49,7 @@ descend d n a b = (descend (d - 1) n (a + 1) (b + 2) * a) `xor` b + d
 {-# NOINLINE descend #-}
 
 deep :: Int -> Int -> Int
-deep depth n = descend depth (4 * n) 1 2 + 1
+deep depth n = descend depth (2 * n) 1 2 + 1
 {-# NOINLINE deep #-}
 
 -- Evaluates `outer` inside a thunk, under an update frame.
@@ -100,7 +101,7 @@ exposed n = unexported n + 7
 
 -- Major collections move small stacks, also those of threads that are in safe calls.
 churn :: IO ()
-churn = forever (performMajorGC >> threadDelay 200)
+churn = forever (performMajorGC >> usleep 1000 >> yield)
 {-# NOINLINE churn #-}
 
 lockBoth :: MVar () -> MVar () -> IO () -> IO Int
@@ -134,7 +135,7 @@ deadlock = do
 main :: IO ()
 main = do
   mode : budget : _ <- getArgs
-  let repeatedly action = loop 1000000
+  let repeatedly action = loop 8000000
         where
           loop n = do
             _ <- action n >>= evaluate
@@ -158,7 +159,7 @@ main = do
     ["safe"] -> underGC (inThreads viaSafe)
     ["brief"] -> repeatedly viaBrief
     ["callback"] -> underGC (repeatedly viaCallback)
-    ["spoil"] -> repeatedly (return . outer <=< cSpoil . (* 50))
+    ["spoil", damage] -> repeatedly (cSpoil (read damage) . (`div` 20))
     ["collect"] -> let kept = [1 .. 50000 :: Int] in evaluate (sum kept) >> repeatedly (\n -> performMajorGC >> return (n + head kept))
     ["deadlock"] -> deadlock
     _ -> fail ("unknown mode " ++ mode)
