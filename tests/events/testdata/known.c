@@ -45,6 +45,7 @@ FRAME void descend(int depth, long count)
 }
 
 FRAME void deep(long count) { descend(1000, count); }
+FRAME void abyss(long count) { descend(4000, count); }
 
 FRAME void touch(volatile char *page) { *page = 1; }
 
@@ -164,6 +165,7 @@ FRAME void awaits(long count)
 	pthread_t thread;
 	pthread_create(&thread, 0, waiter, 0);
 	char byte;
+	nap(20);
 	sink += write(1, "ready\n", 6);
 	sink += read(0, &byte, 1);
 	printf("%s\n", *(volatile unsigned char *)probed == 0xcc ? "probed" : "untouched");
@@ -182,6 +184,31 @@ FRAME void rallies(long count)
 		sink += write(child ? back[1] : there[1], &ball, 1) + read(child ? there[0] : back[0], &ball, 1);
 	if (!child)
 		wait(0);
+}
+
+FRAME void *reader(void *count)
+{
+	static char bytes[65536];
+	int zero = open("/dev/zero", O_RDONLY);
+	for (long i = 0; i < (long)count; i++)
+		sink += read(zero, bytes, sizeof(bytes));
+	return 0;
+}
+
+FRAME void *mapper(void *count)
+{
+	for (long i = 0; i < (long)count / 4; i++)
+		munmap(mmap(0, 65536, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0), 65536);
+	return 0;
+}
+
+/* Two threads, each with system calls of its own. */
+FRAME void differs(long count)
+{
+	pthread_t thread;
+	pthread_create(&thread, 0, reader, (void *)count);
+	mapper((void *)count);
+	pthread_join(thread, 0);
 }
 
 FRAME void trip(void) { *(volatile int *)8 = 1; }
@@ -211,6 +238,7 @@ int main(int argc, char **argv)
 		{"calls", calls},   {"deep", deep},     {"faults", faults}, {"writes", writes},   {"allocates", allocates},
 		{"stores", stores}, {"sells", sells},   {"sleeps", sleeps}, {"blinks", blinks},   {"burn", burn},
 		{"family", family}, {"awaits", awaits}, {"rallies", rallies}, {"crashes", crashes},
+		{"differs", differs}, {"abyss", abyss},
 	};
 	for (size_t i = 0; argc > 1 && i < sizeof(all) / sizeof(*all); i++)
 		if (!strcmp(argv[1], all[i].name))

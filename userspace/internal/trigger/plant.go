@@ -145,7 +145,9 @@ func (p *planter) follow() (firstErr error) {
 
 func (p *planter) plant(tid int) error {
 	if p.attrs == nil {
-		return p.define(tid)
+		if err := p.define(tid); err != nil {
+			return err
+		}
 	}
 	thread := &plantedThread{}
 	for _, attr := range p.attrs {
@@ -176,6 +178,9 @@ func openInherited(attr unix.PerfEventAttr, tid int) (*perfEvent, error) {
 }
 
 // define makes the definitions and links the program to them, through events of the first thread.
+//
+// These events must not be inherited. Since Linux 6.10 a copy would share the link, and detach the program for
+// everyone when its thread exits; up to 6.12.5 the second one to do so crashes the kernel.
 func (p *planter) define(tid int) error {
 	list, err := p.fs.lockProbes()
 	if err != nil {
@@ -190,7 +195,7 @@ func (p *planter) define(tid int) error {
 		attr, err := p.fs.defineProbe(list, name, sites)
 		var event *perfEvent
 		if err == nil {
-			event, err = openInherited(attr, tid)
+			event, err = openPerfEvent(attr, tid, -1)
 		}
 		if err == nil {
 			err = event.run(p.program, cookie)
@@ -201,7 +206,7 @@ func (p *planter) define(tid int) error {
 		}
 		attrs, events = append(attrs, attr), append(events, event)
 	}
-	p.attrs, p.lasting, p.threads[tid] = attrs, events, &plantedThread{}
+	p.attrs, p.lasting = attrs, events
 	return nil
 }
 

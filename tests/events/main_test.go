@@ -1,0 +1,126 @@
+// Package events tests each kind of trigger through the command, on programs whose behaviour is known.
+package events
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+const (
+	// inMain starts a whole stack of the first thread, and inKernel ends one.
+	inMain   = `^known;_start;[^;]+;[^;]+;main;`
+	inKernel = `(;[^;]+_\[k\])+$`
+)
+
+func buildKnown(t *testing.T) string {
+	t.Helper()
+	return testkit.Build(t, "known", "gcc", "-O2", "-fno-optimize-sibling-calls", "-pthread", "testdata/known.c")
+}
+
+// waiting is "known awaits", which has said that it is ready.
+type waiting struct {
+	cmd    *exec.Cmd
+	pid    string
+	stdin  io.Writer
+	stdout *bufio.Reader
+}
+
+func startWaiting(t *testing.T, program string, calls int) *waiting {
+	t.Helper()
+	w := &waiting{cmd: testkit.Command(t, program, "awaits", strconv.Itoa(calls))}
+	w.stdin, _ = w.cmd.StdinPipe()
+	stdout, _ := w.cmd.StdoutPipe()
+	if err := w.cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = w.cmd.Wait() })
+	w.pid, w.stdout = strconv.Itoa(w.cmd.Process.Pid), bufio.NewReader(stdout)
+	if _, err := w.stdout.ReadString('\n'); err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
+// release lets it run to its end, and returns whether it found a probe in itself.
+func (w *waiting) release(t *testing.T) (probed bool) {
+	t.Helper()
+	_, _ = fmt.Fprintln(w.stdin)
+	text, _ := io.ReadAll(w.stdout)
+	if err := w.cmd.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	return string(text) == "probed\n"
+}
+
+func (w *waiting) awaitProbe(t *testing.T) {
+	t.Helper()
+	const breakpoint = 0xcc
+	symbols, _ := testkit.Run(t, "nm", w.cmd.Path)
+	before, _, _ := strings.Cut(symbols, " T probed\n")
+	offset, _ := strconv.ParseInt(before[len(before)-16:], 16, 64)
+	maps, _ := os.ReadFile("/proc/" + w.pid + "/maps")
+	first, _, _ := strings.Cut(string(maps), "-")
+	base, _ := strconv.ParseInt(first, 16, 64)
+	memory, err := os.Open("/proc/" + w.pid + "/mem")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = memory.Close() }()
+	code := make([]byte, 1)
+	for deadline := time.Now().Add(time.Minute); code[0] != breakpoint; time.Sleep(10 * time.Millisecond) {
+		if _, err := memory.ReadAt(code, base+offset); err != nil || time.Now().After(deadline) {
+			t.Fatalf("no probe was planted: %v", err)
+		}
+	}
+}
+
+// recordWhile records for as long as a function runs. The function must itself wait for the recording to start.
+func recordWhile(t *testing.T, work func(), args ...string) testkit.Recording {
+	t.Helper()
+	testkit.NeedRoot(t)
+	r := testkit.Recording{Path: filepath.Join(t.TempDir(), "profile.pb.gz")}
+	cmd := testkit.Command(t, testkit.Stackweave(t), append([]string{"record", "-o", r.Path}, args...)...)
+	var summary strings.Builder
+	cmd.Stderr = &summary
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	work()
+	_ = cmd.Process.Signal(os.Interrupt)
+	if err := cmd.Wait(); err != nil {
+		t.Fatalf("%v\n%s", err, &summary)
+	}
+	r.Summary = summary.String()
+	return r
+}
+
+// refusal runs the command, which must fail, and returns what it said.
+func refusal(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := testkit.Command(t, testkit.Stackweave(t), args...)
+	cmd.Dir = t.TempDir()
+	text, err := cmd.CombinedOutput()
+	if err == nil {
+		t.Errorf("%v succeeded:\n%s", args, text)
+	}
+	return string(text)
+}
+
+func requireText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
