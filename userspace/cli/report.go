@@ -97,11 +97,34 @@ func (r *report) load(cmd *cobra.Command, paths []string) (*stack.Profile, error
 		return nil, err
 	}
 	r.options.Title = strings.Join(paths, ", ")
+	sum := sumProfiles(profiles[:len(paths)])
 	if len(r.basePaths) > 0 {
 		r.options.Base = sumProfiles(profiles[len(paths):])
 		r.options.Title += " against " + strings.Join(r.basePaths, ", ")
+	} else {
+		r.options.Base = takeBase(sum)
 	}
-	return sumProfiles(profiles[:len(paths)]), nil
+	return sum, nil
+}
+
+// takeBase removes the base from a difference that was saved as pprof, where it is labelled and negative.
+// It returns nil for any other profile.
+func takeBase(p *stack.Profile) *stack.Profile {
+	base := &stack.Profile{Types: p.Types}
+	p.Samples = slices.DeleteFunc(p.Samples, func(sample stack.Sample) bool {
+		if sample.Labels["pprof::base"] != "true" {
+			return false
+		}
+		for i := range sample.Values {
+			sample.Values[i] = -sample.Values[i]
+		}
+		base.Samples = append(base.Samples, sample)
+		return true
+	})
+	if len(base.Samples) == 0 {
+		return nil
+	}
+	return base
 }
 
 func readProfile(path string) (profile *stack.Profile, err error) {

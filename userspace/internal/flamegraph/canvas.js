@@ -185,8 +185,7 @@ class FlameCanvas {
     const letters = Math.floor((width - 7) / letter);
     if (letters >= 3) {
       pen.fillStyle = ink;
-      const label = box.name.length > letters ? `${box.name.slice(0, letters - 1)}…` : box.name;
-      pen.fillText(label, x + 4, y + height / 2 + 1, width - 6);
+      pen.fillText(FlameText.label(box, letters), x + 4, y + height / 2 + 1, width - 6);
     }
     if (box === this.marked) pen.strokeRect(x + 0.5, y + 0.5, Math.max(drawn - 1, 0.5), height - 1);
   }

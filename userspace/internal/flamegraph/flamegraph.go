@@ -114,7 +114,7 @@ func newHeader(p *stack.Profile, t *stacktable.Table, options Options) *header {
 			}
 			h.Frames = append(h.Frames, index)
 		}
-		h.Frames = append(h.Frames, f.Line, int(f.Kind))
+		h.Frames = append(h.Frames, f.Line, int(f.Kind), ownLength(f.Name))
 	}
 	return h
 }

@@ -71,8 +71,9 @@ class FlameApp {
 
   makeHeader() {
     const { element } = FlameText;
-    const { title, start, duration, notes } = this.profile.data;
-    const when = [start && new Date(start).toLocaleString(), duration && FlameText.amount(duration, 'nanoseconds')];
+    const { title, start, duration, notes, events } = this.profile.data;
+    const event = events.length === 1 && events[0].name !== 'samples' && events[0].name;
+    const when = [event, start && new Date(start).toLocaleString(), duration && FlameText.amount(duration, 'nanoseconds')];
     const header = element('header', '', element('h1', '', title), element('span', 'sw-dim', when.filter(Boolean).join(' · ')));
     if (notes.length > 0) header.append(element('ul', 'sw-notes', ...notes.map((note) => element('li', '', note))));
     return header;

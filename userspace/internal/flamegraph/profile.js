@@ -9,13 +9,14 @@
  * @property {boolean} difference
  * @property {FlameKind[]} kinds
  * @property {string[]} strings
- * @property {number[]} frames Six numbers each: the strings of name, object, package and file; line; kind.
+ * @property {number[]} frames Seven numbers each: the strings of name, object, package and file; line; kind; the length
+ *   of the name without its qualifiers.
  * @property {number[]} rows For each stack: how many frames it shares with the one before, how many follow, those
  *   frames, its value for each event and, in a difference, the base's values.
  *
  * @typedef {{name: string, unit: string, period: number}} FlameEvent
  * @typedef {{name: string, hue: number, saturation: number}} FlameKind
- * @typedef {{name: string, kind: FlameKind, shade: number}} FlameFunction
+ * @typedef {{name: string, own: number, kind: FlameKind, shade: number}} FlameFunction
  * @typedef {{object: string, pkg: string, file: string, line: number}} FlamePlace
  */
 
@@ -73,18 +74,18 @@ class FlameProfile {
   /** Returns each frame's function. Frames come sorted by name. */
   readFunctions() {
     const { frames, strings, kinds } = this.data;
-    const functionOfFrame = new Int32Array(frames.length / 6);
+    const functionOfFrame = new Int32Array(frames.length / 7);
     /** @type {Map<number, number>} */
     const known = new Map();
     for (let frame = 0; frame < functionOfFrame.length; frame++) {
-      const name = strings[frames[6 * frame]];
-      const kind = kinds[frames[6 * frame + 5]];
+      const name = strings[frames[7 * frame]];
+      const kind = kinds[frames[7 * frame + 5]];
       // Names alone tell functions apart: a base from a folded file knows no more.
-      const key = 2 * frames[6 * frame] + Number(kind.name === 'process');
+      const key = 2 * frames[7 * frame] + Number(kind.name === 'process');
       if (!known.has(key)) {
         let hash = 0;
         for (let i = Math.max(0, name.length - 12); i < name.length; i++) hash = (31 * hash + name.charCodeAt(i)) % 8191;
-        known.set(key, this.functions.push({ name, kind, shade: hash % 8 }) - 1);
+        known.set(key, this.functions.push({ name, own: frames[7 * frame + 6], kind, shade: hash % 8 }) - 1);
       }
       functionOfFrame[frame] = known.get(key) ?? 0;
     }
@@ -126,7 +127,7 @@ class FlameProfile {
   /** @param {number} node @returns {FlamePlace} */
   place(node) {
     const { frames, strings } = this.data;
-    const at = 6 * this.frameOf[node];
+    const at = 7 * this.frameOf[node];
     return { object: strings[frames[at + 1]], pkg: strings[frames[at + 2]], file: strings[frames[at + 3]], line: frames[at + 4] };
   }
 

@@ -101,8 +101,8 @@ func (g *picture) draw(b box, frame stacktable.Frame, depth int, x float64) floa
 	y := g.top + depth*rowHeight
 	fmt.Fprintf(&g.body, `<g><title>%s</title><rect x="%.1f" y="%d" width="%.1f" height="%d" fill="%s"/>`,
 		html.EscapeString(frame.Name+" ("+g.describe(b)+")"), x, y, width-min(1, width/4), rowHeight-1, g.colour(b, frame))
-	if label := shorten(frame.Name, int((width-6)/letterWidth)); label != "" {
-		fmt.Fprintf(&g.body, `<text x="%.1f" y="%d">%s</text>`, x+3, y+12, html.EscapeString(label))
+	if text := label(frame.Name, int((width-6)/letterWidth)); text != "" {
+		fmt.Fprintf(&g.body, `<text x="%.1f" y="%d">%s</text>`, x+3, y+12, html.EscapeString(text))
 	}
 	g.body.WriteString("</g>\n")
 	for _, child := range g.children(b, depth) {
@@ -126,16 +126,6 @@ func (g *picture) children(b box, depth int) (children []box) {
 	}
 	slices.SortStableFunc(children, func(a, b box) int { return cmp.Compare(b.weight(), a.weight()) })
 	return children
-}
-
-func shorten(name string, letters int) string {
-	if letters < 3 {
-		return ""
-	}
-	if runes := []rune(name); len(runes) > letters {
-		return string(runes[:letters-1]) + "…"
-	}
-	return name
 }
 
 func (g *picture) colour(b box, frame stacktable.Frame) string {

@@ -20,6 +20,14 @@ const FlameText = {
     return button;
   },
 
+  /** Fits a name into a box, and gives up its qualifiers first. @param {FlameBox} box @param {number} letters */
+  label({ name, tree, fn }, letters) {
+    if (name.length <= letters) return name;
+    const { own } = tree.profile.functions[fn];
+    if (own < letters) return `…${name.slice(1 - letters)}`;
+    return own === letters ? name.slice(-own) : `${name.slice(-own, letters - 1 - own)}…`;
+  },
+
   /** @param {number} part @param {number} whole */
   percent(part, whole) {
     const share = whole > 0 ? (100 * part) / whole : 0;
