@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,9 +93,9 @@ func kernelTime(script string, options collector.Options) kernelCost {
 // underOurWalk warms a workload up, and returns it with the depth of its stacks.
 func underOurWalk(script string, options collector.Options) (w *sampled, depth float64) {
 	options.Command, options.Frequency = onEveryCPU(script), benchFrequency
-	others := samplingPrograms()
+	others := samplingPrograms("/proc/self")
 	c := must(collector.Start(options))
-	programs := slices.DeleteFunc(samplingPrograms(), func(path string) bool { return slices.Contains(others, path) })
+	programs := slices.DeleteFunc(samplingPrograms("/proc/self"), func(path string) bool { return slices.Contains(others, path) })
 	w = &sampled{cmd: options.Command, read: func() (time.Duration, int64) { return runTime(programs), c.Stats().Walks }}
 	w.turn(warmUp)
 	depth = meanDepth(c.Flush())
@@ -121,9 +120,9 @@ func meanDepth(profile *stack.Profile) float64 {
 	return float64(frames) / float64(samples)
 }
 
-// samplingPrograms lists the files in /proc that describe this process's perf_event programs.
-func samplingPrograms() []string {
-	return slices.DeleteFunc(must(filepath.Glob("/proc/self/fdinfo/*")), func(path string) bool {
+// samplingPrograms lists the files in /proc that describe a process's perf_event programs.
+func samplingPrograms(process string) []string {
+	return slices.DeleteFunc(must(filepath.Glob(process + "/fdinfo/*")), func(path string) bool {
 		info, _ := os.ReadFile(path)
 		return !strings.Contains(string(info), "prog_type:\t7\n")
 	})
@@ -131,10 +130,7 @@ func samplingPrograms() []string {
 
 func runTime(programs []string) (total time.Duration) {
 	for _, path := range programs {
-		_, rest, _ := strings.Cut(string(must(os.ReadFile(path))), "run_time_ns:")
-		var spent time.Duration
-		must(fmt.Sscan(rest, &spent))
-		total += spent
+		total += time.Duration(numberAfter(path, "run_time_ns:"))
 	}
 	return total
 }

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"strconv"
+)
+
+func init() {
+	benchmarks["record"] = benchRecord
+	benchmarks["start"] = benchStart
+}
+
+func benchRecord(s *session) {
+	const seconds, frequency, mostRuns = "30", "999", 3
+	script := s.compileScript("g++") + "; gcc -O2 -c tools/bench/testdata/scale.c -o /dev/null"
+	var ours, theirs []float64
+	var last footprint
+	for range min(s.runs, mostRuns) {
+		loop := onEveryCPU(script)
+		loop.Args[2] = "read -r _; " + loop.Args[2]
+		last = s.recordBeside(loop, "-F", frequency, "-d", seconds, "-o", s.path("flamegraph.html"))
+		endGroup(loop)
+
+		loop = onEveryCPU(script)
+		loop.Args[2] = "sleep 1; " + loop.Args[2]
+		check(loop.Start())
+		perf := run(exec.Command("perf", "record", "--no-buildid-cache", "--call-graph", "dwarf", "-F", frequency, "-o", s.path("perf.data"),
+			"-p", strconv.Itoa(loop.Process.Pid), "--", "sleep", seconds)).cpu
+		endGroup(loop)
+		perf += run(exec.Command("perf", "script", "-i", s.path("perf.data"))).cpu
+		ours, theirs = append(ours, last.cpu.Seconds()), append(theirs, perf.Seconds())
+	}
+	printRatio("CPU time for 30 s of a compile loop", "s", "perf record and perf script", ours, theirs)
+	fmt.Printf("    %s; %.2f s in BPF, at most %d MB resident\n", last.summary, last.inBPF.Seconds(), last.peakBytes>>20)
+}
+
+func benchStart(s *session) {
+	milliseconds := func(command ...string) func() float64 {
+		return func() float64 { return 1000 * run(exec.Command(command[0], command[1:]...)).wall.Seconds() }
+	}
+	s.compare("record -- true, start to finish", "ms", "perf record",
+		milliseconds(s.stackweave, "record", "-o", s.path("flamegraph.html"), "--", "true"),
+		milliseconds("perf", "--buildid-dir", s.path("cache"), "record", "--call-graph", "dwarf", "-o", s.path("perf.data"), "--", "true"))
+}

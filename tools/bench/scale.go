@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+)
+
+func init() { benchmarks["scale"] = benchScale }
+
+// benchScale records each workload at its usual size and at ten times that. A ratio up to 10 is growth with the work.
+func benchScale(s *session) {
+	const binaries = 1000
+	program := s.build("scale", "gcc", "-O2", "-pthread", "tools/bench/testdata/scale.c")
+	image := must(os.ReadFile(program))
+	for i := range binaries {
+		check(os.WriteFile(fmt.Sprint(program, "-", i), image, 0o700))
+	}
+	sized := func(mode string, flags ...string) func(int) footprint {
+		return func(size int) footprint {
+			return s.recordBeside(exec.Command(program, mode, strconv.Itoa(size)), append(flags, "-o", s.path("scale.pb.gz"))...)
+		}
+	}
+	compile := s.compileScript("g++")
+	for _, c := range []struct {
+		what   string
+		size   int
+		record func(int) footprint
+	}{
+		{"processes", 5000, sized("processes", "-F", "999")},
+		{"threads", 20000, sized("threads", "-F", "999", "--by-thread")},
+		{"distinct binaries", binaries, sized("binaries", "-F", "999")},
+		{"execs a second", 500, sized("execs", "-F", "999")},
+		{"Hz", 10000, func(frequency int) footprint {
+			workload := exec.Command("sh", "-c", "read -r _; "+compile+" & "+compile+"; wait")
+			return s.recordBeside(workload, "-F", strconv.Itoa(frequency), "-o", s.path("scale.pb.gz"))
+		}},
+		{"distinct stacks", 1000000, sized("stacks", "-F", "10000")},
+	} {
+		usual, large := c.record(c.size/10), c.record(c.size)
+		fmt.Printf("  %d %s: %.2f s of CPU, %.1f times that of a tenth; %d MB resident, %.1f times\n    %s\n", c.size, c.what,
+			large.cpu.Seconds(), float64(large.cpu)/float64(usual.cpu), large.peakBytes>>20, float64(large.peakBytes)/float64(usual.peakBytes), large.summary)
+	}
+}
