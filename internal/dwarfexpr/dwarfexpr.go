@@ -2,6 +2,7 @@
 package dwarfexpr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -70,6 +71,8 @@ type Piece struct {
 	Offset int64
 	// Bits is the size of the piece, or zero if it is the whole object. BitOffset counts from the start of the place.
 	Bits, BitOffset uint64
+	// Err is why a hook could not supply what the piece needs. Only LocateEach sets it.
+	Err error
 }
 
 // Value evaluates an expression on a stack that starts with the initial values, and returns the top of the stack.
@@ -98,4 +101,18 @@ func Locate(code []byte, context *Context, initial ...uint64) ([]Piece, error) {
 		return nil, fmt.Errorf("evaluate DWARF location: %w", m.err)
 	}
 	return m.pieces, nil
+}
+
+// LocateEach is Locate where a hook's failure costs only the piece that needed it. It returns at least one piece.
+func LocateEach(code []byte, context *Context) []Piece {
+	m := newMachine(code, context, nil)
+	m.lenient = true
+	m.run()
+	if len(m.pieces) == 0 {
+		m.endPiece(0, 0)
+	}
+	if m.err != nil {
+		return []Piece{{Err: cmp.Or(m.pieces[len(m.pieces)-1].Err, m.lacking, m.err)}}
+	}
+	return m.pieces
 }

@@ -18,6 +18,9 @@ type machine struct {
 	located bool
 	pieces  []Piece
 	err     error
+	// A lenient machine goes on after a hook has failed, with lacking set until the end of the piece.
+	lenient bool
+	lacking error
 }
 
 func newMachine(code []byte, context *Context, initial []uint64) *machine {
@@ -81,14 +84,16 @@ func (m *machine) ask(what string, hook func(uint64) (uint64, error), argument u
 }
 
 func (m *machine) askFor(what string, hook func() (uint64, error)) uint64 {
-	if m.fail(m.code.Err()); m.err != nil {
+	if m.fail(m.code.Err()); m.err != nil || m.lacking != nil {
 		return 0
 	}
 	answer, err := uint64(0), ErrUnavailable
 	if hook != nil {
 		answer, err = hook()
 	}
-	if err != nil {
+	if err != nil && m.lenient {
+		m.lacking = err
+	} else if err != nil {
 		m.fail(fmt.Errorf("get %s: %w", what, err))
 	}
 	return answer
@@ -255,7 +260,7 @@ func (m *machine) endPiece(bits, bitOffset uint64) {
 	if len(m.pieces) == maxPieces {
 		m.fail(errors.New("too many pieces"))
 	}
-	piece.Bits, piece.BitOffset = bits, bitOffset
+	piece.Bits, piece.BitOffset, piece.Err, m.lacking = bits, bitOffset, m.lacking, nil
 	m.pieces = append(m.pieces, piece)
 	m.place, m.located, m.stack = Piece{}, false, m.stack[:0]
 }

@@ -81,7 +81,7 @@ type frameRecord struct {
 	Signal   bool         `json:"signal"`
 
 	Registers map[string]hexWord `json:"registers,omitempty"`
-	Returns   *stack.Variable    `json:"returns,omitempty"`
+	Returns   []stack.Variable   `json:"returns,omitempty"`
 	Args      []stack.Variable   `json:"args,omitempty"`
 	Locals    []stack.Variable   `json:"locals,omitempty"`
 }
@@ -192,7 +192,7 @@ func (r *frameRecord) addContents(call stack.Call) {
 	for _, v := range call.Variables() {
 		switch v.Role {
 		case stack.ReturnValue:
-			r.Returns = &v
+			r.Returns = append(r.Returns, v)
 		case stack.Parameter:
 			r.Args = append(r.Args, v)
 		case stack.Local:

@@ -2,11 +2,13 @@ package inspect
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/internal/object"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/variables"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -28,6 +30,11 @@ type file struct {
 	tables *unwindtables.File
 	// locations is indexed by file offset.
 	locations map[uint64]*stack.Location
+
+	readModule sync.Once
+	// module is nil for a file with no DWARF. Its addresses plus moduleBias are the file's.
+	module     *variables.Module
+	moduleBias uint64
 }
 
 func newFile(opened *object.File, err error) *file {

@@ -105,7 +105,9 @@ func (l *live) pause() error {
 	}
 	var readErr error
 	pause, err := capture.Hold(l.process.PID, func(threads []capture.Thread) {
-		readErr = l.readStopped(threads)
+		if readErr = l.readStopped(threads); readErr == nil && l.wantsVariables() {
+			l.copyVariables()
+		}
 	})
 	if err != nil {
 		return err

@@ -1,10 +1,10 @@
 package inspect
 
 import (
-	"errors"
 	"io"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/variables"
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
 
@@ -14,8 +14,6 @@ const (
 	// redZone is how far below the stack pointer a function may keep data.
 	redZone = 128
 )
-
-var errUnmapped = errors.New("address not mapped")
 
 // memory keeps the pages of a process that have been read, and so becomes a copy of what matters in it.
 type memory struct {
@@ -47,7 +45,7 @@ func (m *memory) page(start uint64) (*[pageSize]byte, error) {
 	mapping := proc.Find(m.mappings, start)
 	switch {
 	case mapping == nil || !mapping.Readable && !mapping.Executable:
-		return nil, errUnmapped
+		return nil, variables.ErrBadPointer
 	case m.resumed && mapping.Writable:
 		return nil, unwind.ErrNotCopied
 	}

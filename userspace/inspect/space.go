@@ -111,6 +111,9 @@ func (s *space) describe() *Process {
 		backtraces = append(backtraces, &s.process.Threads[i].Backtrace)
 	}
 	s.locate(backtraces)
+	if s.wantsVariables() {
+		s.describeVariables()
+	}
 	return s.process
 }
 

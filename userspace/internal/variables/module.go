@@ -1,0 +1,162 @@
+package variables
+
+import (
+	"debug/dwarf"
+	"debug/elf"
+	"slices"
+	"strings"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/internal/debuginfo"
+)
+
+// The DW_LANG codes of the languages that need care.
+const (
+	languageGo   = 0x16
+	languageRust = 0x1c
+)
+
+// Module keeps what has been learnt from one file's DWARF, for any number of processes. Its addresses are those
+// that the DWARF states.
+type Module struct {
+	dwarf *debuginfo.Reader
+	// binary is the file that is loaded, and described the one with the DWARF, which may be the same.
+	binary, described *elffile.File
+
+	places    map[uint64]*place
+	functions map[debuginfo.Key]*function
+	types     map[debuginfo.Key]*dataType
+	units     map[debuginfo.Key]*unit
+	// symbols is nil until it is needed.
+	symbols map[string][]elf.Symbol
+}
+
+// NewModule returns a Module, which has read nothing yet. Debug is the separate debug file, or nil.
+func NewModule(reader *debuginfo.Reader, binary, debug *elffile.File) *Module {
+	if debug == nil {
+		debug = binary
+	}
+	return &Module{
+		dwarf: reader, binary: binary, described: debug,
+		places: map[uint64]*place{}, functions: map[debuginfo.Key]*function{},
+		types: map[debuginfo.Key]*dataType{}, units: map[debuginfo.Key]*unit{},
+	}
+}
+
+func (m *Module) symbolsNamed(name string) []elf.Symbol {
+	if m.symbols == nil {
+		m.symbols = map[string][]elf.Symbol{}
+		_ = m.readSymbols() // what is missing stays unknown
+	}
+	return m.symbols[name]
+}
+
+func (m *Module) readSymbols() (err error) {
+	const maxTableSize = 256 << 20
+	defer elffile.Guard(&err)
+	table := m.described.SectionByType(elf.SHT_SYMTAB)
+	if table == nil || table.Size > maxTableSize || m.described.Sections[table.Link].Size > maxTableSize {
+		return nil
+	}
+	symbols, err := m.described.Symbols()
+	for _, symbol := range symbols {
+		if name, _, _ := strings.Cut(symbol.Name, "@"); symbol.Section != elf.SHN_UNDEF {
+			m.symbols[name] = append(m.symbols[name], symbol)
+		}
+	}
+	return err
+}
+
+// isProgram is false for a library.
+func (m *Module) isProgram() bool {
+	flags, _ := m.binary.DynValue(elf.DT_FLAGS_1)
+	return m.binary.Type == elf.ET_EXEC || len(flags) > 0 && elf.DynFlag1(flags[0])&elf.DF_1_PIE != 0
+}
+
+// threadLocalSize is how far below the thread pointer a program's thread-local variables begin.
+// Where a library's are, only the dynamic loader knows.
+func (m *Module) threadLocalSize() (uint64, bool) {
+	for _, p := range m.binary.Progs {
+		if p.Type == elf.PT_TLS && m.isProgram() {
+			return p.Memsz + (-(p.Vaddr + p.Memsz))&(max(p.Align, 1)-1), true
+		}
+	}
+	return 0, false
+}
+
+// unit is what holds for all entries of a compilation unit.
+type unit struct {
+	root     debuginfo.Entry
+	language uint64
+	byGCC    bool
+	// prefixes holds the scopes around each type, such as "shop::". It is nil until it is needed.
+	prefixes map[debuginfo.Key]string
+}
+
+func (m *Module) unitOf(e debuginfo.Entry) *unit {
+	root := e.Root()
+	u := m.units[root.Key()]
+	if u == nil {
+		u = &unit{root: root, language: root.Value(dwarf.AttrLanguage).Number}
+		u.byGCC = strings.HasPrefix(root.Value(dwarf.AttrProducer).Text(), "GNU ")
+		m.units[root.Key()] = u
+	}
+	return u
+}
+
+func (u *unit) isC() bool {
+	return slices.Contains([]uint64{0x01, 0x02, 0x0c, 0x1d, 0x2c, 0x3e}, u.language)
+}
+
+// prefix returns the namespaces and types that a type is declared in.
+func (u *unit) prefix(e debuginfo.Entry) string {
+	if u.isC() || u.language == languageGo {
+		return ""
+	}
+	if u.prefixes == nil {
+		u.readPrefixes()
+	}
+	return u.prefixes[e.Key()]
+}
+
+func (u *unit) readPrefixes() {
+	u.prefixes = map[debuginfo.Key]string{}
+	around := []string{""}
+	u.root.Walk(func(e debuginfo.Entry, depth int) bool {
+		outer, inner := around[depth-1], ""
+		switch e.Tag() {
+		case dwarf.TagNamespace, dwarf.TagStructType, dwarf.TagClassType, dwarf.TagUnionType, dwarf.TagEnumerationType, dwarf.TagTypedef:
+			if outer != "" {
+				u.prefixes[e.Key()] = outer
+			}
+			if inner = outer; len(outer) < maxTypeName {
+				if name := e.Value(dwarf.AttrName).Text(); name != "" {
+					inner += name + "::"
+				}
+			}
+		}
+		around = append(around[:depth], inner)
+		return true
+	})
+}
+
+func flag(e debuginfo.Entry, name dwarf.Attr) bool { return e.Inherited(name).Number != 0 }
+
+// either returns an attribute that has a standard name and an older one.
+func either(e debuginfo.Entry, name, older dwarf.Attr) debuginfo.Value {
+	if v := e.Value(name); v.Present() {
+		return v
+	}
+	return e.Value(older)
+}
+
+// symbolName is the name by which the linker knows a function or variable.
+func symbolName(e debuginfo.Entry) string {
+	const attrMIPSLinkageName dwarf.Attr = 0x2007
+	for _, name := range [...]dwarf.Attr{dwarf.AttrLinkageName, attrMIPSLinkageName} {
+		if text := e.Inherited(name).Text(); text != "" {
+			return text
+		}
+	}
+	return e.Inherited(dwarf.AttrName).Text()
+}

@@ -1,0 +1,86 @@
+// Package variables reads the parameters and variables of the calls on a stack, as DWARF describes them.
+// It does no I/O of its own. What it cannot be sure of, it reports as not known.
+package variables
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// maxMembersInProcess bounds the memory for one process. Past it, the members of further values are left out.
+const maxMembersInProcess = 1 << 20
+
+// ErrBadPointer is what a Process returns for an address at which it had no memory.
+var ErrBadPointer = errors.New("address not mapped")
+
+// Process is what variables are read from.
+type Process interface {
+	Read(address uint64, into []byte) error
+	// ModuleAt returns the file with the code at an address, or nil, and how far it lies from the addresses it states.
+	ModuleAt(address uint64) (module *Module, bias uint64)
+	// FunctionAt returns the name of the function that starts at an address, or "".
+	FunctionAt(address uint64) string
+}
+
+// Reader reads the variables of one process.
+type Reader struct {
+	Process
+	Arguments, Locals bool
+	members           int
+}
+
+// Fill sets the variables of a thread's symbolized frames. Vectors is the thread's XSAVE area, or nil.
+func (r *Reader) Fill(frames []stack.Frame, vectors []byte) {
+	t := &thread{Reader: r, frames: frames, vectors: vectors, activations: make([]*activation, len(frames))}
+	for i := range frames {
+		a := t.activation(i)
+		if a == nil {
+			continue
+		}
+		lists := make([][]stack.Variable, a.frame.Location.Depth())
+		lists[len(lists)-1] = a.readScope(a.place.scopes[len(a.place.scopes)-1])
+		// Otherwise the names and the DWARF disagree on what was inlined here.
+		if len(lists) == len(a.place.scopes) {
+			for j := range len(lists) - 1 {
+				lists[j] = a.readScope(a.place.scopes[j])
+			}
+		}
+		a.frame.Variables = lists
+	}
+}
+
+func (a *activation) readScope(declarations []declaration) []stack.Variable {
+	list := make([]stack.Variable, 0, len(declarations))
+	for i := range declarations {
+		d := &declarations[i]
+		if d.role == stack.Local && a.Locals || d.role != stack.Local && a.Arguments {
+			list = append(list, a.readVariable(d))
+		}
+	}
+	return list
+}
+
+func (a *activation) readVariable(d *declaration) stack.Variable {
+	v := stack.Variable{Role: d.role, Line: d.line, Global: d.global}
+	name, t := d.name, d.typ
+	if t.kind == stack.VariadicValue {
+		v.Value = stack.Value{Name: "...", Type: "...", Kind: t.kind, State: stack.Unavailable, Text: "..."}
+		return v
+	}
+	// A function that is on the stack has not returned.
+	held := missing(stack.Unavailable)
+	if d.role != stack.ReturnValue {
+		held = a.locate(d)
+		v.Static = !d.global && d.isStatic()
+	}
+	// Go lists a variable that has moved to the heap as a pointer named "&x".
+	if plain, escaped := strings.CutPrefix(name, "&"); escaped && t.kind == stack.PointerValue {
+		name, t, held = plain, t.target(), a.follow(held)
+	}
+	f := formatter{activation: a}
+	v.Value = f.value(t, held, 0)
+	v.Name = name
+	return v
+}
