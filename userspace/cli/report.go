@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -86,6 +87,9 @@ func (r *report) load(cmd *cobra.Command, paths []string) (*stack.Profile, error
 		var err error
 		if profiles[i], err = readProfile(path); err != nil {
 			return nil, fmt.Errorf("read %s: %w", path, err)
+		}
+		if len(profiles[i].Samples) == 0 {
+			cmd.PrintErrf("stackweave: warning: %s has no samples\n", printable.String(path))
 		}
 	}
 	if r.symbolize {
