@@ -83,12 +83,13 @@ GLOBAL int announce(struct scratch *s)
 {
 	if (!s)
 		return 0;
-	__u64 *entry = seen_entry(s->owner);
-	if (entry && *entry != s->owner + s->epoch) {
+	__u64 owner = s->owner + s->epoch, *entry = owner == s->announced_owner ? 0 : seen_entry(s->owner);
+	if (entry && *entry != owner) {
 		if (!send_owner(s))
 			return 0;
-		*entry = s->owner + s->epoch;
+		*entry = owner;
 	}
+	s->announced_owner = owner;
 	entry = seen_entry(s->stack.id);
 	if (entry && *entry != s->stack.id + s->epoch) {
 		if (send_stack(s))

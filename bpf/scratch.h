@@ -53,6 +53,7 @@ struct scratch {
 	__u32 epoch, pid, namespace_level;
 	__u64 namespace;
 	__u64 process, owner;
+	__u64 announced_owner; /* spares a look at the shared map */
 	__u64 registers; /* the address of the thread's saved user registers */
 	__u64 first_instruction;
 

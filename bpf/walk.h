@@ -12,6 +12,8 @@
 #define MAX_DEPTH 131072
 
 #define SYSCALL_INSTRUCTION_BYTES 2
+#define SYSCALL_EXECVE 59
+#define SYSCALL_EXECVEAT 322
 
 /* JIT code is walked by frame pointers, but for a function's first and last instructions, where rbp is the caller's. */
 GLOBAL int choose_jit_rule(struct scratch *s)
@@ -82,6 +84,14 @@ INLINE __u64 instruction_in_kernel(struct user_registers *registers)
 	return ip;
 }
 
+/* Late in an exec the memory is the new program's, of which nothing has run, and the registers are still the old one's. */
+INLINE int is_between_programs(struct user_registers *registers, struct mm_struct *mm)
+{
+	__u8 code;
+	return (registers->syscall == SYSCALL_EXECVE || registers->syscall == SYSCALL_EXECVEAT) && registers->sp != mm->start_stack &&
+	       bpf_probe_read_user(&code, sizeof(code), (void *)registers->ip - SYSCALL_INSTRUCTION_BYTES);
+}
+
 /* An instruction under a user probe runs from a copy. */
 INLINE __u64 original_instruction(struct task_struct *task, __u64 ip)
 {
@@ -100,7 +110,7 @@ INLINE int walk_user_stack(struct scratch *s)
 	struct mm_struct *mm = task->mm;
 	struct user_registers *registers = (void *)bpf_task_pt_regs(task);
 	/* A kernel thread has no user stack, nor has a process in the middle of exec or exit, nor an io_uring worker. */
-	if (!mm || task->flags & PF_KTHREAD || !mm->start_code || !registers->sp)
+	if (!mm || task->flags & PF_KTHREAD || !mm->start_code || !registers->sp || is_between_programs(registers, mm))
 		return finish(s, COMPLETE);
 	if (registers->cs == USER_32_BIT_CS)
 		return finish(s, PROCESS_32BIT);

@@ -108,3 +108,10 @@ func TestThreadsApartWithNamesThatStayText(t *testing.T) {
 	profile.RequireShare(t, 0.4, `^cases/left:one-\d+`+toThread+`worker;burn`)
 	profile.RequireShare(t, 0.4, `^cases/right\\x1b\[2J-\d+`+toThread+`worker;burn`)
 }
+
+func TestUnderATracerThatFollowsForks(t *testing.T) {
+	testkit.NeedRoot(t)
+	output := filepath.Join(t.TempDir(), "x.folded")
+	testkit.Run(t, "strace", "-f", "-e", "trace=none", testkit.Stackweave(t), "record", "-F", "999", "-o", output, "--", chain(t, "chain"), "200")
+	burning(testkit.ReadFolded(t, output)).RequireShare(t, exact, toMain+`work;burn`)
+}

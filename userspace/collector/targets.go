@@ -34,23 +34,34 @@ func startHeld(cmd *exec.Cmd, prepare func(pid int) error) error {
 	if cmd.SysProcAttr != nil {
 		attributes = *cmd.SysProcAttr
 	}
-	attributes.Ptrace, cmd.SysProcAttr = true, &attributes
+	attributes.Ptrace, cmd.SysProcAttr = mayTraceChildren(), &attributes
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	pid := cmd.Process.Pid
+	pid, release := cmd.Process.Pid, unix.PtraceDetach
+	if !attributes.Ptrace {
+		// A signal holds it too, a few instructions late.
+		_, release = unix.Kill(pid, unix.SIGSTOP), func(pid int) error { return unix.Kill(pid, unix.SIGCONT) }
+	}
 	err := awaitExec(pid)
 	if err == nil {
 		err = prepare(pid)
 	}
 	if err == nil {
-		err = os.NewSyscallError("release the command", unix.PtraceDetach(pid))
+		err = os.NewSyscallError("release the command", release(pid))
 	}
 	if err != nil {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	}
 	return err
+}
+
+// mayTraceChildren is false under a tracer, which may follow forks, and where Yama forbids or restricts all tracing.
+func mayTraceChildren() bool {
+	status, _ := proc.ReadStatus(os.Getpid())
+	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	return status.Tracer == 0 && string(scope) != "3\n" && (string(scope) != "2\n" || os.Geteuid() == 0)
 }
 
 func awaitExec(pid int) error {
