@@ -18,7 +18,7 @@
 
 #define FRAME __attribute__((noipa))
 
-volatile long watched, sink;
+volatile long sink, watched __attribute__((section(".watched")));
 long stock = 7;
 unsigned short shop_sale_semaphore __attribute__((section(".probes")));
 

@@ -179,8 +179,8 @@ func openInherited(attr unix.PerfEventAttr, tid int) (*perfEvent, error) {
 
 // define makes the definitions and links the program to them, through events of the first thread.
 //
-// These events must not be inherited. Since Linux 6.10 a copy would share the link, and detach the program for
-// everyone when its thread exits; up to 6.12.5 the second one to do so crashes the kernel.
+// These events must not be inherited. A copy would share the link, and detach the program for everyone when its
+// thread exits. Without Linux commit 978c4486cca5, the second one to do so crashes the kernel.
 func (p *planter) define(tid int) error {
 	list, err := p.fs.lockProbes()
 	if err != nil {

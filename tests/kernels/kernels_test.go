@@ -1,0 +1,57 @@
+// Package kernels boots the oldest supported kernels in QEMU and records in them. Whatever could upset a machine, such
+// as a watchpoint or a CPU taken offline, is tested only there.
+package kernels
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+const (
+	// programsVariable is set only in a guest, to the directory of the programs.
+	programsVariable = "STACKWEAVE_GUEST_PROGRAMS"
+	watchedAddress   = "0x800000"
+)
+
+func buildPrograms(t *testing.T) (directory string) {
+	t.Helper()
+	const sources = "../events/testdata/"
+	directory = t.TempDir()
+	entries := testkit.Build(t, "entries.o", "gcc", "-O2", "-c", sources+"entries.c")
+	verifier := filepath.Join(directory, "verifier")
+	testkit.Run(t, "go", "test", "-c", "-o", verifier, "../../userspace/internal/kernel")
+	testkit.Run(t, "cp", testkit.Stackweave(t),
+		testkit.Build(t, "known", "gcc", "-O2", "-fno-optimize-sibling-calls", "-pthread", "-no-pie",
+			"-Wl,--section-start=.watched="+watchedAddress, sources+"known.c"),
+		testkit.Build(t, "ledger", "ghc", "-O", "-outputdir", t.TempDir(), sources+"Ledger.hs", entries),
+		testkit.BuildGo(t, "go", "grow", sources+"grow/main.go"), directory)
+	return directory
+}
+
+func TestGuests(t *testing.T) {
+	if os.Getenv(programsVariable) != "" {
+		recordInGuest(t)
+		return
+	}
+	testkit.Need(t, "qemu-system-x86_64")
+	programs := buildPrograms(t)
+	for _, series := range []string{"6.1", "6.12"} {
+		t.Run(series, func(t *testing.T) {
+			t.Parallel()
+			cmd := exec.CommandContext(t.Context(), "../../tools/guest", series, "-f", programs, "env", programsVariable+"="+programs,
+				"STACKWEAVE_BINARY="+filepath.Join(programs, "stackweave"), "CI=true", os.Args[0], "-test.v", "-test.run", "^TestGuests$")
+			output, err := cmd.CombinedOutput()
+			if strings.Contains(string(output), "run tools/setup kernels") {
+				testkit.Skip(t, "%s", output)
+			}
+			if t.Logf("%s", output); err != nil || !strings.Contains(string(output), "Linux "+series+".") {
+				t.Errorf("the tests did not pass on Linux %s: %v", series, err)
+			}
+		})
+	}
+}
