@@ -40,7 +40,7 @@ test-kernels:
 # Holds our rows against readelf's, for every ELF file on this machine.
 test-tables:
 	tools/setup packages
-	go test -count=1 -timeout 0 -v -run '^TestSweep$$' ./unwindtables -sweep /usr,/opt
+	go test -count=1 -timeout 0 -v -run '^TestEveryELF$$' ./unwindtables -every-elf
 
 lint:
 	tools/setup packages linters
