@@ -50,7 +50,7 @@ GLOBAL int copy_memory(struct scratch *s, __u64 start, __u64 end)
 	return 0;
 }
 
-/* Copies from sp to the end of its stack, and returns that end. */
+/* Copies from sp to the end of its stack, and returns where the copy ends. */
 GLOBAL __u64 copy_stack(struct scratch *s, __u64 sp)
 {
 	if (!s)
@@ -69,7 +69,7 @@ GLOBAL __u64 copy_stack(struct scratch *s, __u64 sp)
 	else if (end - sp > SHORT_STACK_COPY)
 		end = sp + SHORT_STACK_COPY;
 	copy_memory(s, sp - RED_ZONE, end);
-	return end;
+	return s->cursor > sp ? s->cursor : sp;
 }
 
 /* Looks at s->cursor for the ucontext of the signal that entered the alternate stack, which names that stack. */
@@ -83,7 +83,7 @@ GLOBAL int match_signal_context(struct scratch *s)
 	} context;
 	s->cursor -= 16;
 	if (bpf_probe_read_user(&context, sizeof(context), (void *)s->cursor + 8))
-		return 1;
+		return 0;
 	if (context.link || context.stack != task->sas_ss_sp || context.size != task->sas_ss_size)
 		return 0;
 	s->signal_context = s->cursor;
@@ -99,13 +99,13 @@ GLOBAL int copy_stacks(struct scratch *s, __u64 sp)
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 end = copy_stack(s, sp);
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {
-		s->cursor = end & ~15ULL;
+		s->cursor = (task->sas_ss_sp + task->sas_ss_size) & ~15ULL;
 		s->bound = 0;
 		LOOP(match_signal_context, MAX_SIGNAL_FRAME_WORDS / 2, s);
 		sp = s->bound;
 		end = copy_stack(s, sp);
 	}
-	/* The kernel's walk may have come to yet another stack. */
+	/* The kernel's walk may have come to yet another stack, or further up this one than a copy reaches. */
 	if (s->at.sp - sp > end - sp)
 		copy_stack(s, s->at.sp);
 	return 0;
@@ -174,6 +174,10 @@ GLOBAL int send_snapshot(struct scratch *s)
 	record->registers.ip = s->first_instruction;
 	record->live_thread = 0;
 	record->fs_base = bpf_get_current_task_btf()->thread.fsbase;
+	record->reached.site = s->at.site;
+	record->reached.sp = s->fault || s->at.unproven ? 0 : s->at.sp;
+	record->reached.bp = s->at.bp;
+	record->reached.exact = s->at.exact;
 	__u64 sp = record->registers.sp;
 	if (!send(record, sizeof(*record), 0))
 		return 0;

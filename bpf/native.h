@@ -129,7 +129,7 @@ GLOBAL int step_by_rule(struct scratch *s)
 	if (!s)
 		return 1;
 	__u32 kind = s->rule.kind & ~RULE_DERIVED;
-	if (kind == RULE_END)
+	if (kind == RULE_END || kind == RULE_CONTEXT_END)
 		return finish(s, COMPLETE);
 	if (kind == RULE_SIGNAL)
 		return step_out_of_signal(s);

@@ -64,6 +64,7 @@ INLINE int send_live_snapshot(struct scratch *s, struct task_struct *task)
 	record->registers.ip = instruction_in_kernel(&record->registers);
 	record->fs_base = task->thread.fsbase;
 	record->live_thread = s->other_tid;
+	record->reached.sp = 0;
 	if (!task->mm || task->flags & PF_KTHREAD || !record->registers.sp)
 		return finish(s, COMPLETE), 0;
 	if (record->registers.cs == USER_32_BIT_CS)

@@ -158,6 +158,10 @@ struct registers_record {
 	struct user_registers registers;
 	__u64 fs_base;
 	__u64 live_thread; /* if set, no memory follows: this thread is asleep, and user space reads from it */
+	/* Where the kernel's walk stopped, for user space to go on from if the copy has a gap before. None if sp is zero. */
+	struct {
+		__u64 site, sp, bp, exact;
+	} reached;
 };
 
 /* Followed by the bytes. */

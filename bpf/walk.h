@@ -60,7 +60,7 @@ GLOBAL int step(struct scratch *s)
 	}
 	if (needs_saved_registers(s->rule) && rewind_if_stale(s))
 		return 0;
-	int is_signal = (s->rule.kind & ~RULE_DERIVED) == RULE_SIGNAL;
+	int is_signal = (s->rule.kind & ~RULE_DERIVED) == RULE_SIGNAL || s->rule.kind == RULE_CONTEXT_END;
 	if (s->at.unproven && !is_signal && !follows_call(site + 1))
 		return finish(s, HANDED_OVER);
 	s->at.unproven = 0;

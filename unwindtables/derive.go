@@ -36,8 +36,10 @@ func (a *analysis) derive(pc uint64, exact bool) (Row, bool) {
 	if a.inTrampoline(pc, exact) {
 		return signalRow(), true
 	}
-	if !exact && a.startsThread(pc) {
-		return endRow(), true
+	if !exact && a.endsContext(pc) {
+		row := endRow()
+		row.Signal = true
+		return row, true
 	}
 	row, ok := a.toReturn(pc, exact)
 	if ok && (!exact || row.CFA.Register != rbp || !a.savesAhead(pc)) {
@@ -75,24 +77,10 @@ func (a *analysis) inTrampoline(pc uint64, exact bool) bool {
 	return false
 }
 
-// startsThread reports whether a return address is in the child's half of clone. That half follows a system call
-// and a test of its result, calls the thread's function, and then ends the thread.
-func (a *analysis) startsThread(pc uint64) bool {
-	const sysExit, sysExitGroup, reach = 60, 231, 6
-	before := a.before(pc, codeOverlap)
-	if !bytes.Contains(before, []byte("\x0f\x05\x85\xc0")) && !bytes.Contains(before, []byte("\x0f\x05\x48\x85\xc0")) {
-		return false
-	}
-	var number x86asm.Imm
-	for n, i := 0, a.at(pc); n < reach && i != nil && i.Op != x86asm.CALL; n, i = n+1, a.at(i.end()) {
-		if i.Op == x86asm.MOV && containing(i.Args[0]) == rax {
-			number, _ = i.Args[1].(x86asm.Imm)
-		}
-		if i.Op == x86asm.SYSCALL || endsFlow(i.Op) {
-			return i.Op == x86asm.SYSCALL && (number == sysExit || number == sysExitGroup)
-		}
-	}
-	return false
+// endsContext reports whether pc is where makecontext has a coroutine return to: code that takes rsp from rbx, and
+// from there the context that comes next.
+func (a *analysis) endsContext(pc uint64) bool {
+	return bytes.HasPrefix(bytes.TrimPrefix(a.from(pc), endBranch), []byte("\x48\x89\xdc\x48\x8b\x3c\x24"))
 }
 
 // toReturn runs the code from pc to where the function leaves, and sees what it takes from the stack on the way.
@@ -132,8 +120,8 @@ func (a *analysis) rowAtExit(p *path, i *instruction) (row Row, ok bool) {
 		// With no epilogue before it, a jump through a register may as well be a computed goto.
 		return row, false
 	}
-	if sp := p.registers[rsp]; i.Op == x86asm.JMP && sp.loads > 0 && sp.register != rsp && sp.register != rbp {
-		// An rsp that was not kept on the stack is that of a longjmp or of an exception's handler.
+	if i.Op == x86asm.JMP && p.registers[rsp].loads > 0 {
+		// To load rsp and jump is to leave for some other frame, as longjmp, an exception and a loader do.
 		return row, false
 	}
 	returnAddress := p.pop(i)

@@ -64,6 +64,8 @@ type path struct {
 	// doubtfulSP is the highest rsp at such a call, if hasDoubtfulSP.
 	doubtfulSP    value
 	hasDoubtfulSP bool
+	// cloned says that the path has called clone and not yet looked at the result. The child then has inChild.
+	cloned, inChild bool
 }
 
 func (p *path) doubtCall() {
@@ -72,6 +74,12 @@ func (p *path) doubtCall() {
 		p.doubtfulSP, p.hasDoubtfulSP = sp, true
 	}
 	p.doubts++
+}
+
+// partFrom makes the path that of a new thread, which is on a stack of its own.
+func (p *path) partFrom(parent *path, branch *instruction) {
+	p.cloned, parent.cloned, p.inChild = false, false, true
+	p.registers[rsp] = result(branch)
 }
 
 // action is what a visitor wants done with a path.
@@ -153,9 +161,18 @@ func (a *analysis) advance(p *path, i *instruction, now, later *[]path) bool {
 			taken.registers[rsp] = p.registers[p.probeEnd]
 		}
 		p.probeEnd, taken.probeEnd = noRegister, noRegister
+		if p.cloned && i.Op == x86asm.JNE {
+			p.partFrom(&taken, i)
+		} else if p.cloned && i.Op == x86asm.JE {
+			taken.partFrom(p, i)
+		}
 		*now = append(*now, taken)
-	case endsFlow(i.Op) || i.Op == x86asm.INT && i.Len == 1:
+	case endsFlow(i.Op) || i.Op == x86asm.INT && i.Len == 1 || p.number.exitsAt(i):
 		return false
+	case i.Op == x86asm.SYSCALL:
+		// Without a stack for the child, clone is fork.
+		p.cloned = p.number == sysClone && p.registers[rsi] != initial(constant) || p.number == sysClone3
+		p.run(i, a.segment.shift)
 	default:
 		p.run(i, a.segment.shift)
 	}

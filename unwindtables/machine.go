@@ -52,6 +52,26 @@ type machine struct {
 	limit int64
 	// probeEnd is the register that rsp was last compared with, in a loop that probes a large frame.
 	probeEnd uint8
+	number   systemCall
+}
+
+// systemCall is the constant that was last moved to rax or a part of it, or zero.
+type systemCall x86asm.Imm
+
+const sysClone, sysExit, sysExitGroup, sysClone3 systemCall = 56, 60, 231, 435
+
+func (number systemCall) after(i *instruction) systemCall {
+	if containing(i.Args[0]) != rax && i.Op != x86asm.SYSCALL && i.Op != x86asm.CALL {
+		return number
+	}
+	if moved, ok := i.Args[1].(x86asm.Imm); ok && i.Op == x86asm.MOV {
+		return systemCall(moved)
+	}
+	return 0
+}
+
+func (number systemCall) exitsAt(i *instruction) bool {
+	return i.Op == x86asm.SYSCALL && (number == sysExit || number == sysExitGroup)
 }
 
 func newMachine() (m machine) {
@@ -138,7 +158,10 @@ func (m *machine) read(i *instruction, operand x86asm.Arg, shift uint64) value {
 func (m *machine) run(i *instruction, shift uint64) {
 	target, sp := whole(i.Args[0]), &m.registers[rsp]
 	memory, toMemory := i.Args[0].(x86asm.Mem)
+	m.number = m.number.after(i)
 	switch {
+	case i.Op == x86asm.XOR && i.Args[0] == x86asm.ESI && i.Args[1] == x86asm.ESI:
+		m.registers[rsi] = initial(constant)
 	case i.Op == x86asm.PUSH || i.Op == x86asm.PUSHFQ:
 		m.push(m.read(i, i.Args[0], shift))
 	case i.Op == x86asm.POP || i.Op == x86asm.POPFQ:
@@ -227,6 +250,7 @@ func (m *machine) clobber(i *instruction) {
 	switch i.Op {
 	case x86asm.TEST, x86asm.BT, x86asm.NOP:
 	case x86asm.CALL:
+		m.number = 0
 		forget(rax, rdx, rcx, rsi, rdi, r8, r9, r10, r11)
 	case x86asm.SYSCALL:
 		forget(rax, rcx, r11)

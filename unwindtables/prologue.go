@@ -9,11 +9,11 @@ import (
 // searchSizes are how far back a function's entry is looked for, in turn.
 var searchSizes = [...]uint64{768, 12 << 10}
 
-// candidate is a place where a function may start: one that the instruction before it does not run on to.
+// candidate is a place where a function may start.
 type candidate struct {
 	offset uint64
-	// suspect says that earlier code leads here, so that it is more likely inside a function.
-	suspect bool
+	// runOnTo says that it follows a call which is not known never to return.
+	runOnTo bool
 }
 
 // fromEntry finds the entry of the function that holds pc, and runs the code from there. It serves where no return
@@ -30,14 +30,19 @@ func (a *analysis) fromEntry(pc uint64, exact bool) (Row, bool) {
 	}
 	tried := pc + 1
 	for _, size := range searchSizes {
-		for _, c := range slices.Backward(a.candidates(site-min(size, site-a.segment.start), site)) {
-			if c.offset >= tried || c.suspect {
-				continue
+		candidates := a.candidates(site-min(size, site-a.segment.start), site)
+		for _, runOnTo := range []bool{false, true} {
+			for _, c := range slices.Backward(candidates) {
+				if c.offset >= tried || c.runOnTo != runOnTo {
+					continue
+				}
+				if row, ok := a.runFrom(c.offset, pc, exact); ok {
+					return row, true
+				}
 			}
-			if row, ok := a.runFrom(c.offset, pc, exact); ok {
-				return row, true
-			}
-			tried = c.offset
+		}
+		if len(candidates) > 0 {
+			tried = candidates[0].offset
 		}
 	}
 	return Row{}, false
@@ -45,8 +50,10 @@ func (a *analysis) fromEntry(pc uint64, exact bool) (Row, bool) {
 
 // candidates reads the code from start up to site in a straight line, which falls into step within a few instructions.
 func (a *analysis) candidates(start, site uint64) (found []candidate) {
+	const functionAlignment = 16
 	jumpedTo, called := map[uint64]bool{}, map[uint64]bool{}
 	var previous *instruction
+	var number systemCall
 	for offset, broken := start, start == a.segment.start; offset <= site; {
 		i := a.at(offset)
 		// Linkers fill the space between sections with zeros.
@@ -55,40 +62,49 @@ func (a *analysis) candidates(start, site uint64) (found []candidate) {
 			continue
 		}
 		if !i.isPadding() {
-			if broken || previous != nil && previous.Op == x86asm.CALL && a.startsAfterCall(previous, offset, called[offset]) {
-				found = append(found, candidate{offset, jumpedTo[offset] && !called[offset] && !a.looksLikeEntry(offset)})
+			afterCall := previous != nil && previous.Op == x86asm.CALL
+			switch {
+			case jumpedTo[offset] && !called[offset] && !a.looksLikeEntry(offset):
+				// Earlier code leads here, so it is more likely inside a function.
+			case broken || afterCall && a.startsAfterCall(previous, i, called[offset]):
+				found = append(found, candidate{offset, false})
+			case afterCall && offset%functionAlignment == 0 && a.makesFrame(i):
+				found = append(found, candidate{offset, true})
 			}
 			if target, direct := i.target(); direct {
 				called[target], jumpedTo[target] = called[target] || i.Op == x86asm.CALL, true
 			}
-			broken, previous = endsFlow(i.Op), i
+			broken, previous, number = endsFlow(i.Op) || number.exitsAt(i), i, number.after(i)
 		}
 		offset = i.end()
 	}
 	return found
 }
 
-// startsAfterCall reports whether the code that follows a call belongs to another function.
-func (a *analysis) startsAfterCall(call *instruction, offset uint64, called bool) bool {
-	padded := offset != call.end()
-	if i := a.at(offset); !called && !a.looksLikeEntry(offset) && (i.Op != x86asm.SUB || whole(i.Args[0]) != rsp) && !padded {
-		return false
-	}
-	return called || padded && a.looksLikeEntry(offset) || a.verdictOfCall(call, 0) == neverReturns
+func (a *analysis) makesFrame(i *instruction) bool {
+	return a.looksLikeEntry(i.offset) || i.Op == x86asm.SUB && whole(i.Args[0]) == rsp
+}
+
+// startsAfterCall reports whether the instruction that follows a call belongs to another function.
+func (a *analysis) startsAfterCall(call, next *instruction, called bool) bool {
+	padded := next.offset != call.end()
+	return called || padded && a.looksLikeEntry(next.offset) || (padded || a.makesFrame(next)) && a.verdictOfCall(call, 0) == neverReturns
 }
 
 // runFrom returns the row at pc if entry leads there, and if the code makes sense as a function that starts there.
 func (a *analysis) runFrom(entry, pc uint64, exact bool) (row Row, found bool) {
 	sound := true
 	a.explore(path{machine: newMachine(), offset: entry}, func(p *path, i *instruction) action {
-		if sp := p.registers[rsp]; sp.origin == initial(rsp).origin && !a.fitsDepth(i, -sp.offset) {
+		if sp := p.registers[rsp]; sp.origin == initial(rsp).origin && !a.fitsDepth(p, i, -sp.offset) {
 			if sound = p.doubts > 0; sound {
 				return dropPath
 			}
 			return stop
 		}
 		if exact && i.offset == pc || !exact && i.Op == x86asm.CALL && i.end() == pc {
-			row, found = rowSinceEntry(p.machine, i, exact)
+			if row, found = rowSinceEntry(p.machine, i, exact); p.inChild {
+				row, found = endRow(), true
+			}
 		}
 		if found && p.doubts > 0 {
 			return stop
@@ -99,13 +115,13 @@ func (a *analysis) runFrom(entry, pc uint64, exact bool) (row Row, found bool) {
 }
 
 // fitsDepth reports whether a function can run an instruction with so many bytes of its own on the stack.
-func (a *analysis) fitsDepth(i *instruction, depth int64) bool {
+func (a *analysis) fitsDepth(p *path, i *instruction, depth int64) bool {
 	switch {
 	case i.Op == x86asm.RET:
 		return depth == 0
 	case i.Op == x86asm.CALL && depth%16 == 0:
 		// Compilers leave the stack unaligned only for a callee that they can see.
-		return depth > 0 || depth == 0 && a.verdictOfCall(i, 0) == returns
+		return depth > 0 && p.doubts == 0 || depth >= 0 && a.verdictOfCall(i, 0) == returns
 	}
 	return depth >= 0
 }

@@ -59,7 +59,8 @@ type Row struct {
 	CFA Recipe
 	// Registers is indexed by DWARF number. The last is the return address.
 	Registers [rip + 1]Recipe
-	// Signal marks a signal trampoline, whose caller was interrupted and made no call.
+	// Signal marks code that is returned to though no call precedes it. It is a signal trampoline, whose caller was
+	// interrupted, or if it has no caller then the first frame of a coroutine.
 	Signal bool
 	// Derived marks a row that was worked out from instructions. Unless it is a signal or an end,
 	// the return address that it finds must follow a call.

@@ -23,6 +23,7 @@ const (
 	RuleEnd                            // the thread's first frame
 	RuleOther                          // only the full Row can step it
 	RuleGo                             // Operand is Row.Go and Offset is its operand
+	RuleContextEnd                     // a coroutine's first frame, which no call precedes
 
 	// RuleDerived is set in the kind of a rule whose return address must follow a call.
 	RuleDerived RuleKind = 0x80
@@ -68,6 +69,8 @@ var (
 func (r *Row) Rule() Rule {
 	returnAddress, sp := &r.Registers[rip], &r.Registers[rsp]
 	switch {
+	case returnAddress.Kind == Undefined && r.Signal:
+		return Rule{Kind: RuleContextEnd}
 	case returnAddress.Kind == Undefined:
 		return Rule{Kind: RuleEnd}
 	case r.Signal && returnAddress.Kind == AtExpression && returnAddress.Expression == contextRIP:
@@ -173,7 +176,7 @@ func (r Rule) String() string {
 		return "none"
 	case RuleSignal:
 		return "signal"
-	case RuleEnd:
+	case RuleEnd, RuleContextEnd:
 		return "end"
 	case RuleSP:
 		text = fmt.Sprintf("standard cfa=rsp%+d", r.Offset)

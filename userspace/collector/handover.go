@@ -92,8 +92,30 @@ func (f *finisher) close() {
 func (f *finisher) finish(h handOver) {
 	c := f.collector
 	space := &snapshotSpace{Snapshot: h.Snapshot, files: c.files, haskell: c.options.Haskell}
-	backtrace := unwind.Walk(h.Snapshot.Registers, space, unwind.Options{
-		MaxFrames: maxWalkedFrames, Cache: &f.cache, Frames: f.frames, CostCentres: !c.options.Haskell.STG,
+	frames, incomplete := f.walk(space, kernel.Position{Registers: h.Snapshot.Registers}, h.Frames[:h.KernelDepth])
+	frames, cutShort := elide(frames), incomplete == stack.StackCopyEnded
+	// The kernel reads the stack itself, not a copy, and so may have come further.
+	if cutShort && len(frames) <= len(h.Frames) && h.HandedOver {
+		frames, incomplete = f.resume(space, h.Stack)
+	}
+	for _, file := range space.visited {
+		c.files.needTable(file, cutShort)
+	}
+	if slices.ContainsFunc(frames, func(frame kernel.Frame) bool { return frame.Kind() == kernel.AtAddress }) {
+		c.processes.runsJIT(h.Process)
+	}
+	if !h.HandedOver {
+		f.comparison.add(h.Stack, frames, incomplete)
+		return
+	}
+	h.taken.inUserSpace, h.taken.incomplete, h.taken.frames = true, incomplete, frames
+}
+
+// walk returns the frames from a position on, after those that come before it.
+func (f *finisher) walk(space *snapshotSpace, from kernel.Position, before []kernel.Frame) ([]kernel.Frame, stack.Reason) {
+	c := f.collector
+	backtrace := unwind.Walk(from.Registers, space, unwind.Options{
+		MaxFrames: maxWalkedFrames, FromCall: from.FromCall, Cache: &f.cache, Frames: f.frames, CostCentres: !c.options.Haskell.STG,
 		Derived: func(site uint64, _ unwind.Mapping, rule unwindtables.Rule) {
 			_ = c.kernel.Learn(space.frameAt(site), rule)
 		},
@@ -101,23 +123,25 @@ func (f *finisher) finish(h handOver) {
 	if cap(backtrace.Frames) <= keptFrameBuffer {
 		f.frames = backtrace.Frames
 	}
-	frames := append(make([]kernel.Frame, 0, h.KernelDepth+len(backtrace.Frames)), h.Frames[:h.KernelDepth]...)
-	frames = elide(space.appendFrames(frames, backtrace.Frames))
-	for _, file := range space.visited {
-		c.files.needTable(file, backtrace.Incomplete == stack.StackCopyEnded)
+	frames := append(make([]kernel.Frame, 0, len(before)+len(backtrace.Frames)), before...)
+	return space.appendFrames(frames, backtrace.Frames), backtrace.Incomplete
+}
+
+// resume goes on from where the kernel stopped. A walk through Haskell has more state than the kernel passes on.
+func (f *finisher) resume(space *snapshotSpace, taken *kernel.Stack) ([]kernel.Frame, stack.Reason) {
+	isHaskell := func(frame kernel.Frame) bool {
+		return !slices.Contains([]kernel.FrameKind{kernel.InFile, kernel.AtAddress, kernel.InKernel}, frame.Kind())
 	}
-	if slices.ContainsFunc(frames, func(frame kernel.Frame) bool { return frame.Kind() == kernel.AtAddress }) {
-		c.processes.runsJIT(h.Process)
+	frames, reached := taken.Frames, taken.Snapshot.Reached
+	if reached == nil || slices.ContainsFunc(frames, isHaskell) {
+		return frames, stack.StackCopyEnded
 	}
-	if !h.HandedOver {
-		f.comparison.add(h.Stack, frames, backtrace.Incomplete)
-		return
+	further, incomplete := f.walk(space, *reached, nil)
+	// The kernel has added the frame that it could not step from. A trampoline is named by the byte after.
+	if len(further) == 0 || further[0]-frames[len(frames)-1] > 1 {
+		return frames, stack.StackCopyEnded
 	}
-	h.taken.inUserSpace, h.taken.incomplete = true, backtrace.Incomplete
-	// The kernel reads the stack itself, not a copy, and so may have come further.
-	if backtrace.Incomplete != stack.StackCopyEnded || len(frames) >= len(h.Frames) {
-		h.taken.frames = frames
-	}
+	return elide(slices.Concat(frames[:len(frames)-1], further)), incomplete
 }
 
 func elide(frames []kernel.Frame) []kernel.Frame {

@@ -15,7 +15,7 @@ func (w *walk) follow(p *plan) stack.Reason {
 	}
 	cfa, _, failure := w.evaluate(&p.cfa)
 	if p.first {
-		w.frame().CFA, w.frame().Method = cfa, p.method()
+		w.frame().CFA, w.frame().Method, w.frame().Exact = cfa, p.method(), w.frame().Exact || p.signal
 		return reachedFirstFrame
 	}
 	if failure != "" {
@@ -45,7 +45,7 @@ func (w *walk) follow(p *plan) stack.Reason {
 
 func (p *plan) method() stack.Method {
 	switch {
-	case p.signal:
+	case p.signal && !p.first:
 		return stack.BySignalContext
 	case p.derived:
 		return stack.ByInstructions

@@ -196,6 +196,13 @@ type bpfRegistersRecord struct {
 	}
 	FsBase     uint64
 	LiveThread uint64
+	Reached    struct {
+		_     structs.HostLayout
+		Site  uint64
+		Sp    uint64
+		Bp    uint64
+		Exact uint64
+	}
 }
 
 type bpfSleep struct {

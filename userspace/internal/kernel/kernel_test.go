@@ -27,7 +27,7 @@ func verifyAll(t *testing.T, tracing bool) {
 	names := slices.Sorted(maps.Keys(spec.Programs))
 	k, err := Load(Config{
 		Programs: names, SlotsPerCPU: 4, RingBytes: 1 << 20,
-		Filter:    Filter{ByPID: true, Names: []string{"none"}, Dropping: true},
+		Filter: Filter{ByPID: true, Names: []string{"none"}, Dropping: true},
 		Constants: map[string]any{
 			"split_by_thread": true, "describe_processes": true, "pid_namespace": uint32(1), "filter_by_cgroup": true,
 			"tracing": tracing, "off_cpu_event": uint8(0), "wall_event": uint8(1), "min_block": uint64(1),

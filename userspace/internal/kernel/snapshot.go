@@ -10,12 +10,21 @@ import (
 // Snapshot is a thread's state at the time of a sample.
 type Snapshot struct {
 	Registers stack.Registers
-	Mappings  []Mapping
+	// Reached is where the kernel's walk stopped, or nil.
+	Reached  *Position
+	Mappings []Mapping
 	// Bytes is the size of the memory that was copied.
 	Bytes    int
 	segments []segment
 	// live is a sleeping thread, whose pages are copied as they are needed, or zero.
 	live proc.Memory
+}
+
+// Position is a place in a walk.
+type Position struct {
+	Registers stack.Registers
+	// FromCall says that the instruction pointer is a return address.
+	FromCall bool
 }
 
 // Mapping is an executable mapping.
@@ -40,6 +49,14 @@ func newSnapshot(record *bpfRegistersRecord) *Snapshot {
 		s.Registers.Set(stack.Register(number), value)
 	}
 	s.Registers.FSBase, s.live = record.FsBase, proc.Memory(record.LiveThread)
+	if at := &record.Reached; at.Sp != 0 {
+		s.Reached = &Position{stack.Registers{FSBase: record.FsBase}, at.Exact == 0}
+		s.Reached.Registers.Set(stack.RIP, at.Site+1-at.Exact)
+		s.Reached.Registers.Set(stack.RSP, at.Sp)
+		if at.Bp != 0 {
+			s.Reached.Registers.Set(stack.RBP, at.Bp)
+		}
+	}
 	return s
 }
 
