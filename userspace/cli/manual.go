@@ -21,13 +21,15 @@ func manualCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			root := cmd.Root()
 			var page bytes.Buffer
-			fmt.Fprintf(&page, ".TH STACKWEAVE 1 \"\" \"stackweave %s\"\n.SH NAME\nstackweave \\- %s\n", roff(root.Version), roff(root.Short))
+			fmt.Fprintf(&page, ".TH STACKWEAVE 1 \"\" \"stackweave %s\"\n.nh\n.ad l\n.SH NAME\nstackweave \\- %s\n", roff(root.Version), roff(root.Short))
 			fmt.Fprintf(&page, ".SH SYNOPSIS\n.B stackweave\n.I command\n[flags]\n.SH DESCRIPTION\n%s\n.SH COMMANDS\n", roff(root.Long))
 			for _, command := range root.Commands() {
 				if command.IsAvailableCommand() {
 					describeCommand(&page, command)
 				}
 			}
+			page.WriteString(".SH FILES\n.TP\n.I /etc/stackweave/agent.yaml\nThe settings of stackweave.service.\n")
+			page.WriteString(".TP\n.I /var/lib/stackweave\nThe agent's history.\n")
 			page.WriteString(".SH SEE ALSO\n.BR perf (1),\nand the pages in /usr/share/doc/stackweave.\n")
 			_, err := page.WriteTo(cmd.OutOrStdout())
 			return err
