@@ -104,7 +104,7 @@ GLOBAL __u64 frame_address(struct scratch *s, __u32 kind)
 	case RULE_PLT:
 		return s->at.sp + ((__s64)(s->at.site & 15) >= offset ? 16 : 8);
 	case RULE_BP:
-		return s->at.bp ? s->at.bp + offset : 0;
+		return s->at.bp > LOST_BP ? s->at.bp + offset : 0;
 	case RULE_REGISTER:
 	case RULE_DEREF:
 		break;
@@ -112,7 +112,7 @@ GLOBAL __u64 frame_address(struct scratch *s, __u32 kind)
 		return 0;
 	}
 	__u64 base = register_value(s, s->rule.operand & 15);
-	if (!base)
+	if (base <= LOST_BP)
 		return 0;
 	return kind == RULE_REGISTER ? base + offset : read_word(s, base + offset) + 8 * (s->rule.operand >> 4);
 }
@@ -143,7 +143,7 @@ GLOBAL int step_by_rule(struct scratch *s)
 		s->r13 = restored(s, cfa, saved >> 8 & 15, s->r13);
 		s->r15 = restored(s, cfa, saved >> 12, s->r15);
 	}
-	s->at.bp = restored(s, cfa, saved & 15, s->at.bp);
+	s->at.bp = (saved & 15) == SAVED_LOST ? LOST_BP : restored(s, cfa, saved & 15, s->at.bp);
 	if (kind != RULE_RETURN_REGISTER)
 		caller = read_word(s, cfa - 8);
 	if (s->fault)

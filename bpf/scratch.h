@@ -31,11 +31,14 @@
 volatile const __u32 slots_per_cpu = 1;
 volatile const __u32 ring_bytes;
 
+/* No address, so a rule that needs it fails; and not zero, which marks a first frame. */
+#define LOST_BP 1
+
 /* Where a walk stands. */
 struct position {
 	__u64 site; /* the next instruction if exact, else the last byte of a call */
 	__u64 sp;
-	__u64 bp; /* zero if lost */
+	__u64 bp; /* or LOST_BP */
 	__u64 hash;
 	__u32 depth;
 	__u8 exact;

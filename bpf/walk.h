@@ -35,6 +35,12 @@ GLOBAL int choose_jit_rule(struct scratch *s)
 	return 0;
 }
 
+/* A stack that was set up by hand ends in a zero return address and a zero rbp, aligned. One alone may be wrong CFI. */
+INLINE int is_past_outermost_frame(struct position *at)
+{
+	return at->site + 1 == 0 && !at->exact && !at->unproven && !at->bp && at->sp % 16 == 0;
+}
+
 GLOBAL int step(struct scratch *s)
 {
 	if (!s)
@@ -46,6 +52,8 @@ GLOBAL int step(struct scratch *s)
 	int pace = !s->at.unproven && s->at.depth >= s->careful_depth ? step_quickly(s) : STOPPED;
 	if (pace != STOPPED)
 		return pace == AT_FIRST_FRAME && finish(s, COMPLETE);
+	if (is_past_outermost_frame(&s->at))
+		return finish(s, COMPLETE);
 	__u64 site = s->at.site;
 	int result = find_mapping(s, site);
 	if (result != FOUND)
