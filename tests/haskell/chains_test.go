@@ -22,8 +22,8 @@ const (
 	leaf     = `(;__restore_rt.*)?(;[^;]*_\[k\])*$`
 	inC      = `;c_outer;c_burn` + leaf
 	collects = `;\[GC\]`
-	// bystanders are the thread that forces collections, and the runtime's timers and idle workers.
-	bystanders = `Main\.churn|performMajorGC|GHC\.Event\.|;start_thread;[^;]*;read\b|;yieldCapability`
+	// bystanders are the thread that forces collections, the runtime's timers and idle workers, and its start and end.
+	bystanders = `Main\.churn|performMajorGC|GHC\.Event\.|;start_thread;[^;]*;read\b|;yieldCapability|;(_dl_start|hs_init_ghc|hs_exit_|do_exit_)`
 )
 
 var burns = chain("outer", "middle", "burn") + leaf
@@ -127,10 +127,10 @@ func TestGarbageIsMarked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			all, _ := record(t, "--", chains(t, "plain"), fmt.Sprint("spoil ", damage), "300")
 			// Where the registers still lead to the frames, the stack may be whole.
-			all.Matching(`c_burn`).RequireShare(t, 1, `(^chains;\[incomplete: bad Haskell stack\]`+chain("main")+`|`+
+			all.Matching(`c_burn`).RequireShare(t, 1, `(^chains;\[incomplete: [^;]*`+chain("main")+`|`+
 				fromMain+chain("main")+`);c_spoil_and_burn;spoil;c_burn`+leaf)
 			if name == "frames" || name == "cycle of chunks" {
-				all.Matching(`c_burn`).RequireShare(t, 1, `incomplete`)
+				all.Matching(`c_burn`).RequireShare(t, 1, `incomplete: bad Haskell stack`)
 			}
 		})
 	}

@@ -36,8 +36,12 @@ func benchHaskell(s *session) {
 	haskell, native := s.haskellChain(), s.chainProgram("native", "-fomit-frame-pointer")
 	for _, depth := range []int{100, 1000} {
 		s.compare(fmt.Sprintf("kernel time per Haskell frame, %d frames", depth), "ns", "native frame",
-			func() float64 { return kernelTime(fmt.Sprint(haskell, " ", depth), everyHaskellFrame).nanosecondsPerFrame() },
-			func() float64 { return kernelTime(fmt.Sprint(native, " ", depth), collector.Options{}).nanosecondsPerFrame() })
+			func() float64 {
+				return kernelTime(fmt.Sprint(haskell, " ", depth), everyHaskellFrame).nanosecondsPerFrame()
+			},
+			func() float64 {
+				return kernelTime(fmt.Sprint(native, " ", depth), collector.Options{}).nanosecondsPerFrame()
+			})
 	}
 }
 

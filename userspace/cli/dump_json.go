@@ -23,6 +23,7 @@ type processRecord struct {
 	Signal  *signalRecord  `json:"signal,omitempty"`
 	Notes   []string       `json:"notes,omitempty"`
 	Threads []threadRecord `json:"threads"`
+	Haskell *haskellRecord `json:"haskell,omitempty"`
 }
 
 type signalRecord struct {
@@ -66,6 +67,7 @@ type frameRecord struct {
 
 	Function      string  `json:"function"`
 	SystemName    string  `json:"system_name,omitempty"`
+	Package       string  `json:"package,omitempty"`
 	FunctionStart hexWord `json:"function_start,omitempty"`
 	FunctionEnd   hexWord `json:"function_end,omitempty"`
 	FunctionLine  int     `json:"function_line,omitempty"`
@@ -79,6 +81,9 @@ type frameRecord struct {
 	Bottom   bool         `json:"bottom"`
 	Complete bool         `json:"complete"`
 	Signal   bool         `json:"signal"`
+
+	STG       *stgRecord `json:"stg,omitempty"`
+	Collector bool       `json:"gc,omitempty"`
 
 	Registers map[string]hexWord `json:"registers,omitempty"`
 	Returns   []stack.Variable   `json:"returns,omitempty"`
@@ -130,6 +135,7 @@ func printDumpJSON(out io.Writer, processes []*inspect.Process, tree *stack.Call
 
 func newProcessRecord(p *inspect.Process) processRecord {
 	r := processRecord{PID: p.PID, Name: p.Name, Pause: milliseconds(p.Pause), Notes: p.Notes, Threads: []threadRecord{}}
+	r.Haskell = newHaskellRecord(p.Haskell)
 	if s := p.Signal; s != nil {
 		r.Signal = &signalRecord{Name: signalName(s), Number: int(s.Number), Thread: s.Thread, Cause: s.Cause, StackOverflow: s.StackOverflow, Sender: s.Sender}
 		if s.Fault {
@@ -160,6 +166,7 @@ func newFrameRecord(calls []stack.Call, i int, backtrace *stack.Backtrace, threa
 		PCFrom: newOriginRecord(call.PCFrom), SPFrom: newOriginRecord(call.SPFrom), FPFrom: newOriginRecord(call.FPFrom),
 		Function: call.Name(), SystemName: line.SystemName, FunctionLine: line.StartLine,
 		File: line.File, Line: line.Line, Column: line.Column,
+		Package: line.Package, STG: newSTGRecord(call.Frame), Collector: isCollector(call),
 		Method: call.Method, Inlined: call.Inlined(), Signal: call.Signal,
 		Top: i == 0, Bottom: i == len(calls)-1 && backtrace.Incomplete == "", Complete: call.Frame != last || backtrace.Incomplete == "",
 	}

@@ -51,9 +51,11 @@ func (t dumpText) processes(processes []*inspect.Process) {
 			for j := range p.Threads {
 				if thread := &p.Threads[j]; signalled == (p.Signal != nil && p.Signal.Thread == thread.ID) {
 					t.thread(thread, signalled)
+					t.hostedCostCentres(p.Haskell, thread.ID)
 				}
 			}
 		}
+		t.haskellThreads(p.Haskell)
 	}
 }
 
@@ -120,6 +122,9 @@ func (t dumpText) backtrace(backtrace *stack.Backtrace, thread int) {
 			t.details(newFrameRecord(calls, i, backtrace, thread))
 		}
 		t.variables(detailIndent, call)
+		if isCollector(call) {
+			t.line("[GC]")
+		}
 	}
 	if backtrace.Incomplete != "" {
 		t.line("%s", backtrace.Incomplete.Marker().Name(0))
@@ -175,9 +180,13 @@ func statedPC(call stack.Call) uint64 { return call.Location.Address + call.PC -
 func (t dumpText) details(r frameRecord) {
 	t.line("%spc %s%s, sp %s%s, fp %s%s, cfa %s", detailIndent, r.PC, r.PCFrom, cmp.Or(r.SP, "unknown"), r.SPFrom,
 		cmp.Or(r.FP, "unknown"), r.FPFrom, cmp.Or(r.CFA, "unknown"))
+	t.stgDetails(r.STG)
 	function := "function " + r.Function
 	if r.SystemName != "" && r.SystemName != r.Function {
 		function += " (" + r.SystemName + ")"
+	}
+	if r.Package != "" {
+		function += ", package " + r.Package
 	}
 	if r.FunctionEnd != "" && !r.Inlined {
 		function += fmt.Sprintf(", %s-%s", r.FunctionStart, r.FunctionEnd)

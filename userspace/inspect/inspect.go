@@ -29,6 +29,8 @@ type Process struct {
 	Signal *Signal
 	// Threads are in order of creation.
 	Threads []Thread
+	// Haskell is nil unless the process runs GHC's runtime.
+	Haskell *Haskell
 	// Pause is how long a live process was kept from running.
 	Pause time.Duration
 	// Notes are sentences about what is missing, such as a file that is gone or the end of a core.

@@ -103,6 +103,7 @@ func (l *live) pause() error {
 			f.prepare()
 		}
 	}
+	l.prepareHaskell(code)
 	var readErr error
 	pause, err := capture.Hold(l.process.PID, func(threads []capture.Thread) {
 		if readErr = l.readStopped(threads); readErr == nil && l.wantsVariables() {

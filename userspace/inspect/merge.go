@@ -1,14 +1,23 @@
 package inspect
 
-import "github.com/stackweave/stackweave/userspace/stack"
+import (
+	"strings"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
 
 // Tree merges the threads of processes into one call tree. See [stack.CallTree.Add] for same.
+// A Haskell thread that no OS thread runs counts too, by its Haskell id and with a name that starts with "Haskell".
 func Tree(processes []*Process, same func(a, b stack.Call) bool) *stack.CallTree {
 	tree := &stack.CallTree{}
 	for _, p := range processes {
 		for i := range p.Threads {
 			t := &p.Threads[i]
 			tree.Add(stack.ThreadID{PID: p.PID, TID: t.ID, Name: t.Name}, &t.Backtrace, same)
+		}
+		for _, t := range p.parkedThreads() {
+			name := strings.TrimSuffix("Haskell: "+t.Label, ": ")
+			tree.Add(stack.ThreadID{PID: p.PID, TID: int(t.ID), Name: name}, &t.Backtrace, same)
 		}
 	}
 	return tree
@@ -19,15 +28,8 @@ func Profile(processes []*Process) *stack.Profile {
 	profile := &stack.Profile{Types: []stack.SampleType{{Event: "threads", Unit: "count"}}}
 	for _, p := range processes {
 		profile.Notes = append(profile.Notes, p.Notes...)
-		for _, t := range p.Threads {
-			sample := stack.Sample{Process: p.Name, PID: p.PID, Values: []int64{1}}
-			for i := range t.Frames {
-				sample.Stack = append(sample.Stack, t.Frames[i].Location)
-			}
-			if t.Incomplete != "" {
-				sample.Stack = append(sample.Stack, t.Incomplete.Marker())
-			}
-			profile.Samples = append(profile.Samples, sample)
+		for _, backtrace := range p.backtraces() {
+			profile.Samples = append(profile.Samples, stack.Sample{Process: p.Name, PID: p.PID, Stack: profileStack(backtrace), Values: []int64{1}})
 		}
 	}
 	return profile

@@ -23,6 +23,8 @@ type space struct {
 	opened   map[fileKey]*file
 	// perfMap may be nil.
 	perfMap *symbolize.PerfMap
+	// referents holds the code of the closures that Haskell frames refer to.
+	referents map[*stack.HaskellFrame]uint64
 }
 
 func (in *Inspector) newSpace(process *Process, source io.ReaderAt, open func(*proc.Mapping) *file) *space {
@@ -102,15 +104,13 @@ func (s *space) read(threads []capture.Thread) {
 		}
 		s.process.Threads[i] = Thread{ID: t.ID, Name: t.Name, State: stateNames[t.State], Backtrace: backtrace}
 	}
+	s.readHaskell()
 }
 
 // describe does the rest, from the files and from the memory that has been read.
 func (s *space) describe() *Process {
-	var backtraces []*stack.Backtrace
-	for i := range s.process.Threads {
-		backtraces = append(backtraces, &s.process.Threads[i].Backtrace)
-	}
-	s.locate(backtraces)
+	s.locate(s.process.backtraces())
+	s.describeHaskell()
 	if s.wantsVariables() {
 		s.describeVariables()
 	}

@@ -34,7 +34,7 @@ func (w *walk) stepHaskell(in *code) (outcome stack.Reason, isHaskell bool) {
 	if _, _, inStgRun := in.Tables.FunctionAt(in.offset(w.current.site())); err != nil && inStgRun {
 		return "", false
 	}
-	frame.CFA, frame.Method, frame.Haskell = entry.Bottom, stack.BySTG, &stack.HaskellFrame{}
+	frame.CFA, frame.Method, frame.Haskell = entry.Bottom, stack.BySTG, &stack.HaskellFrame{Thread: position.Thread}
 	if err == nil {
 		err = w.appendHaskell(position)
 	}
@@ -83,11 +83,8 @@ func (w *walk) calledByHaskell(in *code, bottom uint64) bool {
 }
 
 func haskellFailure(err error) stack.Reason {
-	switch {
-	case errors.Is(err, ErrNotCopied):
+	if errors.Is(err, ErrNotCopied) {
 		return stack.StackCopyEnded
-	case errors.Is(err, ghc.ErrTooDeep):
-		return stack.TooDeep
 	}
-	return stack.BadHaskellStack
+	return ghc.Reason(err)
 }

@@ -5,7 +5,7 @@
 module Main
   ( main, outer, middle, burn, descend, deep, transaction, guarded, handler, lazily
   , viaUnsafe, viaSafe, viaBrief, viaCallback, calledBack, worker, churn, exposed
-  , lockBoth, awaitFlag, nap
+  , lockBoth, awaitFlag, nap, sink
   ) where
 
 import Control.Concurrent
@@ -17,6 +17,7 @@ import GHC.Conc
 import System.CPUTime
 import System.Environment
 import System.IO
+import System.IO.Unsafe
 import System.Mem
 
 foreign import ccall unsafe "c_outer" cUnsafe :: Int -> IO Int
@@ -116,21 +117,33 @@ nap :: Int -> IO Int
 nap n = threadDelay n >> return n
 {-# NOINLINE nap #-}
 
+sink :: Int -> MVar Int -> IO Int
+sink depth never = if depth == 0 then readMVar never else sink (depth - 1) never >>= \x -> return $! x * 3 + depth
+{-# NOINLINE sink #-}
+
+-- Prints each thread's label and id, and then "ready".
 deadlock :: IO ()
 deadlock = do
   [a, b, full] <- replicateM 3 (newMVar ())
   flag <- newTVarIO False
-  let labelled name action = forkIO (action >>= print) >>= \thread -> labelThread thread name >> return thread
+  never <- newEmptyMVar
+  shared <- unsafeInterleaveIO (sink 5000 never)
+  let labelled name action = do
+        thread <- forkIO (action >>= print)
+        labelThread thread name >> putStrLn (name ++ " " ++ show thread) >> return thread
+      settle threads = mapM threadStatus threads >>= \states -> when (ThreadRunning `elem` states) (yield >> settle threads)
       bothTaken = mapM isEmptyMVar [a, b] >>= \taken -> unless (and taken) (yield >> bothTaken)
   threads <- sequence
     [ labelled "left" (lockBoth a b bothTaken), labelled "right" (lockBoth b a bothTaken)
-    , labelled "flag" (awaitFlag flag), labelled "put" (putMVar full () >> return 0) ]
-  let settle = mapM threadStatus threads >>= \states -> when (ThreadRunning `elem` states) (yield >> settle)
-  settle
+    , labelled "flag" (awaitFlag flag), labelled "put" (putMVar full () >> return 0)
+    , labelled "deep" (evaluate shared) ]
+  settle threads
+  late <- labelled "late" (evaluate shared)
+  settle [late]
   putStrLn "ready" >> hFlush stdout
   nap 300000000 >>= print
   -- The runtime would end threads that nothing refers to.
-  mapM_ killThread threads
+  mapM_ killThread (late : threads)
 
 main :: IO ()
 main = do
@@ -160,6 +173,13 @@ main = do
     ["brief"] -> repeatedly viaBrief
     ["callback"] -> underGC (repeatedly viaCallback)
     ["spoil", damage] -> repeatedly (cSpoil (read damage) . (`div` 20))
-    ["collect"] -> let kept = [1 .. 50000 :: Int] in evaluate (sum kept) >> repeatedly (\n -> performMajorGC >> return (n + head kept))
+    ["busy"] -> putStrLn "ready" >> hFlush stdout >> repeatedly (return . outer . (* 100))
+    ["collect"] -> do
+      let kept = [1 .. 50000 :: Int]
+      never <- newEmptyMVar
+      sleeper <- forkIO (sink 1 never >>= print)
+      evaluate (sum kept) >> yield >> putStrLn "ready" >> hFlush stdout
+      repeatedly (\n -> performMajorGC >> return (n + head kept))
+      killThread sleeper
     ["deadlock"] -> deadlock
     _ -> fail ("unknown mode " ++ mode)

@@ -26,9 +26,9 @@ const (
 	annotationFrame closureType = 65
 )
 
-const closureNames = `INVALID_OBJECT CONSTR CONSTR_1_0 CONSTR_0_1 CONSTR_2_0 CONSTR_1_1 CONSTR_0_2 CONSTR_NOCAF
+var closureNames = strings.Fields(`INVALID_OBJECT CONSTR CONSTR_1_0 CONSTR_0_1 CONSTR_2_0 CONSTR_1_1 CONSTR_0_2 CONSTR_NOCAF
 	FUN FUN_1_0 FUN_0_1 FUN_2_0 FUN_1_1 FUN_0_2 FUN_STATIC THUNK THUNK_1_0 THUNK_0_1 THUNK_2_0 THUNK_1_1 THUNK_0_2
-	THUNK_STATIC THUNK_SELECTOR BCO AP PAP AP_STACK IND IND_STATIC`
+	THUNK_STATIC THUNK_SELECTOR BCO AP PAP AP_STACK IND IND_STATIC`)
 
 var laterClosureNames = [...]string{
 	retBCO: "RET_BCO", retSmall: "RET_SMALL", retBig: "RET_BIG", retFun: "RET_FUN", updateFrame: "UPDATE_FRAME",
@@ -40,7 +40,7 @@ var laterClosureNames = [...]string{
 func (t closureType) String() string {
 	switch {
 	case t < retBCO:
-		return strings.Fields(closureNames)[t]
+		return closureNames[t]
 	case int(t) < len(laterClosureNames) && laterClosureNames[t] != "":
 		return laterClosureNames[t]
 	}
@@ -68,12 +68,25 @@ const (
 
 func (r *reader) infoType(info uint64) closureType { return closureType(r.word(info - infoType)) }
 
-func (r *reader) typeOf(closure uint64) closureType { return r.infoType(r.word(closure &^ pointerTag)) }
+// newest returns where a closure is, which a collection in progress may have copied.
+func (r *reader) newest(closure uint64) uint64 {
+	closure &^= pointerTag
+	if first := r.word(closure); first&moved != 0 {
+		return first &^ pointerTag
+	}
+	return closure
+}
+
+func (r *reader) typeOf(closure uint64) closureType {
+	info := r.word(r.newest(closure))
+	r.require(r.memory.Executable(info))
+	return r.infoType(info)
+}
 
 // Closure returns the type of the closure at an address, and where its code is.
 func Closure(memory Memory, address uint64) (kind string, code uint64, err error) {
 	r := reader{memory: memory}
-	code = r.word(address &^ pointerTag)
+	code = r.word(r.newest(address))
 	r.require(memory.Executable(code))
 	return r.infoType(code).String(), code, r.err
 }

@@ -35,7 +35,7 @@ func (w *Walker) CostCentres(frames []stack.Frame, at Position) ([]stack.Frame, 
 		}
 		// Each entry states its depth, so garbage shows at once and the loop ends.
 		for depth := w.word(top + stackDepth); w.require(depth < maxCostCentres && w.word(top+stackDepth) == depth); depth-- {
-			frame := stack.Frame{PC: w.word(top + stackCentre), SP: top, Exact: true, Method: stack.ByCostCentre, Haskell: &stack.HaskellFrame{}}
+			frame := stack.Frame{PC: w.word(top + stackCentre), SP: top, Exact: true, Method: stack.ByCostCentre, Haskell: &stack.HaskellFrame{Thread: at.Thread}}
 			var centre *stack.CostCentre
 			if w.attempt(func() { centre = w.costCentre(frame.PC) }) == nil {
 				frame.Haskell.CostCentre, frame.Location = centre, LocateCostCentre(centre)

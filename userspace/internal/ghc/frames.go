@@ -16,8 +16,15 @@ const (
 	bcoBitmap     = 40
 )
 
-// ErrTooDeep means that a stack has more frames than the caller has room for.
-var ErrTooDeep = errors.New("too many Haskell frames")
+var errTooDeep = errors.New("too many Haskell frames")
+
+// Reason says what an error of a walk means for the stack.
+func Reason(err error) stack.Reason {
+	if errors.Is(err, errTooDeep) {
+		return stack.TooDeep
+	}
+	return stack.BadHaskellStack
+}
 
 // layout is what an info table says about its frames. The zero value stands for an address that no frame returns to.
 type layout struct {
@@ -71,7 +78,7 @@ func (w *Walker) follow(frames []stack.Frame, at Position, limit int) []stack.Fr
 			at.sp = at.chunk.sp
 		}
 	}
-	w.err = ErrTooDeep
+	w.err = errTooDeep
 	return frames
 }
 

@@ -36,6 +36,8 @@ type Runtime struct {
 	Version, Way string
 	// collectors do a collection's work, and coordinators call them. Both hold file offsets.
 	collectors, coordinators []span
+	// labelTable is a stated address, or zero.
+	labelTable uint64
 }
 
 // Has reports whether the way has a part, such as "thr", "p", "debug" or "dyn".
@@ -60,6 +62,7 @@ func Recognise(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Runtime
 		Way:     strings.TrimPrefix(code.valueBeside(wayKey, regexp.MustCompile(`^rts(_[a-z]+)+$`)), "rts_"),
 	}
 	runtime.collectors, runtime.coordinators = code.findCollector()
+	runtime.labelTable = runtime.findLabelTable(file)
 	return runtime
 }
 

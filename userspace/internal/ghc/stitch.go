@@ -31,6 +31,8 @@ func PartOf(frame *stack.Frame) Part {
 	switch {
 	case frame.Haskell == nil || frame.Method == stack.ByCostCentre:
 		return Other
+	case frame.Haskell.Collector:
+		return Collector
 	case frame.Haskell.Closure == "":
 		return Code
 	case frame.Haskell.Plumbing:
@@ -39,17 +41,25 @@ func PartOf(frame *stack.Frame) Part {
 	return Return
 }
 
+// CollectorDepth returns how many frames of a stack, from its leaf, are the garbage collector's.
+func CollectorDepth(parts []Part) (depth int) {
+	for i, part := range parts {
+		switch part {
+		case Collector:
+			depth = i + 1
+		case Coordinator:
+			depth = i
+		}
+	}
+	return depth
+}
+
 // Stitch turns the locations of a stack, leaf first, into what a profile shows.
 func Stitch(locations []*stack.Location, parts []Part, showPlumbing bool) []*stack.Location {
-	// The marker goes before the location at this index.
-	collection := -1
-	for i, part := range parts {
-		switch {
-		case part == Collector:
-			collection = i + 1
-		case part == Coordinator && i > 0 && locations[i-1].Kind != stack.Kernel:
-			collection = i
-		}
+	// The marker goes before the location at this index. An interrupt of the coordinator is no collection.
+	collection := CollectorDepth(parts)
+	if collection == 0 || locations[collection-1].Kind == stack.Kernel {
+		collection = -1
 	}
 	shown := make([]*stack.Location, 0, len(locations)+1)
 	for i, location := range locations {

@@ -7,9 +7,11 @@ import (
 	"slices"
 )
 
+// HeapStart is where the runtime reserves its heap.
+const HeapStart = 0x4200000000
+
 const (
-	// heapStart is where the runtime reserves its heap. The first megablock begins with its blocks' descriptors.
-	heapStart       = 0x4200000000
+	// The first megablock begins with its blocks' descriptors.
 	firstBlock      = 4
 	blocks          = 256
 	descriptorSize  = 64
@@ -17,6 +19,7 @@ const (
 
 	generationThreads = 104
 	generationOlder   = 120
+	generationSize    = 448 // at most
 	maxGenerations    = 64
 
 	// maxThreads bounds the list of threads.
@@ -52,34 +55,40 @@ var waits = [...]Wait{1: TakeMVar, 2: BlackHole, 3: ReadFile, 4: WriteFile, 5: D
 type Thread struct {
 	// Position is where the thread last stopped: it is stale for one that is running.
 	Position
-	ID    uint64
-	Label string
-	Wait  Wait
+	// Current says that a capability has picked the thread to run.
+	Current bool
+	ID      uint64
+	Label   string
+	Wait    Wait
 	// Object is the address of the MVar or the thunk that it waits for, or the file descriptor.
 	Object uint64
 	// Peer is the id of the thread that evaluates the thunk or is being thrown to, or zero.
 	Peer uint64
 }
 
-// Threads lists the threads of a paused process by id. During a collection some are on other lists, and are missed.
-// Labels is the address of the runtime's variable threadLabels, or zero. An error comes with the threads before it.
-func Threads(memory Memory, runtime *Runtime, labels uint64) ([]Thread, error) {
-	l := lister{reader: reader{memory: memory}, runtime: runtime, seen: map[uint64]bool{}}
-	if runtime.Has("p") {
+// Threads lists the threads of a paused process by id. Bias is how far the runtime's file was moved when it was loaded.
+// During a collection some may be missed. An error comes with the threads before it.
+func (r *Runtime) Threads(memory Memory, bias uint64, collecting bool) ([]Thread, error) {
+	l := lister{reader: reader{memory: memory}, runtime: r, collecting: collecting, seen: map[uint64]bool{}}
+	if r.Has("p") {
 		l.header = profilingHeader
 	}
-	if runtime.atLeast(9, 10) {
+	if r.atLeast(9, 10) {
 		l.shift = word
 	}
-	if labels != 0 {
-		_ = l.attempt(func() { l.readLabels(l.word(labels)) }) // threads are of use without them
+	if r.labelTable != 0 {
+		_ = l.attempt(func() { l.readLabels(l.word(r.labelTable + bias)) }) // threads are of use without them
 	}
 	generation := l.youngest()
 	if generation == 0 {
-		return nil, errors.New("find the Haskell heap: it is not at its usual address")
+		return nil, errors.New("list Haskell threads: the heap cannot be read at its usual address")
 	}
 	for range maxGenerations {
 		l.list(l.word(generation + generationThreads))
+		// A collection moves the list to a later field, whose place depends on version and way.
+		for field := generation + generationOlder + word; collecting && field < generation+generationSize; field += word {
+			_ = l.attempt(func() { l.list(l.word(field)) })
+		}
 		older := l.word(generation + generationOlder)
 		if older == generation {
 			break
@@ -96,8 +105,8 @@ func Threads(memory Memory, runtime *Runtime, labels uint64) ([]Thread, error) {
 type lister struct {
 	reader
 	runtime       *Runtime
+	collecting    bool
 	header, shift uint64
-	end           uint64
 	labels        map[uint64]string
 	seen          map[uint64]bool
 	threads       []Thread
@@ -107,7 +116,7 @@ type lister struct {
 func (l *lister) youngest() (generation uint64) {
 	for block := uint64(firstBlock); block < blocks; block++ {
 		if l.attempt(func() {
-			generation = l.word(heapStart + block*descriptorSize + blockGeneration)
+			generation = l.word(HeapStart + block*descriptorSize + blockGeneration)
 			l.require(uint32(l.word(generation)) == 0 && l.word(generation+generationOlder) >= generation)
 		}) == nil {
 			return generation
@@ -117,14 +126,12 @@ func (l *lister) youngest() (generation uint64) {
 }
 
 func (l *lister) list(address uint64) {
-	var addresses []uint64
-	for l.typeOf(address) == threadObject && l.require(!l.seen[address] && len(l.seen) < maxThreads) {
+	for address = l.newest(address); l.typeOf(address) == threadObject; address = l.newest(l.word(address + l.header + threadNext)) {
+		// During a collection, the old list and the new one run into each other.
+		if l.seen[address] && l.collecting || !l.require(!l.seen[address] && len(l.seen) < maxThreads) {
+			return
+		}
 		l.seen[address] = true
-		addresses = append(addresses, address)
-		address = l.word(address + l.header + threadNext)
-	}
-	l.end = address
-	for _, address := range addresses {
 		// One damaged thread shows in its own stack, and does not hide the others.
 		_ = l.attempt(func() { l.add(address) })
 	}
@@ -138,6 +145,9 @@ func (l *lister) add(address uint64) {
 	thread := Thread{ID: l.idOf(address)}
 	_ = l.attempt(func() { l.describeWait(&thread, fields) })
 	_ = l.attempt(func() { thread.Label = l.labelOf(thread.ID, fields) })
+	_ = l.attempt(func() {
+		thread.Current = l.word(l.word(fields+threadCapability+l.shift)+capabilityBefore+baseThread) == address
+	})
 	thread.Position = l.parked(address, l.header)
 	l.threads = append(l.threads, thread)
 }
@@ -151,6 +161,7 @@ func (l *lister) idOf(thread uint64) uint64 {
 }
 
 func (l *lister) describeWait(thread *Thread, fields uint64) {
+	const mvarTail, queueLink = 2 * word, word
 	const mvarValue, messageSubject, queueOwner = 3 * word, 3 * word, 3 * word
 	why := uint16(l.word(fields+threadWhatNext) >> (8 * (threadWhyBlocked - threadWhatNext)))
 	if l.shift != 0 {
@@ -163,8 +174,9 @@ func (l *lister) describeWait(thread *Thread, fields uint64) {
 	switch thread.Wait {
 	case TakeMVar:
 		thread.Object = on
-		// An empty MVar holds the closure that ends lists of threads.
-		if l.word(on+l.header+mvarValue) != l.end {
+		// An empty MVar holds the closure that ends lists, as does the link of the last in its queue.
+		mvar := l.newest(on) + l.header
+		if l.word(mvar+mvarValue) != l.word(l.newest(l.word(mvar+mvarTail))+l.header+queueLink) {
 			thread.Wait = PutMVar
 		}
 	case ReadMVar, ReadFile, WriteFile:
@@ -179,39 +191,6 @@ func (l *lister) describeWait(thread *Thread, fields uint64) {
 		}
 		if l.typeOf(owner) == threadObject {
 			thread.Peer = l.idOf(owner)
-		}
-	}
-}
-
-func (l *lister) labelOf(id, fields uint64) string {
-	if !l.runtime.atLeast(9, 6) {
-		return l.labels[id]
-	}
-	array := l.word(fields + threadLabel + l.shift)
-	if array == 0 || l.typeOf(array) != byteArray {
-		return ""
-	}
-	label := make([]byte, min(l.word(array+l.header+word), maxText))
-	if l.memory.Read(array+l.header+2*word, label) != nil {
-		return ""
-	}
-	return string(label)
-}
-
-// readLabels reads the hash table in which versions before 9.6 keep labels by thread id.
-func (l *lister) readLabels(table uint64) {
-	const directory, segmentSize, maxSegments = 24, 1024, 1024
-	sizes := l.word(table)
-	buckets := min(uint64(uint32(sizes))+sizes>>32, segmentSize*maxSegments) // split + max
-	l.labels = map[uint64]string{}
-	for bucket := uint64(0); bucket < buckets && l.err == nil; bucket++ {
-		segment := l.word(table + directory + bucket/segmentSize*word)
-		for cell := l.word(segment + bucket%segmentSize*word); cell != 0; cell = l.word(cell + 2*word) {
-			id := l.word(cell)
-			if _, again := l.labels[id]; !l.require(!again && len(l.labels) < maxThreads) {
-				return
-			}
-			l.labels[id] = l.text(l.word(cell + word))
 		}
 	}
 }

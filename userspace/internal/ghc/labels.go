@@ -1,0 +1,66 @@
+package ghc
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"slices"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+)
+
+// findLabelTable returns the address that a file states for the variable in which versions before 9.6 keep the labels
+// of threads, or zero. Before 9.2 only the debugging runtime has one.
+func (r *Runtime) findLabelTable(file *elffile.File) uint64 {
+	if r.atLeast(9, 6) || !r.atLeast(9, 2) && !r.Has("debug") {
+		return 0
+	}
+	const maxTable = 64 << 20
+	for _, name := range []string{".symtab", ".strtab"} {
+		if section := file.Section(name); section == nil || section.Size > maxTable {
+			return 0
+		}
+	}
+	symbols, _ := file.SectionData(".symtab")
+	names, _ := file.SectionData(".strtab")
+	for symbol := range slices.Chunk(symbols[:len(symbols)-len(symbols)%elf.Sym64Size], elf.Sym64Size) {
+		name := names[min(int(binary.LittleEndian.Uint32(symbol)), len(names)):]
+		if elf.ST_TYPE(symbol[4]) == elf.STT_OBJECT && bytes.HasPrefix(name, []byte("threadLabels\x00")) {
+			return binary.LittleEndian.Uint64(symbol[8:])
+		}
+	}
+	return 0
+}
+
+func (l *lister) labelOf(id, fields uint64) string {
+	if !l.runtime.atLeast(9, 6) {
+		return l.labels[id]
+	}
+	array := l.word(fields + threadLabel + l.shift)
+	if array == 0 || l.typeOf(array) != byteArray {
+		return ""
+	}
+	label := make([]byte, min(l.word(array+l.header+word), maxText))
+	if l.memory.Read(array+l.header+2*word, label) != nil {
+		return ""
+	}
+	return string(label)
+}
+
+// readLabels reads the hash table in which versions before 9.6 keep labels by thread id.
+func (l *lister) readLabels(table uint64) {
+	const directory, segmentSize, maxSegments = 24, 1024, 1024
+	sizes := l.word(table)
+	buckets := min(uint64(uint32(sizes))+sizes>>32, segmentSize*maxSegments) // split + max
+	l.labels = map[uint64]string{}
+	for bucket := uint64(0); bucket < buckets && l.err == nil; bucket++ {
+		segment := l.word(table + directory + bucket/segmentSize*word)
+		for cell := l.word(segment + bucket%segmentSize*word); cell != 0; cell = l.word(cell + 2*word) {
+			id := l.word(cell)
+			if _, again := l.labels[id]; !l.require(!again && len(l.labels) < maxThreads) {
+				return
+			}
+			l.labels[id] = l.text(l.word(cell + word))
+		}
+	}
+}
