@@ -14,18 +14,22 @@ import (
 )
 
 const (
-	storedPageSize, maxStoredPages = 4 << 10, 256
-	packedPageSize                 = 64 << 10
-	// maxUnpacked bounds what is kept of one compressed section. A zstd section is kept whole, so it may be no larger.
-	maxUnpacked   = 512 << 20
+	storedPageSize, packedPageSize = 4 << 10, 64 << 10
+	// A section's pages take baseCached bytes, and up to maxUnpacked if it is compressed and the reader jumps about.
+	// A zstd section cannot be entered in the middle, so it may be no larger than that.
+	baseCached, maxUnpacked = 1 << 20, 512 << 20
+	// Between two Trims, reads fail once a section has been decompressed maxPasses times over.
+	maxPasses = 4
+	// Trim leaves the pages of a compressed section that is no larger than keptUnpacked.
+	keptUnpacked  = 256 << 10
 	maxZstdWindow = 128 << 20
 	// A zlib section gets at most maxCheckpoints of 32 kB each, and no closer than checkpointGap.
 	checkpointGap, maxCheckpoints = 256 << 10, 128
 	zlibHeaderSize                = 2
 )
 
-// Paged reads parts of a section, compressed or not, and caches them until Trim. In a zlib section it remembers
-// points to resume from, so that after a Trim a part costs a millisecond and not the whole section.
+// Paged reads parts of a section, compressed or not. Reading in order of offset takes little memory, however large
+// the section. In a zlib section it remembers points to resume from, so that a part need not cost the whole.
 // A nil Paged is an empty section. It is not safe for concurrent use.
 type Paged struct {
 	stored         *io.SectionReader
@@ -37,6 +41,8 @@ type Paged struct {
 	stream      io.Reader
 	position    uint64
 	checkpoints []flate.InflateCheckpoint
+	// farthest is the highest position since the last Trim, and repeated counts what was decompressed again below it.
+	farthest, repeated uint64
 }
 
 // Paged returns the section with a name, or nil if there is none or it is past the limits.
@@ -92,7 +98,16 @@ func (p *Paged) Read(offset, size uint64) []byte {
 	}
 	data = append(make([]byte, 0, size), data...)
 	for uint64(len(data)) < size {
-		more := p.Rest(offset + uint64(len(data)))
+		at := offset + uint64(len(data))
+		if _, cached := p.pages[at]; !cached && p.compression != 0 && at%packedPageSize == 0 && size-uint64(len(data)) > packedPageSize {
+			// The middle of a long read is seldom wanted again, so it goes past the cache.
+			n := p.unpack(data[len(data):][:packedPageSize], at)
+			if data = data[:len(data)+n]; n < packedPageSize {
+				break
+			}
+			continue
+		}
+		more := p.Rest(at)
 		if len(more) == 0 {
 			break
 		}
@@ -109,54 +124,68 @@ func (p *Paged) Rest(offset uint64) []byte {
 	start := offset &^ (p.pageSize - 1)
 	page, cached := p.pages[start]
 	if !cached {
-		if p.compression == 0 && len(p.pages) >= maxStoredPages || p.cached > maxUnpacked {
-			p.pages, p.cached = nil, 0
-		}
+		page = make([]byte, min(p.pageSize, p.size-start))
+		var n int
 		if p.compression == 0 {
-			page = p.load(io.NewSectionReader(p.stored, int64(start), storedPageSize), start)
+			n, _ = p.stored.ReadAt(page, int64(start))
 		} else {
-			page = p.unpack(start)
+			n = p.unpack(page, start)
+		}
+		if page = page[:n]; n > 0 {
+			p.keep(page, start)
 		}
 	}
 	return page[min(offset-start, uint64(len(page))):]
 }
 
-// load caches the page at start. A page that cannot be read whole ends the section.
-func (p *Paged) load(r io.Reader, start uint64) []byte {
-	page := make([]byte, min(p.pageSize, p.size-start))
-	n, err := io.ReadFull(r, page)
-	if err != nil {
-		p.size = start + uint64(n)
+// keep caches a page. The cache grows with the work that a larger one would have saved, and starts afresh when full.
+func (p *Paged) keep(page []byte, start uint64) {
+	if p.pages == nil || uint64(p.cached) >= min(baseCached+2*p.repeated, maxUnpacked) {
+		p.pages, p.cached = map[uint64][]byte{}, 0
 	}
-	if p.pages == nil {
-		p.pages = map[uint64][]byte{}
-	}
-	p.cached += len(page) - len(p.pages[start])
-	p.pages[start] = page[:n]
-	return page[:n]
+	p.pages[start], p.cached = page, p.cached+len(page)
 }
 
-func (p *Paged) unpack(start uint64) []byte {
-	// Pages on the way are kept if they would be dear to get again, or if the reader has shown that it jumps about.
-	keep := p.compression != elf.COMPRESS_ZLIB || p.stream != nil && start < p.position
+// unpack decompresses the page at start, and returns how much of it there is.
+func (p *Paged) unpack(page []byte, start uint64) int {
+	if p.repeated > maxPasses*max(p.size, smallSection) {
+		return 0
+	}
 	if err := p.seekBefore(start); err != nil {
 		p.size = 0
 	}
-	for start < p.size {
-		if at := p.position; at == start || keep && at%packedPageSize == 0 {
-			page := p.load(p.stream, at)
-			if p.position += uint64(len(page)); at == start {
-				return page
-			}
-			continue
-		}
-		n, err := io.CopyN(io.Discard, p.stream, int64(packedPageSize-p.position%packedPageSize))
-		if p.position += uint64(n); err != nil {
-			p.size = p.position
+	spare := page
+	if len(spare) < packedPageSize && p.position < start {
+		spare = make([]byte, packedPageSize)
+	}
+	for p.position < start && start < p.size {
+		at := p.position
+		if _, cached := p.pages[at]; !cached && at%packedPageSize == 0 && p.repeated > p.size/2 {
+			// The reader jumps about so much that it is cheaper to keep everything.
+			passed := make([]byte, packedPageSize)
+			p.keep(passed[:p.advance(passed)], at)
+		} else {
+			p.advance(spare[:packedPageSize-at%packedPageSize])
 		}
 	}
-	p.stream = nil
-	return nil
+	if start >= p.size {
+		return 0
+	}
+	return p.advance(page)
+}
+
+// advance reads on in the stream. The section ends where that fails.
+func (p *Paged) advance(buffer []byte) int {
+	n, err := io.ReadFull(p.stream, buffer)
+	if p.position < p.farthest {
+		p.repeated += uint64(n)
+	}
+	p.position += uint64(n)
+	p.farthest = max(p.farthest, p.position)
+	if err != nil {
+		p.size, p.stream = p.position, nil
+	}
+	return n
 }
 
 // seekBefore puts the stream at the nearest known point that is not after offset.
@@ -198,10 +227,14 @@ func (p *Paged) noteCheckpoint(point flate.InflateCheckpoint) {
 	}
 }
 
-// Trim frees the cached pages.
+// Trim frees the cached pages, unless they are few and dear.
 func (p *Paged) Trim() {
-	if p != nil {
-		p.pages, p.cached, p.stream = nil, 0, nil
+	if p == nil {
+		return
+	}
+	p.stream, p.farthest, p.repeated = nil, 0, 0
+	if p.compression == 0 || p.size > keptUnpacked {
+		p.pages, p.cached = nil, 0
 	}
 }
 

@@ -74,7 +74,9 @@ func (f *File) describeNative(locations []*stack.Location) {
 	}
 	if len(addresses) > 0 {
 		for i, code := range f.index.dwarf.Describe(addresses) {
-			f.addSource(inCode[i], symbols[i], code, names)
+			if code.Lines != nil {
+				f.addSource(inCode[i], symbols[i], code, names)
+			}
 		}
 	}
 }

@@ -82,7 +82,7 @@ func TestAliasesInLibc(t *testing.T) {
 		}
 	}
 	// A few addresses cost a few units, and what stays is small.
-	if file.LocateAll([]uint64{file.segments[0].Offset + 0x10000}); file.Memory() > 2<<20 {
+	if file.LocateAll([]uint64{file.segments[0].Offset + 0x10000}); file.Memory() > 3<<20 {
 		t.Errorf("libc holds %d bytes", file.Memory())
 	}
 	if file.Release(); file.Memory() != 0 {

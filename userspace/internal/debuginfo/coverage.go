@@ -1,5 +1,7 @@
 package debuginfo
 
+import "math"
+
 // coverage tells which unit describes an address. It starts from .debug_aranges, and reads the units' own ranges
 // only when that fails: clang writes none, so a binary may have them for all of its units, some or none.
 type coverage struct {
@@ -7,21 +9,28 @@ type coverage struct {
 	hasListed, complete bool
 	// mentioned holds the units that .debug_aranges speaks for.
 	mentioned map[uint64]bool
+	// Until the scan is complete, found holds the ranges of the first units, and visited says of how many.
+	found   []span
+	visited int
 }
 
-// unitOffset returns the offset of the unit that describes an address.
-func (r *Reader) unitOffset(address uint64) (uint64, bool) {
+// listedUnit returns the offset of the unit that .debug_aranges gives an address to.
+func (r *Reader) listedUnit(address uint64) (uint64, bool) {
 	c := &r.coverage
 	if !c.hasListed {
 		c.hasListed, c.mentioned = true, map[uint64]bool{}
 		c.listed = newSpans(r.listedSpans())
 	}
-	if found, ok := c.listed.at(address); ok {
-		return found.owner, true
-	}
+	found, ok := c.listed.at(address)
+	return found.owner, ok
+}
+
+// scannedUnit is for the addresses that listedUnit has failed on.
+func (r *Reader) scannedUnit(address uint64) (uint64, bool) {
+	c := &r.coverage
 	if !c.complete {
-		c.scanned = newSpans(r.scannedSpans())
-		c.complete, c.mentioned = true, nil
+		r.scanBefore(math.MaxUint64)
+		c.scanned, c.complete, c.mentioned, c.found = newSpans(c.found), true, nil, nil
 	}
 	found, ok := c.scanned.at(address)
 	return found.owner, ok
@@ -50,30 +59,31 @@ func (r *Reader) listedSpans() (list []span) {
 	return list
 }
 
-func (r *Reader) scannedSpans() (list []span) {
+// scanBefore reads the ranges of the units that start up to an offset.
+func (r *Reader) scanBefore(limit uint64) {
+	c := &r.coverage
 	var ranges []Range
-	for i := 0; len(list) < maxRanges; i++ {
+	for ; !c.complete && len(c.found) < maxRanges; c.visited++ {
 		// One unit at a time, so that a compressed section is read in one pass.
-		if i == len(r.main.starts) {
-			if r.main.scanTo(r.main.scanned); i == len(r.main.starts) {
-				break
+		if c.visited == len(r.main.starts) {
+			if r.main.scanTo(min(r.main.scanned, limit)); c.visited == len(r.main.starts) {
+				return
 			}
 		}
-		offset := r.main.starts[i]
-		if r.coverage.mentioned[offset] {
+		offset := r.main.starts[c.visited]
+		if c.mentioned[offset] {
 			continue
 		}
 		if u := r.main.readUnit(offset, 0); u != nil {
 			ranges = u.root.AppendRanges(ranges[:0])
 			for _, code := range ranges {
-				list = append(list, span{code, offset})
+				c.found = append(c.found, span{code, offset})
 			}
 		}
-		if r.main.held > keptBytes {
+		if r.main.held > maxRecentBytes {
 			r.main.forgetUnits()
 		}
 	}
-	return list
 }
 
 func (c *coverage) memory() int { return c.listed.memory() + c.scanned.memory() + 20*len(c.mentioned) }

@@ -137,19 +137,26 @@ func (v Value) Text() string {
 	switch v.Form {
 	case formString:
 		return string(v.Bytes[:min(len(v.Bytes), maxTextSize)])
-	case formStrp:
-		return v.unit.file.text("str", v.Number)
 	case formLineStrp:
 		return v.unit.file.text("line_str", v.Number)
+	}
+	holder, offset, _ := v.inStringTable()
+	return holder.text("str", offset)
+}
+
+// inStringTable returns the file whose .debug_str holds the value, and the offset there.
+func (v Value) inStringTable() (holder *file, offset uint64, ok bool) {
+	switch u := v.unit; v.Form {
+	case formStrp:
+		return u.file, v.Number, true
 	case formStrpSup, formGNUStrpAlt:
-		return v.unit.file.reader.alternate.text("str", v.Number)
+		return u.file.reader.alternate, v.Number, true
 	case formStrx, formStrx1, formStrx2, formStrx3, formStrx4, formGNUStrIndex:
-		u := v.unit
-		if offset, ok := u.file.word("str_offsets", u.strOffsetsBase+v.Number*uint64(u.offsetSize), u.offsetSize); ok {
-			return u.file.text("str", offset)
+		if offset, ok = u.file.word("str_offsets", u.strOffsetsBase+v.Number*uint64(u.offsetSize), u.offsetSize); ok {
+			return u.file, offset, true
 		}
 	}
-	return ""
+	return nil, 0, false
 }
 
 // Address returns the address that the value holds or points to.

@@ -11,13 +11,20 @@ import (
 const (
 	attrMIPSLinkageName dwarf.Attr = 0x2007
 	maxQualifiers                  = 16
+	maxQualifiedSize               = 4 << 10
 )
 
-// name is what a function is called, and where it is defined.
+// name is what a function is called, and where it is defined. Its strings may not have been read yet.
 type name struct {
-	// source is qualified by namespaces and types unless there is a linkage name, which says it better.
-	source, linkage string
-	line            int
+	source, linkage *string
+	// qualifiers are the scopes around a function of C++ or Rust with no linkage name, innermost first.
+	qualifiers []qualifier
+	line       int
+}
+
+type qualifier struct {
+	text        *string
+	isNamespace bool
 }
 
 type entryKey struct {
@@ -31,11 +38,11 @@ func qualifiesNames(language uint64) bool {
 }
 
 // nameOf names a function or an inlined call.
-func (p *program) nameOf(e Entry) name {
+func (p *program) nameOf(e Entry, texts texts) *name {
 	if e.Tag() == dwarf.TagInlinedSubroutine {
 		origin, ok := e.Value(dwarf.AttrAbstractOrigin).Entry()
 		if !ok {
-			return name{}
+			return &name{}
 		}
 		e = origin
 	}
@@ -44,6 +51,7 @@ func (p *program) nameOf(e Entry) name {
 	if known {
 		return found
 	}
+	found = &name{}
 	var source, linkage Value
 	var declaration Entry
 	for declaration = range e.lineage() {
@@ -51,12 +59,15 @@ func (p *program) nameOf(e Entry) name {
 		source = firstPresent(source, declaration, dwarf.AttrName)
 		linkage = firstPresent(firstPresent(linkage, declaration, dwarf.AttrLinkageName), declaration, attrMIPSLinkageName)
 	}
-	found.source, found.linkage = source.Text(), linkage.Text()
-	if p.qualified && found.linkage == "" && found.source != "" {
-		found.source = qualify(found.source, declaration)
+	// In those languages a linkage name says it all.
+	if found.linkage = texts.later(linkage); !p.qualified || found.linkage == nil {
+		found.source = texts.later(source)
+	}
+	if p.qualified && found.source != nil {
+		found.qualifiers = qualifiersOf(declaration, texts)
 	}
 	if p.names == nil {
-		p.names = map[entryKey]name{}
+		p.names = map[entryKey]*name{}
 	}
 	p.names[key] = found
 	return found
@@ -69,21 +80,33 @@ func firstPresent(v Value, e Entry, attribute dwarf.Attr) Value {
 	return e.Value(attribute)
 }
 
-// qualify puts the names of the scopes around a declaration before its own, spelled as the demangler would.
-func qualify(own string, declaration Entry) string {
+func qualifiersOf(declaration Entry, texts texts) (qualifiers []qualifier) {
 	for range maxQualifiers {
 		parent, ok := declaration.container()
-		if !ok || len(own) > maxTextSize {
+		if !ok {
 			break
 		}
 		var outer Value
 		for declaration = range parent.lineage() {
 			outer = firstPresent(outer, declaration, dwarf.AttrName)
 		}
-		switch text := outer.Text(); {
+		qualifiers = append(qualifiers, qualifier{texts.later(outer), parent.Tag() == dwarf.TagNamespace})
+	}
+	return qualifiers
+}
+
+// qualified puts the names of the scopes before the function's own, spelled as the demangler would.
+func (n *name) qualified() string {
+	own := textOf(n.source)
+	if own == "" || n.qualifiers == nil {
+		return own
+	}
+	for _, scope := range n.qualifiers {
+		switch text := textOf(scope.text); {
+		case len(own) > maxQualifiedSize:
 		case text != "" && !strings.HasPrefix(text, "<lambda"):
-			own = text + "::" + own
-		case parent.Tag() == dwarf.TagNamespace:
+			own = text[:min(len(text), maxQualifiedSize)] + "::" + own
+		case scope.isNamespace:
 			own = "(anonymous namespace)::" + own
 		case text != "" || strings.HasPrefix(own, "operator()"):
 			own = "{lambda}::" + own
@@ -91,6 +114,7 @@ func qualify(own string, declaration Entry) string {
 			own = "{unnamed type}::" + own
 		}
 	}
+	n.source, n.qualifiers = new(own), nil
 	return own
 }
 

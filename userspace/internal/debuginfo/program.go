@@ -15,7 +15,7 @@ type program struct {
 	functions spans // owned by the offsets of their entries
 	// qualified is set for the languages whose names are qualified by their scopes.
 	qualified bool
-	names     map[entryKey]name
+	names     map[entryKey]*name
 	// current is the function that was last looked into.
 	current function
 }
@@ -30,10 +30,9 @@ type function struct {
 type scope struct {
 	entry  Entry
 	parent int32
-	// described is set once name and call are.
-	described bool
-	name      name
-	call      position
+	// name is nil, and call is zero, until they are needed.
+	name *name
+	call position
 }
 
 type position struct {
@@ -115,7 +114,8 @@ func (f *function) read(e Entry) {
 	})
 }
 
-func (p *program) describe(address uint64) Code {
+// describe returns code whose lines have no names yet, and adds those to the batch.
+func (p *program) describe(address uint64, b *batch) Code {
 	var at position
 	row, hasRow := p.lines.at(address)
 	if hasRow {
@@ -126,6 +126,7 @@ func (p *program) describe(address uint64) Code {
 		if !hasRow {
 			return Code{}
 		}
+		b.names = append(b.names, &name{})
 		return Code{Lines: []stack.Line{{File: at.file, Line: at.line, Column: at.column}}}
 	}
 	depth := 0
@@ -135,15 +136,15 @@ func (p *program) describe(address uint64) Code {
 	lines := make([]stack.Line, 0, depth)
 	for i := innermost; i >= 0; i = p.current.scopes[i].parent {
 		s := &p.current.scopes[i]
-		if !s.described {
-			s.described, s.name = true, p.nameOf(s.entry)
+		if s.name == nil {
+			s.name = p.nameOf(s.entry, b.texts)
 			s.call = position{line: int(uint32(s.entry.Value(dwarf.AttrCallLine).Number)), column: int(uint16(s.entry.Value(dwarf.AttrCallColumn).Number))}
 			if file := s.entry.Value(dwarf.AttrCallFile); file.Present() {
 				s.call.file = p.lines.path(file.Number)
 			}
 		}
-		lines = append(lines, stack.Line{Function: s.name.source, SystemName: s.name.linkage, StartLine: s.name.line, File: at.file, Line: at.line, Column: at.column})
-		at = s.call
+		lines = append(lines, stack.Line{StartLine: s.name.line, File: at.file, Line: at.line, Column: at.column})
+		b.names, at = append(b.names, s.name), s.call
 	}
 	return Code{Lines: lines, Function: function}
 }

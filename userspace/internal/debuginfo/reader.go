@@ -3,14 +3,11 @@
 package debuginfo
 
 import (
-	"cmp"
 	"debug/elf"
-	"iter"
 	"math"
 	"slices"
 
 	"github.com/stackweave/stackweave/internal/elffile"
-	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 const (
@@ -23,9 +20,9 @@ const (
 	maxScopes   = 256 << 10
 
 	// The caches are bounded by these between look-ups, and each by keptBytes after Trim.
-	maxHeaderBytes = 16 << 20
+	maxHeaderBytes = 8 << 20
 	maxRecentBytes = 4 << 20
-	keptBytes      = 256 << 10
+	keptBytes      = 512 << 10
 
 	// Entries that refer to each other could make a small file take for ever. So a Reader may decode workFactor
 	// times its files' size, and baseWork bytes, plus workPerLookup for each address; then it finds nothing.
@@ -64,15 +61,6 @@ type recentProgram struct {
 	*program
 }
 
-// Code describes an address.
-type Code struct {
-	// Lines holds the innermost inlined call first. Function is the name in the source, and SystemName the linkage
-	// name, if there is one. Where only the line table covers the address there is one line with no name.
-	Lines []stack.Line
-	// Function is the part of the outermost function that holds the address, or empty.
-	Function Range
-}
-
 // New returns a Reader, which has read nothing yet.
 func New(files Files) *Reader {
 	r := &Reader{files: files, code: Range{math.MaxUint64, 0}, credit: baseWork, allowance: baseWork}
@@ -96,37 +84,13 @@ func (r *Reader) allowFor(f *file) {
 
 func (r *Reader) spend(work int) { r.credit -= work }
 
-// Describe yields the description of each address that has one, with its index, in the order that is cheapest.
-func (r *Reader) Describe(addresses []uint64) iter.Seq2[int, Code] {
-	return func(yield func(int, Code) bool) {
-		type request struct {
-			unit  uint64
-			index int
-		}
-		r.credit = r.allowance + workPerLookup*len(addresses)
-		requests := make([]request, 0, len(addresses))
-		for i, address := range addresses {
-			if offset, ok := r.unitOffset(address); ok {
-				requests = append(requests, request{offset, i})
-			}
-		}
-		slices.SortFunc(requests, func(a, b request) int {
-			return cmp.Or(cmp.Compare(a.unit, b.unit), cmp.Compare(addresses[a.index], addresses[b.index]))
-		})
-		for _, request := range requests {
-			if p := r.programAt(request.unit); p != nil {
-				if code := p.describe(addresses[request.index]); code.Lines != nil && !yield(request.index, code) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // Scopes returns the entries of the inlined calls at an address, innermost first, and then that of the function.
 func (r *Reader) Scopes(address uint64) (entries []Entry) {
 	r.credit = r.allowance
-	offset, ok := r.unitOffset(address)
+	offset, ok := r.listedUnit(address)
+	if !ok {
+		offset, ok = r.scannedUnit(address)
+	}
 	if !ok {
 		return nil
 	}
