@@ -15,6 +15,9 @@ const (
 	shortFileLife  = 5 * time.Second
 	longFileLife   = 10 * time.Minute
 	tableLifePerMB = time.Minute
+	// A generation of names lasts for so many harvests, and then until it takes its share of the memory limit.
+	nameHarvests = 6
+	nameShare    = 128
 )
 
 // withdrawal is what the kernel has been told to stop using.
@@ -99,9 +102,24 @@ func (fs *files) discard(f *file) {
 	fs.releaseRoot(f.root)
 }
 
+// ageNames lets go of the names that are no longer sampled. A large program shows new addresses for days.
+func (fs *files) ageNames(all []*file) {
+	var bytes int64
+	for _, f := range all {
+		bytes += f.nameBytes
+	}
+	if fs.namesAge++; fs.namesAge >= nameHarvests && bytes > fs.limit/nameShare {
+		fs.namesAge = 0
+		for _, f := range all {
+			f.ageNames()
+		}
+	}
+}
+
 // trimSymbols drops the names and symbols of the coldest files, down to what the tables leave of the limit.
 func (fs *files) trimSymbols() {
 	all := fs.coldestFirst()
+	fs.ageNames(all)
 	room, held, evictions := fs.limit-fs.tableBytes.Load(), int64(0), int64(0)
 	for _, f := range slices.Backward(all) {
 		content := f.content.Load()
@@ -112,14 +130,14 @@ func (fs *files) trimSymbols() {
 		if f.provisional && !content.object.Symbols.Downloading() {
 			f.forgetNames()
 		}
-		if size := f.nameBytes + content.memory(); held+size > room && f.names != nil {
+		if size := f.nameBytes + f.olderBytes + content.memory(); held+size > room && f.names != nil {
 			f.forgetNames()
 			if content.object != nil {
 				content.object.Release()
 			}
 			evictions++
 		}
-		held += f.nameBytes + content.memory()
+		held += f.nameBytes + f.olderBytes + content.memory()
 	}
 	fs.counters.update(func(s *Stats) {
 		s.Files, s.SymbolBytes, s.Evictions = len(all), held, s.Evictions+evictions

@@ -16,8 +16,11 @@ func (f *file) markUsed(now time.Time, pid int, offset uint32) bool {
 	if f.names == nil {
 		f.names = map[uint32]*stack.Location{}
 	}
-	f.names[offset] = nil
-	return true
+	location := f.olderNames[offset]
+	if f.names[offset] = location; location != nil {
+		f.nameBytes, f.olderBytes = f.nameBytes+sizeOf(location), f.olderBytes-sizeOf(location)
+	}
+	return location == nil
 }
 
 func (f *file) locate(offsets []uint64) {
@@ -45,7 +48,15 @@ func (f *file) unnamed(offsets []uint64) []*stack.Location {
 	return locations
 }
 
-func (f *file) forgetNames() { f.names, f.nameBytes, f.provisional = nil, 0, false }
+func (f *file) ageNames() {
+	if f.names != nil {
+		f.olderNames, f.olderBytes, f.names, f.nameBytes = f.names, f.nameBytes, map[uint32]*stack.Location{}, 0
+	}
+}
+
+func (f *file) forgetNames() {
+	f.olderNames, f.olderBytes, f.names, f.nameBytes, f.provisional = nil, 0, nil, 0, false
+}
 
 func sizeOf(location *stack.Location) int64 {
 	const mapEntry = 24

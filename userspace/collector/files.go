@@ -27,8 +27,11 @@ type file struct {
 	content atomic.Pointer[content]
 
 	// Only a harvest uses these.
-	names       map[uint32]*stack.Location
-	nameBytes   int64
+	names     map[uint32]*stack.Location
+	nameBytes int64
+	// olderNames were last used before names was begun. They go when it is begun again.
+	olderNames  map[uint32]*stack.Location
+	olderBytes  int64
 	provisional bool // some names were made while a debug file was on its way
 	runtime     *ghc.Runtime
 	lastSampled time.Time
@@ -84,6 +87,7 @@ type files struct {
 	tableBytes  atomic.Int64
 	refused     atomic.Bool
 	lastHarvest time.Time
+	namesAge    int // in harvests
 
 	mutex  sync.Mutex
 	ids    map[kernel.FileID]*file
