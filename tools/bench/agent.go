@@ -27,7 +27,7 @@ func init() {
 func benchAgent(s *session) {
 	statistics := must(ebpf.EnableStats(unix.BPF_STATS_RUN_TIME))
 	defer func() { _ = statistics.Close() }()
-	defer s.busyNode()()
+	defer s.busyNode(0)()
 	a := s.startAgent(s.path("history"))
 	defer a.stop(syscall.SIGTERM)
 	time.Sleep(time.Until(time.Now().Truncate(agentInterval).Add(5 * agentInterval / 2)))

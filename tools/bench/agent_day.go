@@ -71,7 +71,7 @@ func benchAgentDay(s *session) {
 
 // realStacks returns a few seconds of a busy node, with the agent's labels.
 func (s *session) realStacks() *stack.Profile {
-	defer s.busyNode()()
+	defer s.busyNode(0)()
 	a := s.startAgent(s.path("history"), "-F", "999")
 	defer a.stop(syscall.SIGTERM)
 	for a.metrics()["samples_total"] < 8000 {

@@ -18,7 +18,7 @@ import (
 const megabyte = 1e6
 
 // busyNode starts two compilers in a loop, PostgreSQL under pgbench, and pandoc. It returns what ends them.
-func (s *session) busyNode() (end func()) {
+func (s *session) busyNode(niceness int) (end func()) {
 	database := s.database()
 	text := strings.Repeat("# A *title*\n\nSome [text](a.html), `code` and **more**.\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n", 2000)
 	check(os.WriteFile(s.path("text.md"), []byte(text), 0o600))
@@ -29,6 +29,7 @@ func (s *session) busyNode() (end func()) {
 	}
 	for _, loop := range loops {
 		check(loop.Start())
+		check(syscall.Setpriority(syscall.PRIO_PGRP, loop.Process.Pid, niceness))
 	}
 	return func() {
 		for _, loop := range loops {
@@ -39,7 +40,7 @@ func (s *session) busyNode() (end func()) {
 }
 
 func background(script string) *exec.Cmd {
-	cmd := exec.Command("nice", "-n", "19", "sh", "-ec", script)
+	cmd := exec.Command("sh", "-ec", script)
 	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Setpgid: true}
 	return cmd
 }

@@ -64,7 +64,7 @@ func benchAgentSoak(s *session) {
 	receiver := &parcaReceiver{seen: map[string]bool{}}
 	server := httptest.NewServer(receiver)
 	defer server.Close()
-	defer s.busyNode()()
+	defer s.busyNode(19)() // the machine stays usable meanwhile
 	directory, interval := s.path("history"), min(10*time.Second, *soakLength/steps)
 	args := []string{"--parca", server.URL, "--interval", interval.String()}
 	a := s.startAgent(directory, args...)

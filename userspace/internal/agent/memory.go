@@ -2,14 +2,17 @@ package agent
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
 )
 
 const (
-	// The heap is small and mostly free of pointers, so collecting it often is cheaper than the memory it would take.
-	idleGCPercent = 25
+	// This leaves room for about what one interval allocates.
+	idleGCPercent = 40
+	// One thread has room for the work of this many CPUs, and each further one costs memory and wake-ups.
+	cpusPerThread = 16
 	// A query allocates many times what it keeps, and someone is waiting for it.
 	burstGCPercent = 100
 	// After work that allocated this much, free memory goes back to the system at once.
@@ -30,7 +33,7 @@ func roomForFiles(limit int64) int64 {
 	return (limit - fixedMemory) * 100 / (100 + idleGCPercent)
 }
 
-// memory tunes Go's collector, unless the user has with GOGC.
+// memory tunes Go's runtime, unless the user has with GOGC or GOMAXPROCS.
 type memory struct {
 	mutex   sync.Mutex
 	bursts  int
@@ -40,6 +43,9 @@ type memory struct {
 // start sets no limit in the runtime, which would spend half of a core on trying to meet it during a large query.
 func (m *memory) start(limited bool) {
 	m.limited = limited
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2+runtime.NumCPU()/cpusPerThread))
+	}
 	m.adjust(0)
 }
 
