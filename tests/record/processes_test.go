@@ -3,6 +3,7 @@ package record_test
 import (
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -75,4 +76,13 @@ func TestProgramOverwrittenInPlace(t *testing.T) {
 	large := run("-static")
 	large.RequireShare(t, 0.45, `in_second;burn`)
 	large.RequireShare(t, 0.45, `in_first;burn|^program(;program\+0x\w+)+(;.*_\[k\]|;[^;]*vdso.*)?$`)
+}
+
+func TestMoreFilesThanDescriptors(t *testing.T) {
+	testkit.NeedRoot(t)
+	program, output := chain(t, "chain"), filepath.Join(t.TempDir(), "x.folded")
+	// A file that is not new is held by its descriptor.
+	script := fmt.Sprintf(`for i in $(seq 200); do cp %[1]s %[1]s-$i; touch -d @1 %[1]s-$i; %[1]s-$i 5; done`, program)
+	testkit.Run(t, "prlimit", fmt.Sprintf("--nofile=%d", 120+runtime.NumCPU()), testkit.Stackweave(t), "record", "-F", "999", "-o", output, "--", "sh", "-c", script)
+	burning(testkit.ReadFolded(t, output).Matching(`^chain-`)).RequireShare(t, exact, toMain+`work;burn(;|$)`)
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
 )
 
@@ -20,6 +22,13 @@ const (
 	nameShare    = 128
 )
 
+// mostFiles leaves descriptors for each file's debug file, and for those that are opened while we make room.
+func mostFiles() int {
+	var descriptors unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors)
+	return int(min(maxFiles, descriptors.Cur/3))
+}
+
 // withdrawal is what the kernel has been told to stop using.
 type withdrawal struct {
 	files  []*file
@@ -35,7 +44,7 @@ func (fs *files) coldestFirst() []*file {
 // withdrawCold takes from the kernel the files that are not in use, and the tables that others need the room of.
 func (fs *files) withdrawCold() (w withdrawal) {
 	all := fs.coldestFirst()
-	excessFiles, excessBytes := len(all)-maxFiles*3/4, int64(0)
+	excessFiles, excessBytes := len(all)-fs.most*3/4, int64(0)
 	if fs.refused.Swap(false) {
 		excessBytes = fs.tableBytes.Load() - fs.tableLimit()*3/4
 	}

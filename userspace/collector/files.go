@@ -80,6 +80,7 @@ type files struct {
 	counters  *counters
 	symbolize symbolize.Options
 	limit     int64
+	most      int
 	// crowded is ready when a harvest should come early.
 	crowded   chan struct{}
 	compiling chan struct{}
@@ -98,7 +99,7 @@ type files struct {
 
 func newFiles(k *kernel.Kernel, options *Options, counters *counters) *files {
 	return &files{
-		kernel: k, counters: counters, limit: options.MemoryLimit, lastID: kernel.FirstOwnFileID,
+		kernel: k, counters: counters, limit: options.MemoryLimit, most: mostFiles(), lastID: kernel.FirstOwnFileID,
 		symbolize: symbolize.Options{DebugDirs: options.DebugDirs, Debuginfod: symbolize.NewDebuginfod(options.DebuginfodWait)},
 		crowded:   make(chan struct{}, 1), compiling: make(chan struct{}, maxCompiles),
 		ids: map[kernel.FileID]*file{}, keys: map[kernel.FileKey]*file{}, roots: map[uint64]*sharedRoot{},
@@ -120,7 +121,7 @@ func (fs *files) announced(record *kernel.File) {
 		fs.keys[record.Key] = f
 	}
 	fs.ids[record.ID] = f
-	if len(fs.keys) > maxFiles {
+	if len(fs.keys) > fs.most {
 		fs.askForRoom()
 	}
 	opening := make(chan struct{})
