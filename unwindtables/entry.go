@@ -49,7 +49,7 @@ func (f *File) findEntry() *entryCode {
 		if err != nil || found.covered && found.start != entry {
 			return nil
 		}
-		if found.covered {
+		if found.covered && found.end != 0 {
 			return &entryCode{entry, found.end}
 		}
 		length = min(length, found.length)

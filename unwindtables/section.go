@@ -17,7 +17,11 @@ import (
 
 const (
 	maxSectionSize = 256 << 20
-	maxFDEs        = 4 << 20
+	// maxHeldSize bounds a .debug_frame that has to be kept in memory: one that is compressed, or in another file.
+	maxHeldSize = 64 << 20
+	maxFDEs     = 4 << 20
+	// maxFruitless is how many records may pass without a sound FDE, before the rest is taken for zeros or junk.
+	maxFruitless = 1 << 16
 )
 
 // section is an .eh_frame or a .debug_frame.
@@ -131,15 +135,23 @@ func readHeader(file *elffile.File, bases bases) (uint64, *header) {
 
 // debugFrame reads the .debug_frame that holder has for a file, or returns nil.
 func debugFrame(file, holder *elffile.File) *section {
+	named := holder.Section(".debug_frame")
 	// BOLT moves code and leaves .debug_frame as it was.
-	if named := holder.Section(".debug_frame"); named == nil || named.Size > maxSectionSize || file.Section(".note.bolt_info") != nil {
+	if named == nil || named.Size == 0 || named.Type == elf.SHT_NOBITS || named.Offset >= uint64(holder.Size) || file.Section(".note.bolt_info") != nil {
 		return nil
 	}
-	data, err := holder.SectionData(".debug_frame")
-	if err != nil || len(data) == 0 {
-		return nil
+	data := io.NewSectionReader(holder.Reader, int64(named.Offset), int64(min(named.Size, uint64(holder.Size)-named.Offset)))
+	if holder != file || named.Flags&elf.SHF_COMPRESSED != 0 {
+		if named.Size > maxHeldSize {
+			return nil
+		}
+		held, err := holder.SectionData(".debug_frame")
+		if err != nil {
+			return nil
+		}
+		data = io.NewSectionReader(bytes.NewReader(held), 0, int64(len(held)))
 	}
-	s := newSection(bytes.NewReader(data), uint64(len(data)), 0, fileBases(file))
+	s := newSection(data, uint64(data.Size()), 0, fileBases(file))
 	// Prelinking moves a library and not its debug file.
 	s.debug, s.bias = true, baseAddress(file)-baseAddress(holder)
 	return s
@@ -158,7 +170,7 @@ func baseAddress(file *elffile.File) uint64 {
 func (s *section) scan() ([]indexEntry, error) {
 	var entries []indexEntry
 	records := recordReader{section: s}
-	for offset := uint64(0); offset < s.size && len(entries) < maxFDEs; {
+	for offset, fruitless := uint64(0), 0; offset < s.size && len(entries) < maxFDEs && fruitless < maxFruitless; fruitless++ {
 		record, err := records.read(offset)
 		if errors.Is(err, errMalformed) {
 			break
@@ -171,8 +183,10 @@ func (s *section) scan() ([]indexEntry, error) {
 			return nil, err
 		}
 		// A linker leaves the FDE of a function that it dropped at address zero.
-		if err == nil && d.start < d.end && d.start != 0 && !d.describesHaskell() {
-			entries = append(entries, indexEntry{d.start, offset})
+		if err == nil && record.isFDE {
+			if fruitless = 0; d.start < d.end && d.start != 0 && !d.describesHaskell() {
+				entries = append(entries, indexEntry{d.start, offset})
+			}
 		}
 		offset = record.next
 	}

@@ -45,6 +45,9 @@ func Open(r io.ReaderAt, size int64) (file *File, err error) {
 	if header.Phnum > maxSegments || header.Phnum > 0 && header.Phentsize != segmentHeaderSize {
 		return nil, fmt.Errorf("parse ELF headers: %d program headers of %d bytes", header.Phnum, header.Phentsize)
 	}
+	if end := header.Phoff + uint64(header.Phnum)*segmentHeaderSize; header.Phnum > 0 && end > uint64(size) {
+		return nil, fmt.Errorf("truncated: its program headers end at byte %d of %d", end, size)
+	}
 	var parsed *elf.File
 	if soundSections(contents, &header) {
 		parsed, _ = parseHeaders(contents, header)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"debug/elf"
 	"fmt"
 	"io"
 	"maps"
@@ -27,10 +28,7 @@ func tablesCommand() *cobra.Command {
 Addresses are those that the file states, as objdump shows them. FILE may be "[vdso]".`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := printTables(cmd.OutOrStdout(), args[0], summaryOnly); err != nil {
-				return fmt.Errorf("%s: %w", args[0], err)
-			}
-			return nil
+			return printTables(cmd.OutOrStdout(), args[0], summaryOnly)
 		},
 	}
 	cmd.Flags().BoolVar(&summaryOnly, "summary", false, "print only the number of rows and their size")
@@ -62,9 +60,14 @@ func printTables(w io.Writer, path string, summaryOnly bool) error {
 	if err != nil {
 		return err
 	}
+	for _, segment := range file.ELF.Progs {
+		if end := segment.Off + segment.Filesz; segment.Type == elf.PT_LOAD && segment.Filesz > 0 && end > uint64(file.ELF.Size) {
+			return fmt.Errorf("read %s: truncated: a segment ends at byte %d of %d", path, end, file.ELF.Size)
+		}
+	}
 	table, err := tables.Compile()
 	if err != nil {
-		return err
+		return fmt.Errorf("read %s: %w", path, err)
 	}
 	// The writer keeps its first error for Flush.
 	out := bufio.NewWriter(w)

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
 	"github.com/stackweave/stackweave/userspace/internal/object"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -49,17 +48,12 @@ func (fs *files) preload(pid int) {
 			if program == nil {
 				return
 			}
-			libraries, _ := neededLibraries(program.object.ELF)
+			libraries := program.object.ELF.DynamicStrings(elf.DT_NEEDED)
 			for _, name := range libraries[:min(len(libraries), maxPreloadedLibraries)] {
 				wait.Go(func() { fs.preloadLibrary(name) })
 			}
 		})
 	}
-}
-
-func neededLibraries(file *elffile.File) (_ []string, err error) {
-	defer elffile.Guard(&err)
-	return file.DynString(elf.DT_NEEDED)
 }
 
 func (fs *files) preloadLibrary(name string) {

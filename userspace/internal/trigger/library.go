@@ -181,14 +181,11 @@ func searchPath(pid int) (preloads, directories []string) {
 
 // runPaths returns the directories that a program lists for before and after LD_LIBRARY_PATH.
 func runPaths(file *os.File) (before, after string, err error) {
-	defer elffile.Guard(&err)
 	parsed, err := openELF(file)
 	if err != nil {
 		return "", "", err
 	}
-	rpath, _ := parsed.DynString(elf.DT_RPATH)
-	runpath, _ := parsed.DynString(elf.DT_RUNPATH)
-	return strings.Join(rpath, ":"), strings.Join(runpath, ":"), nil
+	return strings.Join(parsed.DynamicStrings(elf.DT_RPATH), ":"), strings.Join(parsed.DynamicStrings(elf.DT_RUNPATH), ":"), nil
 }
 
 func openELF(file *os.File) (*elffile.File, error) {

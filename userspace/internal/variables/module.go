@@ -69,7 +69,7 @@ func (m *Module) readSymbols() (err error) {
 
 // isProgram is false for a library.
 func (m *Module) isProgram() bool {
-	flags, _ := m.binary.DynValue(elf.DT_FLAGS_1)
+	flags := m.binary.DynamicValues(elf.DT_FLAGS_1)
 	return m.binary.Type == elf.ET_EXEC || len(flags) > 0 && elf.DynFlag1(flags[0])&elf.DF_1_PIE != 0
 }
 
