@@ -51,10 +51,10 @@ func TestCrashes(t *testing.T) {
 
 func TestKernelAndUserHalvesBelongTogether(t *testing.T) {
 	all, _ := testkit.Record(t, "-F", "1999", "--", buildKnown(t), "differs", "80000")
-	all.Matching(`__x64_sys_read_`).RequireShare(t, 0.98, `;reader;`)
-	all.Matching(`__x64_sys_m(un)?map_`).RequireShare(t, 0.95, `;mapper;`)
-	all.Matching(`;reader;`).RequireTotal(t, 0, `__x64_sys_m(un)?map_`)
-	all.Matching(`;mapper;`).RequireTotal(t, 0, `__x64_sys_read_`)
+	all.Matching(`;vfs_read_`).RequireShare(t, 0.98, `;reader;`)
+	all.Matching(`;(vm_mmap_pgoff|__vm_munmap)_`).RequireShare(t, 0.95, `;mapper;`)
+	all.Matching(`;reader;`).RequireTotal(t, 0, `;(vm_mmap_pgoff|__vm_munmap)_`)
+	all.Matching(`;mapper;`).RequireTotal(t, 0, `;vfs_read_`)
 }
 
 func TestClockInterruptsAProbesWalk(t *testing.T) {
@@ -70,8 +70,9 @@ func TestClockInterruptsAProbesWalk(t *testing.T) {
 
 func TestFloodIsThinnedAndStillAddsUp(t *testing.T) {
 	known := buildKnown(t)
-	const calls = 200_000
-	all, summary := testkit.Record(t, "-e", "uprobe:"+known+":probed", "--", known, "abyss", "200000")
+	const calls = 400_000
+	// The budget is a share of the time, so the program must have its CPU on a busy machine too.
+	all, summary := testkit.Record(t, "-e", "uprobe:"+known+":probed", "--", "nice", "-n", "-20", known, "abyss", "400000")
 	requireText(t, summary, "over budget", " 0 lost")
 	all.RequireNear(t, calls, 0.02, `;calls;(left|right);probed$`)
 	all.RequireNear(t, calls/4, 0.1, `;calls;right;probed$`)

@@ -53,7 +53,7 @@ func TestProbeFollowsForksThreadsAndExec(t *testing.T) {
 	known := buildKnown(t)
 	all, _ := testkit.Record(t, "-e", "uprobe:"+known+":probed", "--by-thread", "--", known, "family", "400")
 	all.RequireTotal(t, 5*400, `;calls;(left|right);probed$`)
-	all.RequireTotal(t, 400, `^known;caller[^;]*;.*;start_thread;caller;calls;`)
+	all.RequireTotal(t, 400, `^known/caller-\d+;.*;start_thread;caller;calls;`)
 	all.RequireComplete(t, 1)
 }
 

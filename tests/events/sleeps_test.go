@@ -60,3 +60,10 @@ func TestEverySwitchOfARally(t *testing.T) {
 	all.RequireComplete(t, 0.99)
 	requireText(t, summary, " 0 lost")
 }
+
+func TestThreadThatHasExitedIsNotAsleep(t *testing.T) {
+	known := buildKnown(t)
+	all, _ := testkit.Record(t, "-e", "off-cpu", "--", "sh", "-c", known+" family 1; "+known+" blinks 0")
+	all.RequireTotal(t, 0, `do_task_dead`)
+	all.Matching(`;family;`).RequireShare(t, 1, `^known;_start;`)
+}
