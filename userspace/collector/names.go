@@ -83,8 +83,15 @@ func (n *namer) lookUp(all []counted) {
 			}
 		}
 	}
+	held := n.files.tableBytes.Load()
 	for file, offsets := range offsets {
 		file.locate(offsets)
+		// One harvest can meet more files than the limit has room for.
+		if content := file.content.Load(); content != nil && content.object != nil {
+			if held += content.memory(); held > n.files.limit {
+				content.object.Release()
+			}
+		}
 	}
 	for process, addresses := range addresses {
 		process.jit.locate(addresses)
