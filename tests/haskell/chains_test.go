@@ -33,6 +33,7 @@ func TestKnownChains(t *testing.T) {
 	for _, c := range []struct{ way, mode, runtime, want string }{
 		{"plain", "plain", "", fromMain + inMain + burns},
 		{"plain", "lazy", "", fromMain + inMain + chain("lazily") + burns},
+		{"plain", "wide", "", fromMain + inMain + chain("wide") + burns},
 		{"plain", "stm", "", fromMain + inMain + chain("transaction") + burns},
 		{"plain", "exception", "", fromMain + inMain + chain("guarded", "handler") + burns},
 		{"plain", "unsafe", "", fromMain + inMain + chain("viaUnsafe") + inC},

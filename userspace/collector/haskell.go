@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"debug/elf"
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/ghc"
@@ -37,23 +38,52 @@ func (s *snapshotSpace) appendHaskell(frames []kernel.Frame, walked []stack.Fram
 	return append(frames, frame.As(haskellKinds[part]))
 }
 
-// costCentreAt finds data by the distance that its file was moved, since a snapshot lists only code.
 func (s *snapshotSpace) costCentreAt(address uint64) kernel.Frame {
-	// A file's data follows its code.
-	var below uint64
+	if m, offset, segment := s.findData(address); segment != nil {
+		return kernel.FileFrame(m.first.File(), uint32(offset)).As(kernel.AtCostCentre)
+	}
+	return kernel.AddressFrame(address)
+}
+
+// readConstant reads from a file's read-only data, where GHC keeps the sizes of large frames.
+func (s *snapshotSpace) readConstant(address uint64, into []byte) bool {
+	m, offset, segment := s.findData(address)
+	if segment == nil || segment.Flags&elf.PF_W != 0 {
+		return false
+	}
+	_, err := m.content.bytes.ReadAt(into, int64(offset))
+	return err == nil
+}
+
+// findData places an address in the file of the code before or after it, since a snapshot lists only code.
+func (s *snapshotSpace) findData(address uint64) (_ resolvedMapping, offset uint64, _ *elf.Prog) {
+	below, above := uint64(0), ^uint64(0)
 	for _, mapping := range s.Mappings {
 		if mapping.Start <= address {
 			below = max(below, mapping.Start)
+		} else {
+			above = min(above, mapping.Start)
 		}
 	}
-	if m, ok := s.resolve(below); ok && m.content != nil {
+	const reach = 1 << 31 // of a relative address
+	for _, start := range [...]uint64{below, above} {
+		if max(start, address)-min(start, address) > reach {
+			continue
+		}
+		m, ok := s.resolve(start)
+		if !ok || m.content == nil {
+			continue
+		}
 		file, text := m.content.object.ELF, uint64(m.content.textOffset)
-		stated, _ := file.AddressOf(text)
-		if offset, loaded := file.OffsetOf(address - (m.Start + text - m.Offset) + stated); loaded {
-			return kernel.FileFrame(m.first.File(), uint32(offset)).As(kernel.AtCostCentre)
+		statedText, _ := file.AddressOf(text)
+		stated := address - (m.Start + text - m.Offset) + statedText
+		for _, segment := range file.Progs {
+			if segment.Type == elf.PT_LOAD && stated-segment.Vaddr < segment.Filesz {
+				return m, stated - segment.Vaddr + segment.Off, segment
+			}
 		}
 	}
-	return kernel.AddressFrame(address)
+	return resolvedMapping{}, 0, nil
 }
 
 // stitch hides plumbing and marks garbage collection. Locations has one for each frame.

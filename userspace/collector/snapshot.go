@@ -32,6 +32,9 @@ func (s *snapshotSpace) Read(address uint64, into []byte) error {
 			return nil
 		}
 	}
+	if s.readConstant(address, into) {
+		return nil
+	}
 	return unwind.ErrNotCopied
 }
 

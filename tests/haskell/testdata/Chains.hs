@@ -3,7 +3,7 @@
 -- Each function does something after its call, so that its frame stays on the stack.
 -- All but `unexported` are exported, since GHC gives symbols to exported names only.
 module Main
-  ( main, outer, middle, burn, descend, deep, transaction, guarded, handler, lazily
+  ( main, outer, middle, burn, descend, deep, transaction, guarded, handler, lazily, wide
   , viaUnsafe, viaSafe, viaBrief, viaCallback, calledBack, worker, churn, exposed
   , lockBoth, awaitFlag, nap, sink
   ) where
@@ -60,6 +60,18 @@ lazily n = do
   x <- takeMVar box
   return $! x + 1
 {-# NOINLINE lazily #-}
+
+-- With more than 58 words live across its call, the frame is a RET_BIG.
+wide :: Int -> IO Int
+wide n = do
+  [a0, a1, a2, a3, a4, a5, a6, a7, b0, b1, b2, b3, b4, b5, b6, b7, c0, c1, c2, c3, c4, c5,
+   c6, c7, d0, d1, d2, d3, d4, d5, d6, d7, e0, e1, e2, e3, e4, e5, e6, e7, f0, f1, f2, f3,
+   f4, f5, f6, f7, g0, g1, g2, g3, g4, g5, g6, g7, h0, h1, h2, h3, h4, h5, h6, h7] <- replicateM 64 (evaluate n)
+  x <- evaluate (outer n)
+  return $! x + length (show [a0, a1, a2, a3, a4, a5, a6, a7, b0, b1, b2, b3, b4, b5, b6, b7, c0, c1, c2, c3, c4, c5,
+    c6, c7, d0, d1, d2, d3, d4, d5, d6, d7, e0, e1, e2, e3, e4, e5, e6, e7, f0, f1, f2, f3,
+    f4, f5, f6, f7, g0, g1, g2, g3, g4, g5, g6, g7, h0, h1, h2, h3, h4, h5, h6, h7])
+{-# NOINLINE wide #-}
 
 transaction :: TVar Int -> Int -> IO Int
 transaction v n = do
@@ -165,6 +177,7 @@ main = do
     ["exposed"] -> repeatedly (return . exposed)
     ["lazy"] -> repeatedly lazily
     ["deep", depth] -> repeatedly (return . deep (read depth))
+    ["wide"] -> repeatedly wide
     ["stm"] -> newTVarIO 0 >>= repeatedly . transaction
     ["exception"] -> repeatedly guarded
     ["threads"] -> inThreads (withGC worker)

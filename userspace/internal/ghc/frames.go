@@ -85,8 +85,9 @@ func (w *Walker) follow(frames []stack.Frame, at Position, limit int) []stack.Fr
 func (w *Walker) frameSize(info uint64, at Position) (closureType, uint64) {
 	known, cached := w.layouts[info]
 	if !cached && w.err == nil {
-		known = w.layoutOf(info)
-		w.layouts[info] = known
+		if known = w.layoutOf(info); w.err == nil {
+			w.layouts[info] = known
+		}
 	}
 	// These two types state their size in the frame.
 	switch known.closure {
@@ -98,21 +99,19 @@ func (w *Walker) frameSize(info uint64, at Position) (closureType, uint64) {
 	return known.closure, known.words
 }
 
-func (w *Walker) layoutOf(info uint64) (found layout) {
-	if info%word != 0 || !w.memory.Executable(info) {
+func (w *Walker) layoutOf(info uint64) layout {
+	var bitmap uint64
+	var closure closureType
+	if info%word != 0 || !w.memory.Executable(info) || w.attempt(func() {
+		bitmap, closure = w.word(info-infoLayout), w.infoType(info)
+		w.require(closure.isFrame())
+	}) != nil {
 		return layout{}
 	}
-	err := w.attempt(func() {
-		bitmap := w.word(info - infoLayout)
-		found = layout{w.infoType(info), 1 + bitmap&smallSizeMask}
-		if w.require(found.closure.isFrame()) && found.closure == retBig {
-			found.words = 1 + w.word(info+uint64(int32(bitmap)))
-		}
-	})
-	if err != nil {
-		return layout{}
+	if closure == retBig {
+		return layout{closure, 1 + w.word(info+uint64(int32(bitmap)))}
 	}
-	return found
+	return layout{closure, 1 + bitmap&smallSizeMask}
 }
 
 func (w *Walker) referent(closure closureType, at Position, end uint64) uint64 {
