@@ -28,19 +28,33 @@ func TestNode(t *testing.T) {
 	}
 }
 
+// recordEmitted returns the samples that were taken in the program's own code, under its function enter.
+func recordEmitted(t *testing.T, program string, args ...string) testkit.Folded {
+	t.Helper()
+	// The new /tmp may hide the program.
+	const run = `exec 3<"$0" && mount -t tmpfs none /tmp && cat <&3 >/tmp/emit && chmod +x /tmp/emit && exec /tmp/emit "$@"`
+	command := []string{"-F", "999", "--", "unshare", "-pfm", "--mount-proc", "sh", "-c", run, program}
+	profile, summary := testkit.Record(t, append(command, args...)...)
+	t.Log(summary)
+	return profile.Matching(`^emit;`).Without(`_\[k\]$|;(place|map_many|write_map)`)
+}
+
+const inEnter = `^emit;_start;[^;]+;[^;]+;main;enter;`
+
 func TestPlacesOfCode(t *testing.T) {
 	program := testkit.Build(t, "emit", "gcc", "-O2", "testdata/emit.c")
 	for _, where := range []string{"private", "shared", "memfd", "file", "crowded"} {
 		t.Run(where, func(t *testing.T) {
-			// The new /tmp may hide the program.
-			const run = `exec 3<"$0" && mount -t tmpfs none /tmp && cat <&3 >/tmp/emit && chmod +x /tmp/emit && exec /tmp/emit "$1"`
-			profile, summary := testkit.Record(t, "-F", "999", "--", "unshare", "-pfm", "--mount-proc", "sh", "-c", run, program, where)
-			t.Log(summary)
-			const whole = `^emit;_start;[^;]+;[^;]+;main;enter;jit outer;jit inner`
-			profile = profile.Matching(`^emit;`).Without(`_\[k\]$`)
-			profile.RequireShare(t, 0.97, whole+`(;called_back)?$|;(place|map_many|write_map)`)
-			profile.Matching(`called_back$`).RequireShare(t, 0.97, whole)
-			profile.Matching(`jit inner$`).RequireShare(t, 0.97, whole)
+			profile := recordEmitted(t, program, where)
+			profile.RequireShare(t, 0.97, inEnter+`jit outer;jit inner(;called_back)?$`)
+			profile.Matching(`called_back$`).RequireShare(t, 0.97, inEnter+`jit outer;jit inner;`)
 		})
+	}
+}
+
+func TestLeafWithoutFrame(t *testing.T) {
+	program := testkit.Build(t, "emit", "gcc", "-O2", "testdata/emit.c")
+	for _, where := range []string{"private", "crowded"} {
+		recordEmitted(t, program, "bare", where).RequireShare(t, 0.97, inEnter+`jit outer$`)
 	}
 }

@@ -42,6 +42,27 @@ func (w *walk) stepWithoutRow(in *code, why stack.Reason) stack.Reason {
 	return why
 }
 
+// stepJIT steps code that no file backs. A leaf that leaves the stack alone has its return address on top. That word
+// could be stale, so it must follow an indirect call in a file, and the walk from there must reach the first frame.
+func (w *walk) stepJIT(in *code) stack.Reason {
+	outcome := w.stepByFramePointer(in)
+	if outcome == "" || !w.current.exact || w.sure > 0 {
+		return outcome
+	}
+	if pc, _ := w.word(w.current.sp()); !w.followsIndirectCall(pc) || w.follow(entryPlan) != "" {
+		return outcome
+	}
+	w.sure = len(w.frames)
+	return ""
+}
+
+func (w *walk) followsIndirectCall(pc uint64) bool {
+	const directCall, directCallLength = 0xe8, 5
+	in, _ := w.code(pc - 1)
+	opcode := w.buffer[:1]
+	return in.Tables != nil && w.Cache.followsCall(&in, pc) && w.space.Read(pc-directCallLength, opcode) == nil && opcode[0] != directCall
+}
+
 func (w *walk) stepByInstructions(in *code) stack.Reason {
 	p := w.Cache.derived(in, w.current.site(), w.current.exact)
 	if p.failure != "" {

@@ -59,6 +59,9 @@ func Walk(registers stack.Registers, space AddressSpace, options Options) stack.
 	reason := w.run()
 	if reason == reachedFirstFrame {
 		reason = ""
+	} else if w.sure > 0 {
+		w.frames, reason = w.frames[:w.sure], stack.NoUnwindInfo
+		w.frame().CFA, w.frame().Method = 0, ""
 	}
 	return stack.Backtrace{Frames: w.frames, Incomplete: reason}
 }

@@ -31,6 +31,8 @@ type walk struct {
 	current, caller state
 	recent          code
 	comparisons     int
+	// sure, unless zero, is how many frames stand if the walk does not reach the first frame.
+	sure int
 	buffer          [wordSize]byte
 	expressions     *dwarfexpr.Context
 	haskell         *ghc.Walker
@@ -71,7 +73,7 @@ func (w *walk) step() stack.Reason {
 	case in.Unreadable:
 		return stack.FileUnreadable
 	case in.Tables == nil:
-		return w.stepByFramePointer(&in)
+		return w.stepJIT(&in)
 	}
 	stated := w.Cache.stated(&in, w.current.site())
 	if stated.failure == "" {

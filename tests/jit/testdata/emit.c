@@ -20,6 +20,8 @@ static const char inner[] = "\x55\x48\x89\xe5"		/* push rbp; mov rbp, rsp */
 			    "\x48\xff\xcf\x75\xfb"	/* 1: dec rdi; jnz 1b */
 			    "\xff\xd6\x5d\xc3";		/* call rsi; pop rbp; ret */
 
+static const char bare[] = "\x48\xff\xcf\x75\xfb\xc3";	/* 1: dec rdi; jnz 1b; ret */
+
 static volatile long sink;
 
 OWN_FRAME static void called_back(void)
@@ -72,6 +74,8 @@ int main(int argc, char **argv)
 	char code[PAGE] = {0};
 	memcpy(code, outer, sizeof outer);
 	memcpy(code + INNER, inner, sizeof inner);
+	if (!strcmp(argv[1], "bare"))
+		memcpy(code, bare, sizeof bare);
 	char *page = place(argv[argc - 1], code);
 	enter((void *)page);
 	write_map((long)page);
