@@ -22,7 +22,7 @@ func (w *walk) follow(p *plan) stack.Reason {
 		return failure
 	}
 	// A CFA in another register can be on another stack. One that follows from rsp cannot.
-	if p.cfa.Kind == unwindtables.RegisterPlus && stack.Register(p.cfa.Register) == stack.RSP && p.cfa.Offset < 0 {
+	if p.cfa.isFrom(stack.RSP) && !p.cfa.load && p.cfa.offset < 0 {
 		return stack.BadUnwindInfo
 	}
 	if failure = w.restore(p, cfa); failure != "" {
@@ -43,43 +43,29 @@ func (w *walk) follow(p *plan) stack.Reason {
 	return failure
 }
 
-func (p *plan) method() stack.Method {
-	switch {
-	case p.signal && !p.first:
-		return stack.BySignalContext
-	case p.derived:
-		return stack.ByInstructions
-	}
-	return stack.ByTable
-}
-
 // marksOutermostFrame recognises a stack that was set up by hand, with a zero return address and a zero rbp on an
 // aligned stack. Any one of these alone is as likely to come from wrong CFI.
 func (w *walk) marksOutermostFrame() bool {
-	c := &w.caller
+	c := w.caller
 	return c.pc() == 0 && !c.exact && c.sp()%(2*wordSize) == 0 && c.known.has(stack.RBP) && c.values[stack.RBP] == 0
 }
 
 // restore fills in the caller's registers.
 func (w *walk) restore(p *plan, cfa uint64) stack.Reason {
-	w.caller = w.current
+	*w.caller = *w.current
 	w.caller.known &= calleeSaved
-	w.caller.forget(1 << stack.RIP)
-	w.caller.set(stack.RSP, cfa, stack.Origin{})
+	w.caller.set(stack.RSP, cfa, computed)
+	w.caller.forget(1<<stack.RIP | p.lost)
 	for i := range p.changes {
 		c := &p.changes[i]
-		if c.Kind == unwindtables.Undefined {
-			w.caller.forget(1 << c.target)
-			continue
-		}
-		value, origin, failure := w.evaluate(&c.Recipe, cfa)
+		value, from, failure := w.evaluate(&c.formula, cfa)
 		switch {
-		case c.target == stack.RBP && c.Kind == unwindtables.AtExpression && w.hasLeft(origin.Address, cfa):
+		case c.target == stack.RBP && c.load && c.base != fromCFA && w.hasLeft(uint64(from), cfa):
 		case failure == "":
-			w.caller.set(c.target, value, origin)
+			w.caller.set(c.target, value, from)
 		case c.target == stack.RIP || c.target == stack.RSP:
 			return failure
-		case w.current.exact && c.Kind == unwindtables.AtCFA && origin.Address < w.current.sp():
+		case w.current.exact && c.base == fromCFA && uint64(from) < w.current.sp():
 			// An epilogue has popped it, and a copy of the stack may begin at rsp.
 			w.caller.known &^= 1 << c.target
 		default:
@@ -92,7 +78,7 @@ func (w *walk) restore(p *plan, cfa uint64) stack.Reason {
 	if !w.caller.held.has(stack.RIP) || !w.caller.held.has(stack.RSP) {
 		return stack.BadUnwindInfo
 	}
-	if slot := w.caller.origins[stack.RIP].Address; cfa == w.current.sp() && slot == cfa-wordSize {
+	if slot := uint64(w.caller.origins[stack.RIP]); cfa == w.current.sp() && slot == cfa-wordSize {
 		// The frame is empty, and its return address would be dead memory below the stack.
 		return stack.BadUnwindInfo
 	}
@@ -105,30 +91,25 @@ func (w *walk) hasLeft(slot, cfa uint64) bool {
 	return w.current.exact && slot == w.current.values[stack.RBP] && (slot < w.current.sp() || slot >= cfa)
 }
 
-// evaluate works out a recipe in the current frame. The CFA is given for all recipes but its own.
-func (w *walk) evaluate(recipe *unwindtables.Recipe, cfa ...uint64) (value uint64, origin stack.Origin, failure stack.Reason) {
-	switch recipe.Kind {
-	case unwindtables.RegisterPlus:
-		r := stack.Register(recipe.Register)
-		if value, failure = w.current.get(r); failure == "" && recipe.Offset == 0 {
-			origin = w.current.origins[r]
+// evaluate works out a formula in the current frame. The CFA is given for all formulas but its own.
+func (w *walk) evaluate(f *formula, cfa ...uint64) (value uint64, from origin, failure stack.Reason) {
+	switch f.base {
+	case fromCFA:
+		value = cfa[0]
+	case fromRegister:
+		if value, failure = w.current.get(f.register); failure == "" && f.offset == 0 {
+			from = w.current.origins[f.register]
 		}
-		return value + uint64(recipe.Offset), origin, failure
-	case unwindtables.AtCFA, unwindtables.CFAPlus:
-		if len(cfa) == 0 {
-			return 0, origin, stack.BadUnwindInfo
-		}
-		value = cfa[0] + uint64(recipe.Offset)
-	case unwindtables.AtExpression, unwindtables.ExpressionValue:
-		value, failure = w.runExpression(recipe.Expression, cfa)
+	case fromExpression:
+		value, failure = w.runExpression(f.expression, cfa)
 	default:
 		failure = stack.BadUnwindInfo
 	}
-	if failure == "" && (recipe.Kind == unwindtables.AtCFA || recipe.Kind == unwindtables.AtExpression) {
-		origin.Address = value
+	if value += uint64(f.offset); failure == "" && f.load {
+		from = origin(value)
 		value, failure = w.word(value)
 	}
-	return value, origin, failure
+	return value, from, failure
 }
 
 // stop carries a reason through the expression evaluator.

@@ -44,9 +44,9 @@ func (w *walk) followGo(p *plan) stack.Reason {
 	case r.failure != "":
 	case step == pclntab.Morestack:
 		// A stack that has moved has left the return address behind.
-		w.caller = state{}
-		w.caller.set(stack.RSP, cfa, stack.Origin{Address: goroutine + gSavedSP})
-		w.caller.set(stack.RIP, r.word(goroutine+gSavedPC), stack.Origin{Address: goroutine + gSavedPC})
+		*w.caller = state{}
+		w.caller.set(stack.RSP, cfa, origin(goroutine+gSavedSP))
+		w.caller.set(stack.RIP, r.word(goroutine+gSavedPC), origin(goroutine+gSavedPC))
 	case step == pclntab.Systemstack:
 		cfa += wordSize
 		fallthrough

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -20,6 +23,7 @@ func TestEveryInstructionOfGo(t *testing.T) {
 			child, seen, names := newTracee(t), testkit.Folded{}, namer{}
 			child.start(true, testkit.BuildGo(t, release, "tour", "testdata/tour.go"))
 			child.runToBreakpoint()
+			child.freezeMonitor()
 			child.stepToBreakpoint(func(backtrace stack.Backtrace, _ []uint64) {
 				folded := names.fold(child, backtrace)
 				if backtrace.Incomplete == "" && !rooted.MatchString(folded) {
@@ -27,7 +31,7 @@ func TestEveryInstructionOfGo(t *testing.T) {
 				}
 				seen[folded]++
 			})
-			t.Log(seen.Matching(`^\[`))
+			t.Logf("%d steps; incomplete:\n%s", seen.Total(), seen.Matching(`^\[`))
 			seen.RequireShare(t, 0.998, rooted.String())
 			const callback = inMain + `;main._Cfunc_cCalls;runtime.cgocall;runtime.asmcgocall;.*;crosscall2;runtime.cgocallback;.*;main.goCallback`
 			for _, chain := range []string{
@@ -44,6 +48,26 @@ func TestEveryInstructionOfGo(t *testing.T) {
 			}
 		})
 	}
+}
+
+// freezeMonitor stops the runtime's first extra thread while it sleeps. It would preempt a goroutine that runs this
+// slowly again and again, before it has made any headway.
+func (c *tracee) freezeMonitor() {
+	threads, err := proc.Threads(c.pid())
+	c.check(err)
+	monitor := threads[1]
+	c.check(unix.PtraceSeize(monitor))
+	for {
+		c.check(unix.PtraceInterrupt(monitor))
+		c.wait(monitor)
+		var r unix.PtraceRegs
+		if c.check(unix.PtraceGetRegs(monitor, &r)); r.Orig_rax == unix.SYS_NANOSLEEP || r.Orig_rax == unix.SYS_FUTEX {
+			break
+		}
+		c.check(unix.PtraceCont(monitor, 0))
+		time.Sleep(time.Millisecond)
+	}
+	c.t.Cleanup(func() { _ = unix.PtraceDetach(monitor) })
 }
 
 // namer holds the names at each site.

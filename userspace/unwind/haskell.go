@@ -41,13 +41,13 @@ func (w *walk) stepHaskell(in *code) (outcome stack.Reason, isHaskell bool) {
 	if err != nil {
 		return haskellFailure(err), true
 	}
-	w.caller = state{}
+	*w.caller = state{}
 	for r := range registerCount {
 		if value, known := entry.Caller.Get(r); known {
-			w.caller.set(r, value, stack.Origin{Address: entry.SavedAt(r)})
+			w.caller.set(r, value, origin(entry.SavedAt(r)))
 		}
 	}
-	w.caller.origins[stack.RSP] = stack.Origin{}
+	w.caller.origins[stack.RSP] = computed
 	return "", true
 }
 

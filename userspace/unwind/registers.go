@@ -1,6 +1,10 @@
 package unwind
 
-import "github.com/stackweave/stackweave/userspace/stack"
+import (
+	"math/bits"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
 
 const registerCount = stack.RIP + 1
 
@@ -12,10 +16,22 @@ const calleeSaved registerSet = 1<<stack.RBX | 1<<stack.RBP | 1<<stack.R12 | 1<<
 
 func (s registerSet) has(r stack.Register) bool { return s&(1<<r) != 0 }
 
+// origin is a stack.Origin in one word: an address, or the complement of a register's number.
+type origin uint64
+
+const computed origin = 0
+
+func (o origin) expand() stack.Origin {
+	if ^o < origin(registerCount) {
+		return stack.Origin{InRegister: true, Register: stack.Register(^o)}
+	}
+	return stack.Origin{Address: uint64(o)}
+}
+
 // state is the registers of one frame.
 type state struct {
 	values  [registerCount]uint64
-	origins [registerCount]stack.Origin
+	origins [registerCount]origin
 	// held are the registers that a rule may use, and known are those of them that are certain. Hand-written code
 	// keeps its CFA in a scratch register across a call to a helper that it knows to leave the register alone.
 	held, known registerSet
@@ -28,13 +44,13 @@ type state struct {
 func (s *state) load(registers *stack.Registers) {
 	for r := range registerCount {
 		if value, ok := registers.Get(r); ok {
-			s.set(r, value, stack.Origin{InRegister: true, Register: r})
+			s.set(r, value, ^origin(r))
 		}
 	}
 }
 
-func (s *state) set(r stack.Register, value uint64, origin stack.Origin) {
-	s.values[r], s.origins[r] = value, origin
+func (s *state) set(r stack.Register, value uint64, from origin) {
+	s.values[r], s.origins[r] = value, from
 	s.held |= 1 << r
 	s.known |= 1 << r
 	s.notCopied &^= 1 << r
@@ -70,15 +86,14 @@ func (s *state) site() uint64 {
 }
 
 func (s *state) describe(frame *stack.Frame) {
-	frame.PC, frame.PCFrom = s.pc(), s.origins[stack.RIP]
-	frame.SP, frame.SPFrom = s.sp(), s.origins[stack.RSP]
+	frame.PC, frame.PCFrom = s.pc(), s.origins[stack.RIP].expand()
+	frame.SP, frame.SPFrom = s.sp(), s.origins[stack.RSP].expand()
 	frame.Exact = s.exact
 	if s.known.has(stack.RBP) {
-		frame.FP, frame.FPFrom = s.values[stack.RBP], s.origins[stack.RBP]
+		frame.FP, frame.FPFrom = s.values[stack.RBP], s.origins[stack.RBP].expand()
 	}
-	for r := range registerCount {
-		if s.known.has(r) {
-			frame.Registers.Set(r, s.values[r])
-		}
+	for rest := uint32(s.known); rest != 0; rest &= rest - 1 {
+		r := stack.Register(bits.TrailingZeros32(rest))
+		frame.Registers.Set(r, s.values[r])
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
+	"github.com/stackweave/stackweave/userspace/unwind"
 )
 
 // TestEveryInstruction single-steps a program, keeps a stack of its own from the calls, returns and signals that it
@@ -36,6 +37,7 @@ func TestEveryInstruction(t *testing.T) {
 					t.Logf("%s: %s", backtrace.Incomplete, child.places(got))
 					callers = callers[:min(len(callers), len(got)-1)]
 				}
+				child.checkShortCopy(backtrace, steps)
 				if !slices.Equal(got[1:], callers) {
 					t.Errorf("got %s, want the callers %s", child.places(got), child.places(callers))
 				}
@@ -83,7 +85,9 @@ func (c *tracee) instruction(pc uint64) x86asm.Inst {
 // stepToBreakpoint visits each instruction with its backtrace, and the callers that the run so far implies.
 func (c *tracee) stepToBreakpoint(visit func(backtrace stack.Backtrace, callers []uint64)) {
 	callers := addresses(c.backtrace(c.pid()))[1:]
-	for pending := unix.Signal(0); ; {
+	const mostSteps = 200_000
+	pending := unix.Signal(0)
+	for range mostSteps {
 		backtrace := c.backtrace(c.pid())
 		top := backtrace.Frames[0]
 		visit(backtrace, callers)
@@ -114,6 +118,7 @@ func (c *tracee) stepToBreakpoint(visit func(backtrace stack.Backtrace, callers 
 			callers = callers[min(1, len(callers)):]
 		}
 	}
+	c.t.Fatal("the program makes no headway")
 }
 
 // checkOrigins requires each value to be where its frame says that it was found.
@@ -130,5 +135,31 @@ func (c *tracee) checkOrigins(backtrace stack.Backtrace) {
 		if at(f.PCFrom, 0) != f.PC || at(f.SPFrom, f.SP) != f.SP || at(f.FPFrom, f.FP) != f.FP {
 			c.t.Fatalf("wrong origin in %+v", f)
 		}
+	}
+}
+
+// shortCopy shows the code and only some bytes of the stack, as a perf sample does.
+type shortCopy struct {
+	*tracee
+	start, size uint64
+}
+
+func (s shortCopy) Read(address uint64, into []byte) error {
+	if proc.Find(s.mappings, address) == nil && (address < s.start || address+uint64(len(into)) > s.start+s.size) {
+		return unwind.ErrNotCopied
+	}
+	return s.tracee.Read(address, into)
+}
+
+// checkShortCopy requires the end of a copy to end the walk, and never to send it another way.
+func (c *tracee) checkShortCopy(whole stack.Backtrace, step int) {
+	top := whole.Frames[0]
+	short := unwind.Walk(top.Registers, shortCopy{c, top.SP, uint64(step * 56 % 1024)}, unwind.Options{Cache: &c.cache})
+	got, want := addresses(short), addresses(whole)
+	if short.Incomplete != "" {
+		want = want[:min(len(got), len(want))]
+	}
+	if !slices.Equal(got, want) {
+		c.t.Errorf("a short copy gives %s %s, want %s", c.places(got), short.Incomplete, c.places(want))
 	}
 }

@@ -54,6 +54,7 @@ func Walk(registers stack.Registers, space AddressSpace, options Options) stack.
 		options.Cache = new(Cache)
 	}
 	w := &walk{Options: options, space: space, top: registers, frames: options.Frames[:0]}
+	w.current, w.caller = &w.states[0], &w.states[1]
 	w.current.load(&registers)
 	w.current.exact = !options.FromCall
 	reason := w.run()

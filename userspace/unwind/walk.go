@@ -3,10 +3,8 @@ package unwind
 import (
 	"encoding/binary"
 	"errors"
-	"weak"
 
 	"github.com/stackweave/stackweave/internal/dwarfexpr"
-	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -28,21 +26,25 @@ type walk struct {
 	top    stack.Registers
 	frames []stack.Frame
 
-	current, caller state
-	recent          code
-	comparisons     int
+	current, caller *state
+	states          [2]state
+	// recent holds the last few mappings, the latest first.
+	recent      [4]code
+	comparisons int
 	// sure, unless zero, is how many frames stand if the walk does not reach the first frame.
-	sure int
-	buffer          [wordSize]byte
-	expressions     *dwarfexpr.Context
-	haskell         *ghc.Walker
+	sure        int
+	buffer      [wordSize]byte
+	expressions *dwarfexpr.Context
+	haskell     *ghc.Walker
 }
 
-// code is a mapping, with its file's identity in the cache.
+// code is a mapping, with what the cache holds of its file.
 type code struct {
 	Mapping
-	file weak.Pointer[unwindtables.File]
+	answers *answers
 }
+
+func (c *code) holds(address uint64) bool { return address-c.Start < c.End-c.Start }
 
 func (c *code) offset(address uint64) uint64 { return address - c.Start + c.Offset }
 
@@ -51,12 +53,14 @@ func (w *walk) run() stack.Reason {
 		return stack.NoUnwindInfo
 	}
 	for w.MaxFrames <= 0 || len(w.frames) < w.MaxFrames {
-		w.frames = append(w.frames, stack.Frame{Registers: stack.Registers{FSBase: w.top.FSBase}})
-		w.current.describe(w.frame())
+		w.frames = append(w.frames, stack.Frame{})
+		frame := w.frame()
+		frame.Registers.FSBase = w.top.FSBase
+		w.current.describe(frame)
 		if outcome := w.step(); outcome != "" {
 			return outcome
 		}
-		w.current = w.caller
+		w.current, w.caller = w.caller, w.current
 	}
 	return stack.TooDeep
 }
@@ -92,14 +96,26 @@ func (w *walk) step() stack.Reason {
 
 // code returns the executable mapping at an address. Most callers are in the same one as their callee.
 func (w *walk) code(address uint64) (code, bool) {
-	if address < w.recent.Start || address >= w.recent.End {
-		mapping, ok := w.space.Code(address)
-		if !ok {
-			return code{}, false
-		}
-		w.recent = code{mapping, weak.Make(mapping.Tables)}
+	if w.recent[0].holds(address) {
+		return w.recent[0], true
 	}
-	return w.recent, true
+	return w.otherCode(address)
+}
+
+func (w *walk) otherCode(address uint64) (code, bool) {
+	for i := range w.recent {
+		if w.recent[i].holds(address) {
+			w.recent[0], w.recent[i] = w.recent[i], w.recent[0]
+			return w.recent[0], true
+		}
+	}
+	mapping, ok := w.space.Code(address)
+	if !ok {
+		return code{}, false
+	}
+	copy(w.recent[1:], w.recent[:])
+	w.recent[0] = code{mapping, w.Cache.answersOf(mapping.Tables)}
+	return w.recent[0], true
 }
 
 // word reads eight bytes, or gives the reason why a walk that needs them must end.
@@ -120,12 +136,13 @@ func readFailure(err error) stack.Reason {
 // checkCaller accepts a caller that is in code and cannot lead the walk in a circle.
 func (w *walk) checkCaller() stack.Reason {
 	// A signal can interrupt a thread that has jumped to nowhere. After a guess, it is likelier that rsp is wrong.
-	guessed := len(w.frames) > 1 && w.frames[len(w.frames)-2].Method == stack.ByFramePointer
-	if _, mapped := w.code(w.caller.site()); !mapped && (!w.caller.exact || guessed) {
-		return stack.BadReturnAddress
+	if _, mapped := w.code(w.caller.site()); !mapped {
+		if guessed := len(w.frames) > 1 && w.frames[len(w.frames)-2].Method == stack.ByFramePointer; guessed || !w.caller.exact {
+			return stack.BadReturnAddress
+		}
 	}
 	// An ordinary step pops the return address, so a run of them ends with the stack's memory.
-	if slot := w.caller.origins[stack.RIP].Address; slot >= w.current.sp() && slot < w.caller.sp() {
+	if slot := uint64(w.caller.origins[stack.RIP]); slot >= w.current.sp() && slot < w.caller.sp() {
 		return ""
 	}
 	if w.comparisons += len(w.frames); w.comparisons > maxComparisons {

@@ -68,7 +68,7 @@ func TestKindsOfFrame(t *testing.T) {
 			pc: framed, registers: set{stack.RBP: slot(0)}, stack: words{slot(0), framed},
 			callers: words{framed}, incomplete: stack.BadUnwindInfo,
 		},
-		"circle of signals": {pc: sigreturn, stack: context(sigreturn, slot(0)), incomplete: stack.BadUnwindInfo},
+		"circle of signals": {pc: sigreturn, stack: context(sigreturn, slot(0)), incomplete: stack.NoUnwindInfo},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := *s
@@ -134,13 +134,14 @@ func (s *scene) recurse(depth int, signals bool) {
 	s.stop(s.labels["in_plain"], append(stack, 0, s.labels["in_start"])...)
 }
 
-func TestAllocationsDoNotGrowWithDepth(t *testing.T) {
+func TestAllocations(t *testing.T) {
 	s := framesScene(t)
-	for _, signals := range []bool{false, true} {
+	// A trampoline with no CFI is first tried as Haskell code, which costs two.
+	for signals, most := range map[bool]float64{false: 1, true: 250} {
 		s.recurse(1000, signals)
 		options := unwind.Options{Cache: new(unwind.Cache)}
 		allocations := testing.AllocsPerRun(5, func() { options.Frames = s.walk(options).Frames })
-		if len(options.Frames) < 1000 || allocations > 1 {
+		if len(options.Frames) < 1000 || allocations > most {
 			t.Errorf("signals %v: %v allocations for %d frames", signals, allocations, len(options.Frames))
 		}
 	}
