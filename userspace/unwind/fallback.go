@@ -2,6 +2,7 @@ package unwind
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -31,6 +32,10 @@ func guessedPlan(base stack.Register, offset int64, savesRBP bool) *plan {
 
 // stepWithoutRow steps code that its file says nothing about, or nothing that makes sense.
 func (w *walk) stepWithoutRow(in *code, why stack.Reason) stack.Reason {
+	if w.isNewThread() {
+		w.frame().Method = stack.ByInstructions
+		return reachedFirstFrame
+	}
 	outcome := w.stepByInstructions(in)
 	// A frame that reaches past the copy has its frame pointer there too, so rbp would skip it.
 	if outcome == "" || outcome == reachedFirstFrame || outcome == stack.StackCopyEnded {
@@ -40,6 +45,33 @@ func (w *walk) stepWithoutRow(in *code, why stack.Reason) stack.Reason {
 		return outcome
 	}
 	return why
+}
+
+// isNewThread reports whether the thread has just come out of clone on a stack of its own. For a few instructions only
+// rax tells it from its parent, so no rule for the address can.
+func (w *walk) isNewThread() bool {
+	const (
+		syscall, before, after = "\x0f\x05", 56, 7
+		// mov eax, 435; mov eax, 56; and musl's xor eax, eax; mov al, 56, which comes earlier
+		clone3, clone, shortClone = "\xb8\xb3\x01\x00\x00", "\xb8\x38\x00\x00\x00", "\x31\xc0\xb0\x38"
+	)
+	c := w.current
+	// Without a stack in rsi, clone is fork.
+	if !c.exact || !c.known.has(stack.RAX) || c.values[stack.RAX] != 0 || c.values[stack.RSI] == 0 {
+		return false
+	}
+	buffer := make([]byte, before)
+	if w.space.Read(c.pc()-before, buffer) != nil {
+		return false
+	}
+	code := string(buffer)
+	end := strings.LastIndex(code, syscall)
+	if end < before-after-len(syscall) {
+		return false
+	}
+	code = code[:end]
+	code = code[strings.LastIndex(code, syscall)+1:]
+	return strings.HasSuffix(code, clone3) || strings.HasSuffix(code, clone) || strings.Contains(code, shortClone)
 }
 
 // stepJIT steps code that no file backs. A leaf that leaves the stack alone has its return address on top. That word

@@ -42,6 +42,8 @@ func TestKindsOfFrame(t *testing.T) {
 		"wrong CFI":           {pc: at["at_second_epilogue"], stack: words{start}, callers: words{start}},
 		"no CFI":              {pc: leaf, stack: words{at["in_bare"], plain, 0, 0, start}, callers: words{at["in_bare"], start}},
 		"no CFI, and a throw": {pc: leaf, registers: set{stack.RBP: slot(2)}, copied: true, stack: words{at["in_throws"], 0, 0, start}, callers: words{at["in_throws"], start}},
+		"parent of a thread":  {pc: at["at_cloned"], stack: words{start}, callers: words{start}},
+		"new thread":          {pc: at["at_cloned"], registers: set{stack.RAX: 0}, stack: words{start}},
 		"call to nowhere":     {pc: 0, stack: words{indirect, 0, start}, callers: words{indirect, start}},
 		"stack made by hand":  {pc: plain, registers: set{stack.RBP: 0}, stack: words{0, 0}},
 		"signal": {

@@ -110,6 +110,17 @@ in_throws:
 	jmp *%rdi
 
 	.p2align 4
+clone:	mov $435, %eax
+	syscall
+	test %rax, %rax
+at_cloned:
+	jz 1f
+	ret
+1:	xor %ebp, %ebp
+	call *%rdx
+	hlt
+
+	.p2align 4
 	nop
 sigreturn:
 	mov $15, %rax
