@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -21,10 +22,6 @@ const inMain = `^known;_start;[^;]+;[^;]+;main;`
 // Loading is slow without KVM, so each recording takes many events.
 func recordInGuest(t *testing.T) {
 	t.Setenv("PATH", os.Getenv(programsVariable)+":/bin")
-	t.Run("verifier", func(t *testing.T) {
-		text, _ := testkit.Run(t, "verifier", "-test.v", "-test.run", "RoomToSpare/counting")
-		t.Log(text)
-	})
 	t.Run("command", testCommand)
 	t.Run("whole machine", testWholeMachine)
 	t.Run("least capabilities", testLeastCapabilities)
@@ -37,6 +34,24 @@ func write(t *testing.T, path, text string) {
 	}
 }
 
+// checkVerifierCounts looks at every program in the guest. The verifier's limit is a million instructions.
+func checkVerifierCounts(t *testing.T) {
+	for id, err := ebpf.ProgramGetNextID(0); err == nil; id, err = ebpf.ProgramGetNextID(id) {
+		program, err := ebpf.NewProgramFromID(id)
+		if err != nil {
+			continue // of an earlier recording
+		}
+		info, err := program.Info()
+		if _ = program.Close(); err != nil {
+			t.Fatal(err)
+		}
+		verified, _ := info.VerifiedInstructions()
+		if t.Logf("%s: %d instructions verified", info.Name, verified); verified > 250_000 {
+			t.Errorf("%s is within a factor of four of the limit", info.Name)
+		}
+	}
+}
+
 // record returns the stacks of each event, taken while a function runs.
 func record(t *testing.T, options collector.Options, work func()) map[string]testkit.Folded {
 	t.Helper()
@@ -46,6 +61,7 @@ func record(t *testing.T, options collector.Options, work func()) map[string]tes
 	}
 	defer func() { _ = c.Close() }()
 	work()
+	checkVerifierCounts(t)
 	if err := c.Stop(); err != nil {
 		t.Fatal(err)
 	}
@@ -77,7 +93,7 @@ func testCommand(t *testing.T) {
 	})
 	all["page-faults"].RequireTotal(t, 5000, inMain+`faults;touch$`)
 	all["page-faults"].RequireComplete(t, 0.97)
-	all["syscalls:sys_enter_write"].RequireTotal(t, 100, inMain+`writes;write;`)
+	all["syscalls:sys_enter_write"].RequireTotal(t, 100, inMain+`writes;write(;|$)`)
 	all["kprobe:vfs_write"].RequireTotal(t, 100, inMain+`writes;write;.*;ksys_write_\[k\];vfs_write_\[k\]$`)
 	all[watchpoint].RequireTotal(t, 100, inMain+`stores$`)
 	all["crash"].RequireTotal(t, 2, inMain+`crashes;(trip$|give_up;abort;)`)
@@ -94,14 +110,19 @@ func testWholeMachine(t *testing.T) {
 	const online, frequency = "/sys/devices/system/cpu/cpu1/online", 199
 	testkit.Start(t, "sleep", "1000")
 	write(t, online, "0")
-	all := record(t, collector.Options{Events: []string{"cpu-clock", "off-cpu", "uprobe:known:probed"}, Frequency: frequency}, func() {
+	all := record(t, collector.Options{
+		Events: []string{"cpu-clock", "off-cpu", "uprobe:known:probed"}, Frequency: frequency,
+		// Emulated, this process is too slow to keep up with its own samples.
+		Label: func(p collector.Process) (map[string]string, bool) { return nil, p.PID != os.Getpid() },
+	}, func() {
+		start := time.Now()
 		testkit.Run(t, "sh", "-ec", "known calls 100; ledger 100000000")
 		// The CPU is missing at the start, and then goes and returns between two looks at the list.
 		for _, states := range []string{"1", "01"} {
 			for _, state := range states {
 				write(t, online, string(state))
 			}
-			time.Sleep(2 * time.Second)
+			time.Sleep(2*time.Second + time.Since(start)/10)
 			testkit.Run(t, "taskset", "2", "known", "burn", "1000")
 		}
 	})

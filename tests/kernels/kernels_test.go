@@ -23,9 +23,8 @@ func buildPrograms(t *testing.T) (directory string) {
 	const sources = "../events/testdata/"
 	directory = t.TempDir()
 	entries := testkit.Build(t, "entries.o", "gcc", "-O2", "-c", sources+"entries.c")
-	verifier := filepath.Join(directory, "verifier")
-	testkit.Run(t, "go", "test", "-c", "-o", verifier, "../../userspace/internal/kernel")
-	testkit.Run(t, "cp", testkit.Stackweave(t),
+	testkit.Run(t, "cp", testkit.Stackweave(t), filepath.Join(directory, "stackweave"))
+	testkit.Run(t, "cp",
 		testkit.Build(t, "known", "gcc", "-O2", "-fno-optimize-sibling-calls", "-pthread", "-no-pie",
 			"-Wl,--section-start=.watched="+watchedAddress, sources+"known.c"),
 		testkit.Build(t, "ledger", "ghc", "-O", "-outputdir", t.TempDir(), sources+"Ledger.hs", entries),
@@ -44,7 +43,7 @@ func TestGuests(t *testing.T) {
 		t.Run(series, func(t *testing.T) {
 			t.Parallel()
 			cmd := exec.CommandContext(t.Context(), "../../tools/guest", series, "-f", programs, "env", programsVariable+"="+programs,
-				"STACKWEAVE_BINARY="+filepath.Join(programs, "stackweave"), "CI=true", os.Args[0], "-test.v", "-test.run", "^TestGuests$")
+				"CI=true", os.Args[0], "-test.v", "-test.run", "^TestGuests$")
 			output, err := cmd.CombinedOutput()
 			if strings.Contains(string(output), "run tools/setup kernels") {
 				testkit.Skip(t, "%s", output)

@@ -98,8 +98,12 @@ func tracedFrames(event *collector.Event) []tracedFrame {
 // The writers leave errors to the flush that follows.
 
 func writeTextEvent(w *bufio.Writer, event *collector.Event) {
-	_, _ = fmt.Fprintf(w, "%s %s %d/%d (%s) %s: %d %s\n", event.Time.Format("15:04:05.000000"), printable.String(event.Process),
-		event.PID, event.TID, printable.String(event.Thread), printable.String(event.Type.Event), event.Value, event.Type.Unit)
+	unit := " " + event.Type.Unit
+	if event.Type.Unit == "count" {
+		unit = ""
+	}
+	_, _ = fmt.Fprintf(w, "%s %s %d/%d (%s) %s: %d%s\n", event.Time.Format("15:04:05.000000"), printable.String(event.Process),
+		event.PID, event.TID, printable.String(event.Thread), printable.String(event.Type.Event), event.Value, unit)
 	for _, frame := range tracedFrames(event) {
 		_, _ = w.WriteString("\t" + printable.String(frame.Function))
 		if frame.File != "" {

@@ -67,7 +67,7 @@ func (c *Collector) kernelConfig() (config kernel.Config, err error) {
 		case event.Kind == trigger.Crash:
 			config.Constants["crash_event"], config.SlotsPerCPU = uint8(i), max(config.SlotsPerCPU, slotsBesideCrash)
 		default:
-			config.RingBytes, config.SlotsPerCPU = largestRing, slotsBesideProbe
+			config.RingBytes, config.SlotsPerCPU = max(config.RingBytes, int(min(largestRing, o.MemoryLimit/8))), slotsBesideProbe
 		}
 	}
 	config.Constants["event_settings"] = settings
@@ -83,10 +83,20 @@ func (c *Collector) kernelConfig() (config kernel.Config, err error) {
 	return config, nil
 }
 
+// canBurst reports whether an event can come faster than user space finishes stacks.
+func canBurst(event *trigger.Event) bool {
+	return event.Type.Period == 0 && event.Kind != trigger.Crash
+}
+
 // attach starts the triggers. A command exists by now, but has run nothing.
 func (c *Collector) attach() error {
 	c.harvesting.Lock()
 	defer c.harvesting.Unlock()
+	if slices.ContainsFunc(c.events, canBurst) {
+		for _, pid := range c.options.PIDs {
+			c.files.preload(pid)
+		}
+	}
 	var group trigger.Group
 	add := func(attached io.Closer, err error) error {
 		if err != nil {
@@ -107,7 +117,8 @@ func (c *Collector) attach() error {
 		case trigger.Crash:
 			err = add(c.kernel.Attach(crashProgram))
 		default:
-			err = add(event.Attach(c.kernel.Program(c.programFor(event)), trigger.Target{Index: uint8(i), Processes: c.recorded()}))
+			target := trigger.Target{Index: uint8(i), Processes: c.recorded(), Prepare: c.files.preloadProgram}
+			err = add(event.Attach(c.kernel.Program(c.programFor(event)), target))
 		}
 		if err != nil {
 			return err

@@ -33,51 +33,55 @@ func (fs *files) loadVDSO() error {
 	return nil
 }
 
-// preload loads the tables of a process that has just made its exec: the program's, the loader's, and those of the
-// system's libraries that it names. It is a guess, which spares the ring a burst of hand-overs from a probe.
+// preload loads the tables of the files that a process has mapped, and those of the system's libraries that they
+// name. It is a guess, which spares the ring a burst of hand-overs from a probe.
 func (fs *files) preload(pid int) {
 	var wait sync.WaitGroup
 	defer wait.Wait()
 	mappings, _ := proc.ExecutableMaps(pid)
 	for _, m := range mappings {
-		if !m.IsFile() {
-			continue
+		if m.IsFile() {
+			wait.Go(func() { fs.preloadProgram(m.Path) })
 		}
-		wait.Go(func() {
-			program := fs.preloadPath(m.Path)
-			if program == nil {
-				return
-			}
-			libraries := program.object.ELF.DynamicStrings(elf.DT_NEEDED)
-			for _, name := range libraries[:min(len(libraries), maxPreloadedLibraries)] {
-				wait.Go(func() { fs.preloadLibrary(name) })
-			}
-		})
+	}
+}
+
+func (fs *files) preloadProgram(path string) {
+	var wait sync.WaitGroup
+	defer wait.Wait()
+	libraries, _ := fs.preloadPath(path)
+	for _, name := range libraries[:min(len(libraries), maxPreloadedLibraries)] {
+		wait.Go(func() { fs.preloadLibrary(name) })
 	}
 }
 
 func (fs *files) preloadLibrary(name string) {
 	for _, directory := range libraryDirectories {
-		if fs.preloadPath(filepath.Join(directory, filepath.Base(name))) != nil {
+		if _, found := fs.preloadPath(filepath.Join(directory, filepath.Base(name))); found {
 			return
 		}
 	}
 }
 
-func (fs *files) preloadPath(path string) *content {
+// preloadPath returns the libraries that a file names, if it is new.
+func (fs *files) preloadPath(path string) (libraries []string, found bool) {
 	descriptor, err := proc.OpenRegular(path)
 	if err != nil {
-		return nil
+		return nil, false
 	}
 	key := keyOf(descriptor)
-	if path, err = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", descriptor.Fd())); err != nil || key.Size > maxPreloadedSize {
+	fs.mutex.Lock()
+	known := fs.keys[key] != nil
+	fs.mutex.Unlock()
+	if path, err = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", descriptor.Fd())); err != nil || known || key.Size > maxPreloadedSize {
 		_ = descriptor.Close()
-		return nil
+		return nil, true
 	}
 	content := readContent(descriptor, key, path, fs.symbolize)
 	if content == nil || content.object == nil {
-		return nil
+		return nil, false
 	}
+	libraries = content.object.ELF.DynamicStrings(elf.DT_NEEDED)
 	fs.adopt(key, path, content)
-	return content
+	return libraries, true
 }

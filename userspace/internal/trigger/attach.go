@@ -20,6 +20,8 @@ type Target struct {
 	// Processes lists the recorded processes. User probes are planted in them and in what they start later.
 	// It is called again from time to time, from another goroutine. Nil stands for all that our PID namespace sees.
 	Processes func() []int
+	// Prepare is given a path to each file in which a user probe is about to be planted.
+	Prepare func(path string)
 }
 
 // Attach runs a program of the event's kind on each hit, until the result is closed. For Wall it attaches the clock.
@@ -95,22 +97,21 @@ func (p *perfEvent) Close() (err error) {
 	return errors.Join(err, unix.Close(p.fd))
 }
 
-// repeat calls a function at intervals, which it stretches so that the calls take little of the time.
-// The result stops that, and waits for the last call.
-func repeat(interval time.Duration, function func()) (stop func()) {
-	const restFactor, longestRest = 50, time.Second
+// repeat calls a function again and again, and before each call rests for as long as it is told, given the time that
+// the last call took. The result stops that, and waits for the last call.
+func repeat(rest func(took time.Duration) time.Duration, function func()) (stop func()) {
 	quit := make(chan struct{})
 	var wait sync.WaitGroup
 	wait.Go(func() {
-		for rest := interval; ; {
+		for took := time.Duration(0); ; {
 			select {
 			case <-quit:
 				return
-			case <-time.After(rest):
+			case <-time.After(rest(took)):
 			}
 			start := time.Now()
 			function()
-			rest = max(interval, min(restFactor*time.Since(start), longestRest))
+			took = time.Since(start)
 		}
 	})
 	return sync.OnceFunc(func() {

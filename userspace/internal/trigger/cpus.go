@@ -12,11 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	hotplugInterval = 500 * time.Millisecond
-	whatWorks       = "cpu-clock, page-faults, context-switches, off-cpu, tracepoints and probes need no hardware counter " +
-		"(see stackweave list)"
-)
+const whatWorks = "cpu-clock, page-faults, context-switches, off-cpu, tracepoints and probes need no hardware counter " +
+	"(see stackweave list)"
 
 func onlineCPUs() ([]int, error) {
 	cpus, err := parseRanges(readLine("/sys/devices/system/cpu/online"))
@@ -47,7 +44,10 @@ func attachCounter(c counter, program *ebpf.Program, cookie uint64) (*everyCPU, 
 		_ = all.Close()
 		return nil, c.explain(err)
 	}
-	all.stop = repeat(hotplugInterval, func() {
+	// A CPU that returns misses at most a twentieth of a long recording, which is seldom disturbed to look for it.
+	start := time.Now()
+	rest := func(time.Duration) time.Duration { return min(max(time.Since(start)/20, time.Second/2), 5*time.Second) }
+	all.stop = repeat(rest, func() {
 		all.dropStopped()
 		_ = all.openMissing() // A CPU that is on its way up or down is tried again.
 	})

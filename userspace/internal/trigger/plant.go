@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	followInterval = 10 * time.Millisecond
-	probeGroup     = "stackweave"
+	probeGroup = "stackweave"
 	// firstPIDNamespace is the kernel's PROC_PID_INIT_INO.
 	firstPIDNamespace = 0xEFFFFFFC
 )
@@ -41,6 +40,9 @@ func (e *Event) attachUserProbe(program *ebpf.Program, target Target) (io.Closer
 	files, sites, err := e.findSites(target.Processes())
 	if err != nil {
 		return nil, err
+	}
+	for _, file := range files {
+		target.Prepare(descriptorPath(file))
 	}
 	if everywhere {
 		defer func() { _ = files.Close() }()
@@ -114,7 +116,8 @@ func plantInProcesses(files fileSet, sites []site, program *ebpf.Program, target
 	for _, thread := range p.threads {
 		p.lasting, thread.events = append(p.lasting, thread.events...), nil
 	}
-	p.stop = repeat(followInterval, func() { _ = p.follow() }) // A thread that fails is tried again.
+	rest := func(took time.Duration) time.Duration { return min(max(50*took, 10*time.Millisecond), time.Second) }
+	p.stop = repeat(rest, func() { _ = p.follow() }) // A thread that fails is tried again.
 	return p, nil
 }
 
