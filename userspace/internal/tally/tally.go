@@ -1,7 +1,7 @@
 // Package tally adds profiles together in bounded memory.
 //
-// The sum is a call tree with one root for each process and event. When it outgrows its bounds, its lightest
-// subtrees are replaced by a [rare] frame. Every process keeps its exact total.
+// The sum is a call tree with one root for each process and event. When it outgrows its bounds, its light
+// stacks are sampled down, as if they had been taken at a lower rate. Every process keeps its exact total.
 package tally
 
 import (
@@ -11,7 +11,10 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-const maxNotes = 8
+const (
+	maxNotes    = 8
+	thinnedNote = "Light stacks were sampled down: those that are kept stand for the others too."
+)
 
 // Options bounds a tally and says how much it tells apart.
 type Options struct {
@@ -40,6 +43,7 @@ type Tally struct {
 	types      []stack.SampleType
 	start, end time.Time
 	notes      []string
+	thinned    bool
 }
 
 // New returns an empty tally.
@@ -65,7 +69,9 @@ func (t *Tally) addSpan(profile *stack.Profile) {
 		t.end = end
 	}
 	for _, note := range profile.Notes {
-		if len(t.notes) < maxNotes && !slices.Contains(t.notes, note) {
+		if note == thinnedNote {
+			t.thinned = true
+		} else if len(t.notes) < maxNotes && !slices.Contains(t.notes, note) {
 			t.notes = append(t.notes, note)
 		}
 	}
@@ -86,7 +92,7 @@ func (t *Tally) addColumn(profile *stack.Profile, column int, filter Filter) {
 		leaf := walk.to(owner, sample.Stack)
 		t.tree.nodes[leaf].self += sample.Values[column] * weight
 		if bytesOf(len(t.tree.nodes), len(t.places.list)) > t.options.MaxBytes+len(t.owners.list)*ownerBytes {
-			t.prune(func(s size) bool { return s.bytes <= t.options.MaxBytes*2/3 })
+			t.thin(func(s size) bool { return s.bytes <= t.options.MaxBytes*2/3 })
 			walk = newWalk(t)
 		}
 	}
@@ -146,9 +152,12 @@ func (w *walk) to(owner uint32, frames []*stack.Location) uint32 {
 
 // Profile returns the sum. Stacks with the same callers are next to each other.
 func (t *Tally) Profile() *stack.Profile {
-	t.prune(func(s size) bool { return s.frames <= t.options.MaxFrames })
+	t.thin(func(s size) bool { return s.frames <= t.options.MaxFrames })
 	profile := &stack.Profile{
 		Types: slices.Clone(t.types), Start: t.start, Duration: t.end.Sub(t.start), Notes: slices.Clone(t.notes),
+	}
+	if t.thinned {
+		profile.Notes = append(profile.Notes, thinnedNote)
 	}
 	var path []*stack.Location
 	var owner *owner

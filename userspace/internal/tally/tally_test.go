@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -84,7 +85,7 @@ func inclusive(folded map[string]int64) map[string]int64 {
 	return totals
 }
 
-func TestPruningKeepsTotalsAndInventsNothing(t *testing.T) {
+func TestThinningKeepsTotalsAndInventsNothing(t *testing.T) {
 	for name, options := range map[string]Options{
 		"frames": {MaxBytes: 1 << 30, MaxFrames: 5000}, "memory": {MaxBytes: 200 << 10, MaxFrames: 1 << 30},
 	} {
@@ -110,10 +111,21 @@ func TestPruningKeepsTotalsAndInventsNothing(t *testing.T) {
 					t.Errorf("%s has %d, want %d", path, got[path], want[path])
 				}
 			}
-			for path, value := range got {
-				if value > want[path] && !strings.HasSuffix(path, ";[rare]") {
-					t.Fatalf("%s has %d, and had %d", path, value, want[path])
+			before := fold(profile, 0)
+			for text := range fold(pruned, 0) {
+				if before[text] == 0 {
+					t.Fatalf("%s was never sampled", text)
 				}
+			}
+			// Both a caller's total and a leaf's own share survive, though nearly every stack of theirs is light.
+			for _, pattern := range []string{"^p1;f0;", ";f0$", ";f1$", ";f4;"} {
+				was, is := testkit.Folded(before).Matching(pattern).Total(), testkit.Folded(fold(pruned, 0)).Matching(pattern).Total()
+				if is < was*4/5 || is > was*6/5 {
+					t.Errorf("%s has %d, and had %d", pattern, is, was)
+				}
+			}
+			if !slices.Equal(pruned.Notes, []string{thinnedNote}) {
+				t.Errorf("notes: %q", pruned.Notes)
 			}
 		})
 	}
