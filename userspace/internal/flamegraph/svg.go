@@ -58,12 +58,14 @@ func WriteSVG(w io.Writer, p *stack.Profile, options Options) error {
 	}
 	g.top += margin
 	g.draw(g.all, stacktable.Frame{Name: "all", Kind: stacktable.Process}, 0, margin)
+	// With no title of the picture's own, a browser looks through all boxes for one at each box's title.
 	_, err = fmt.Fprintf(w, `<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="monospace" font-size="11" fill="#1c2128">
+<title>%s</title>
 <style>g text { pointer-events: none } g:hover rect { stroke: #1c2128 }</style>
 <rect width="100%%" height="100%%" fill="#fff"/>
 %s</svg>
-`, pictureWidth, g.top+g.depth*rowHeight+margin, g.body.Bytes())
+`, pictureWidth, g.top+g.depth*rowHeight+margin, html.EscapeString(options.title()), g.body.Bytes())
 	return err
 }
 

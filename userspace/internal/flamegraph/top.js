@@ -1,6 +1,7 @@
 /** The table of the heaviest functions or, in a difference, of those that changed most. */
 class FlameTop {
   static rowsShown = 200;
+  static lettersShown = 24;
 
   /** @param {FlameProfile} profile @param {(name: string) => void} onFocus */
   constructor(profile, onFocus) {
@@ -63,11 +64,12 @@ class FlameTop {
   /** @param {number} fn @param {boolean} dark */
   row(fn, dark) {
     const { element } = FlameText;
-    const { name, kind } = this.profile.functions[fn];
+    const { name, own, kind } = this.profile.functions[fn];
     const swatch = element('span', 'sw-swatch');
     swatch.style.background = FlameText.kindColour(kind, 0, dark);
-    const link = FlameText.button(name, name, () => this.onFocus(name));
-    link.prepend(swatch);
+    const link = FlameText.button('', name, () => this.onFocus(name));
+    // A name that does not fit loses its qualifiers first, unless the rest would not fit either.
+    link.append(swatch, own < name.length && own <= FlameTop.lettersShown ? element('span', 'sw-tail', element('bdi', '', name)) : name);
     return element('tr', fn === this.focus ? 'sw-current' : '', this.cell(fn, 'functionSelf'), this.cell(fn, 'functionTotal'), element('td', '', link));
   }
 
