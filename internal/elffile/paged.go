@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"io"
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -14,18 +15,17 @@ import (
 )
 
 const (
-	storedPageSize, packedPageSize = 4 << 10, 64 << 10
+	storedPageSize, packedPageSize = 4 << 10, 32 << 10
 	// A section's pages take baseCached bytes, and up to maxUnpacked if it is compressed and the reader jumps about.
 	// A zstd section cannot be entered in the middle, so it may be no larger than that.
 	baseCached, maxUnpacked = 1 << 20, 512 << 20
 	// Between two Trims, reads fail once a section has been decompressed maxPasses times over.
 	maxPasses = 4
 	// Trim leaves the pages of a compressed section that is no larger than keptUnpacked.
-	keptUnpacked  = 256 << 10
-	maxZstdWindow = 128 << 20
-	// A zlib section gets at most maxCheckpoints of 32 kB each, and no closer than checkpointGap.
-	checkpointGap, maxCheckpoints = 256 << 10, 128
-	zlibHeaderSize                = 2
+	keptUnpacked    = 256 << 10
+	maxZstdWindow   = 128 << 20
+	checkpointBytes = 32 << 10
+	zlibHeaderSize  = 2
 )
 
 // Paged reads parts of a section, compressed or not. Reading in order of offset takes little memory, however large
@@ -221,7 +221,9 @@ func (p *Paged) noteCheckpoint(point flate.InflateCheckpoint) {
 	if len(p.checkpoints) > 0 {
 		last = p.checkpoints[len(p.checkpoints)-1].UncompressedOffset
 	}
-	if !point.Final && point.UncompressedOffset-last >= int64(max(checkpointGap, p.size/maxCheckpoints)) {
+	// So both their memory and the way from the nearest grow as the square root of the size.
+	gap := max(2*checkpointBytes, 64*math.Sqrt(float64(p.size)))
+	if !point.Final && float64(point.UncompressedOffset-last) >= gap {
 		point.Window = slices.Clone(point.Window)
 		p.checkpoints = append(p.checkpoints, point)
 	}
@@ -243,5 +245,5 @@ func (p *Paged) Memory() int {
 	if p == nil {
 		return 0
 	}
-	return p.cached + len(p.checkpoints)*(32<<10)
+	return p.cached + len(p.checkpoints)*checkpointBytes
 }

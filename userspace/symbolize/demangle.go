@@ -23,6 +23,9 @@ func Demangle(systemName string) (name string) {
 	if !isMangled(name) || len(name) > maxMangledSize {
 		return name
 	}
+	if decoded, ok := demangleLegacyRust(name); ok {
+		return decoded
+	}
 	defer func() { _ = recover() }() // a name that breaks the demangler stays as it is
 	options := []demangle.Option{demangle.NoParams, demangle.NoEnclosingParams, demangle.NoABITags, demangle.MaxLength(maxDemangledBits)}
 	if strings.HasPrefix(name, "_ZT") {

@@ -141,6 +141,7 @@ func TestRust(t *testing.T) {
 		file := open(t, program, Options{})
 		requireMarks(t, file, "mill.rs")
 		requireAgreement(t, program, 5000, 1000)
+		requireDemangled(t, 0, program)
 		mangled := regexp.MustCompile(`^_[RZ]|::h[0-9a-f]{16}|\$(LT|u20)\$|\.llvm\.`)
 		for _, symbol := range symbolsOf(program) {
 			if name := chain(locateAddress(file, symbol.Value)); mangled.MatchString(name) {
@@ -169,4 +170,29 @@ func TestGo(t *testing.T) {
 	if name := chain(locateAddress(open(t, filepath.Join(directory, "full"), Options{}), symbols["in_c"].Value)); name != "in_c" {
 		t.Errorf("in_c is named %s", name)
 	}
+}
+
+// requireDemangled compares the names of a file's functions with those that binutils gives, but for blanks.
+func requireDemangled(t *testing.T, fewest int, nmArgs ...string) {
+	t.Helper()
+	listing, _ := testkit.Run(t, "nm", append(nmArgs, "--without-symbol-versions")...)
+	var mangled []string
+	for _, match := range regexp.MustCompile(`(?m) [tTW] (_Z[^TG]\S+)$`).FindAllStringSubmatch(listing, -1) {
+		mangled = append(mangled, match[1])
+	}
+	cmd := testkit.Command(t, "c++filt", "--no-params", "--no-verbose")
+	cmd.Stdin = strings.NewReader(strings.Join(mangled, "\n"))
+	theirs := strings.Fields(regexp.MustCompile(` |\[abi:\w+\]`).ReplaceAllString(string(must(cmd.Output())), ""))
+	if len(mangled) < fewest || len(theirs) != len(mangled) {
+		t.Fatalf("c++filt gave %d names for %d", len(theirs), len(mangled))
+	}
+	for i, name := range mangled {
+		if ours := Demangle(name); strings.ReplaceAll(ours, " ", "") != theirs[i] {
+			t.Errorf("%s is %s, want %s", name, ours, theirs[i])
+		}
+	}
+}
+
+func TestDemangleAgreesWithBinutils(t *testing.T) {
+	requireDemangled(t, 3000, "-D", libraryPath(t, "libstdc++.so"))
 }

@@ -2,6 +2,7 @@ package debuginfo
 
 import (
 	"debug/dwarf"
+	"slices"
 	"unsafe"
 )
 
@@ -40,21 +41,44 @@ func (f *file) abbreviationsAt(key abbreviationsKey) abbreviations {
 	if known {
 		return table
 	}
-	var attributes []attribute
 	f.parse("abbrev", key.offset, func(c *cursor) {
-		table, attributes = make(abbreviations, 1, 128), make([]attribute, 0, 512)
+		table, f.pool = append(f.draft[:0], abbreviation{}), f.pool[:0]
 		for code := c.uleb(); code != 0 && code < maxAbbreviationCode; code = c.uleb() {
 			if missing := int(code) + 1 - len(table); missing > 0 {
 				table = append(table, make(abbreviations, missing)...)
 			}
-			table[code], attributes = parseAbbreviation(c, attributes, key.offsetSize)
+			table[code], f.pool = parseAbbreviation(c, f.pool, key.offsetSize)
 		}
 	})
+	f.draft, table = table, table.clone()
 	f.abbreviations[key] = table
-	held := cap(table)*int(unsafe.Sizeof(abbreviation{})) + 2*cap(attributes)*int(unsafe.Sizeof(attribute{}))
+	held := table.memory()
 	f.hold(held)
 	f.reader.spend(held / 16)
 	return table
+}
+
+// clone returns a copy that takes no more room than it needs.
+func (table abbreviations) clone() abbreviations {
+	table = slices.Clone(table)
+	pool := make([]attribute, 0, table.attributeCount())
+	for i := range table {
+		first := len(pool)
+		pool = append(pool, table[i].attributes...)
+		table[i].attributes = pool[first:]
+	}
+	return table
+}
+
+func (table abbreviations) attributeCount() (count int) {
+	for i := range table {
+		count += len(table[i].attributes)
+	}
+	return count
+}
+
+func (table abbreviations) memory() int {
+	return len(table)*int(unsafe.Sizeof(abbreviation{})) + table.attributeCount()*int(unsafe.Sizeof(attribute{}))
 }
 
 // parseAbbreviation takes the room for its attributes from a pool, which it returns.

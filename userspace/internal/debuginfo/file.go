@@ -22,6 +22,9 @@ type file struct {
 	abbreviations map[abbreviationsKey]abbreviations
 	// held counts the bytes in those two caches.
 	held int
+	// draft and pool are where abbreviations are parsed.
+	draft abbreviations
+	pool  []attribute
 }
 
 func (r *Reader) newFile(elf *elffile.File, suffix string) *file {
@@ -153,6 +156,7 @@ func (f *file) trim() {
 	for _, section := range f.sections {
 		section.Trim()
 	}
+	f.draft, f.pool = nil, nil
 	if f.held > keptBytes {
 		f.forgetUnits()
 	}

@@ -146,7 +146,7 @@ type lineState struct {
 
 func (t *lineTable) run(c *cursor, h *lineHeader) {
 	var list []span
-	t.rows = make([]row, 0, min(len(c.data)/8, maxRows))
+	t.rows = make([]row, 0, min(len(c.data)/4, maxRows))
 	s := lineState{line: 1, file: 1}
 	step := uint64(h.instructionSize)
 	for c.more() && len(t.rows) < maxRows {
@@ -184,7 +184,7 @@ func (t *lineTable) run(c *cursor, h *lineHeader) {
 			}
 		}
 	}
-	t.spans = newSpans(list)
+	t.rows, t.spans = slices.Clone(t.rows), newSpans(list)
 }
 
 // add keeps only the last row at an address: the others cover no instruction.

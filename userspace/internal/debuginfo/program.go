@@ -15,7 +15,9 @@ type program struct {
 	functions spans // owned by the offsets of their entries
 	// qualified is set for the languages whose names are qualified by their scopes.
 	qualified bool
-	names     map[entryKey]*name
+	// fixedBytes is the memory of all but names and current.
+	fixedBytes int
+	names      map[entryKey]*name
 	// current is the function that was last looked into.
 	current function
 }
@@ -68,6 +70,7 @@ func (r *Reader) readProgram(u *unit) *program {
 	}
 	stretchHaskell(u, list)
 	p.functions = newSpans(list)
+	p.fixedBytes = unitBytes + u.abbreviations.memory() + p.lines.memory() + p.functions.memory()
 	return p
 }
 
@@ -154,7 +157,7 @@ func (p *program) forget() { p.names, p.current = nil, function{} }
 
 func (p *program) memory() int {
 	const nameBytes, scopeBytes = 200, 150
-	total := p.lines.memory() + p.functions.memory() + nameBytes*len(p.names) + scopeBytes*cap(p.current.scopes) + 20*cap(p.current.ranges)
+	total := p.fixedBytes + nameBytes*len(p.names) + scopeBytes*cap(p.current.scopes) + 20*cap(p.current.ranges)
 	if holder := p.unit.file; p.unit.skeleton != nil && holder != holder.reader.archive {
 		total += int(holder.elf.Size) + holder.memory()
 	}

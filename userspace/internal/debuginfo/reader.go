@@ -19,10 +19,10 @@ const (
 	maxRanges   = 4 << 20
 	maxScopes   = 256 << 10
 
-	// The caches are bounded by these between look-ups, and each by keptBytes after Trim.
+	// The caches are bounded by these between look-ups, and to a few keptBytes in all after Trim.
 	maxHeaderBytes = 8 << 20
 	maxRecentBytes = 4 << 20
-	keptBytes      = 512 << 10
+	keptBytes      = 1 << 20
 
 	// Entries that refer to each other could make a small file take for ever. So a Reader may decode workFactor
 	// times its files' size, and baseWork bytes, plus workPerLookup for each address; then it finds nothing.
@@ -156,7 +156,7 @@ func (r *Reader) keepLoaded(budget int) {
 
 // excess returns how many of the first items must go for the rest to fit a budget.
 func excess[T any](items []T, budget int, size func(T) int) int {
-	const maxItems = 64
+	const maxItems = 512
 	for i, item := range slices.Backward(items) {
 		if budget -= size(item); budget < 0 || len(items)-i > maxItems {
 			return i + 1
@@ -165,12 +165,12 @@ func excess[T any](items []T, budget int, size func(T) int) int {
 	return 0
 }
 
-// Trim frees what was decompressed, and all but a few small units.
+// Trim frees what was decompressed, and all but the latest units: a program's new addresses tend to lie in the same.
 func (r *Reader) Trim() {
 	for _, p := range r.programs {
 		p.forget()
 	}
-	r.keepPrograms(keptBytes)
+	r.keepPrograms(2 * keptBytes)
 	r.keepLoaded(keptBytes)
 	r.main.trim()
 	r.alternate.trim()
