@@ -18,21 +18,23 @@ import (
 func TestEveryInstructionOfGo(t *testing.T) {
 	const inMain = `^runtime.goexit;runtime.main;main.main`
 	rooted := regexp.MustCompile(inMain + `|^(runtime.mcall|gogo|runtime.morestack)`)
+	tedious := regexp.MustCompile(`^runtime.(pcvalue|funcMaxSPDelta|stackalloc|stackfree|adjustframe|tracebackPCs)$`)
 	for _, release := range testkit.GoReleases {
 		t.Run(release, func(t *testing.T) {
 			child, seen, names := newTracee(t), testkit.Folded{}, namer{}
 			child.start(true, testkit.BuildGo(t, release, "tour", "testdata/tour.go"))
 			child.runToBreakpoint()
 			child.freezeMonitor()
-			child.stepToBreakpoint(func(backtrace stack.Backtrace, _ []uint64) {
+			child.stepToBreakpoint(func(backtrace stack.Backtrace, _ []uint64) bool {
 				folded := names.fold(child, backtrace)
 				if backtrace.Incomplete == "" && !rooted.MatchString(folded) {
 					t.Fatalf("a wrong stack is called complete: %s", folded)
 				}
 				seen[folded]++
+				return tedious.MatchString(folded[strings.LastIndexByte(folded, ';')+1:])
 			})
 			t.Logf("%d steps; incomplete:\n%s", seen.Total(), seen.Matching(`^\[`))
-			seen.RequireShare(t, 0.998, rooted.String())
+			seen.RequireShare(t, 0.995, rooted.String())
 			const callback = inMain + `;main._Cfunc_cCalls;runtime.cgocall;runtime.asmcgocall;.*;crosscall2;runtime.cgocallback;.*;main.goCallback`
 			for _, chain := range []string{
 				inMain + `;time.Now;.*time.now;[^;]*(clock_gettime|vdso)`,

@@ -30,7 +30,7 @@ func TestEveryInstruction(t *testing.T) {
 			child.start(true, testkit.Build(t, "tour", build[0], append(build[1:], "testdata/tour.c")...))
 			child.runToBreakpoint()
 			steps, incomplete := 0, 0
-			child.stepToBreakpoint(func(backtrace stack.Backtrace, callers []uint64) {
+			child.stepToBreakpoint(func(backtrace stack.Backtrace, callers []uint64) bool {
 				got := addresses(backtrace)
 				if steps++; backtrace.Incomplete != "" {
 					incomplete++
@@ -41,6 +41,7 @@ func TestEveryInstruction(t *testing.T) {
 				if !slices.Equal(got[1:], callers) {
 					t.Errorf("got %s, want the callers %s", child.places(got), child.places(callers))
 				}
+				return false
 			})
 			t.Logf("%d steps, %d incomplete", steps, incomplete)
 			if steps < 500 || incomplete > steps/100 {
@@ -56,17 +57,17 @@ func (c *tracee) runToBreakpoint() {
 	}
 }
 
-// runTo uses a debug register, which other threads do not share.
-func (c *tracee) runTo(address uint64) {
-	set := func(register uintptr, value uint64) {
-		const debugRegisters = 848 // in struct user
-		_, err := unix.PtracePokeUser(c.pid(), debugRegisters+8*register, binary.LittleEndian.AppendUint64(nil, value))
-		c.check(err)
-	}
-	set(0, address)
-	set(7, 1)
+// finishCall runs a function that has just been entered, by having it return to a breakpoint. A new breakpoint at its
+// caller could be hit by other threads.
+func (c *tracee) finishCall(top stack.Frame, breakpoint uint64) {
+	returnAddress := c.word(top.SP)
+	_, err := unix.PtracePokeData(c.pid(), uintptr(top.SP), binary.LittleEndian.AppendUint64(nil, breakpoint))
+	c.check(err)
 	c.runToBreakpoint()
-	set(7, 0)
+	var r unix.PtraceRegs
+	c.check(unix.PtraceGetRegs(c.pid(), &r))
+	r.Rip = returnAddress
+	c.check(unix.PtraceSetRegs(c.pid(), &r))
 }
 
 func (c *tracee) word(address uint64) uint64 {
@@ -83,22 +84,24 @@ func (c *tracee) instruction(pc uint64) x86asm.Inst {
 }
 
 // stepToBreakpoint visits each instruction with its backtrace, and the callers that the run so far implies.
-func (c *tracee) stepToBreakpoint(visit func(backtrace stack.Backtrace, callers []uint64)) {
-	callers := addresses(c.backtrace(c.pid()))[1:]
+// A visit to a function's first instruction can ask to skip the function.
+func (c *tracee) stepToBreakpoint(visit func(backtrace stack.Backtrace, callers []uint64) (skip bool)) {
+	start := addresses(c.backtrace(c.pid()))
+	breakpoint, callers := start[0]-1, start[1:]
 	const mostSteps = 200_000
 	pending := unix.Signal(0)
 	for range mostSteps {
 		backtrace := c.backtrace(c.pid())
 		top := backtrace.Frames[0]
-		visit(backtrace, callers)
+		skip := visit(backtrace, callers)
 		c.checkOrigins(backtrace)
 		instruction := c.instruction(top.PC)
 		if instruction.Op == x86asm.INT {
 			return
 		}
 		// The clock never holds still for as long as it takes to step through reading it.
-		if pending == 0 && proc.Find(c.mappings, top.PC).IsVDSO() {
-			c.runTo(backtrace.Frames[1].PC)
+		if pending == 0 && (skip || proc.Find(c.mappings, top.PC).IsVDSO()) {
+			c.finishCall(top, breakpoint)
 			callers = callers[1:]
 			continue
 		}
