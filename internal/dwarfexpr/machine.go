@@ -163,7 +163,8 @@ func (m *machine) fetch(op byte) bool {
 	case op == opDeref:
 		m.push(m.load(m.pop().bits, 8))
 	case op == opDerefSize:
-		m.push(m.load(m.pop().bits, m.code.Byte()))
+		// For a float that was spilled from a vector register, clang gives that register's size.
+		m.push(m.load(m.pop().bits, min(m.code.Byte(), 8)))
 	case op == opFormTLSAddress || op == opGNUPushTLSAddress:
 		m.push(m.ask("thread-local address", c.TLS, m.pop().bits))
 	case op == opGNUParameterRef:

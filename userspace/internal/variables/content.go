@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"slices"
 
 	"github.com/stackweave/stackweave/internal/dwarfexpr"
 	"github.com/stackweave/stackweave/userspace/internal/debuginfo"
@@ -152,16 +151,21 @@ func (a *activation) locate(d *declaration) content {
 	if !a.frame.Exact {
 		afterCall = d.location.LocationAt(a.frame.PC - a.bias)
 	}
+	if a.function.unit.language == languageGo {
+		return a.locateInGo(d, afterCall)
+	}
 	// GCC ends a register's range inside a call that destroys it. Clang does so only after the call.
 	held := a.evaluate(d.expression, d.location.Holder(), a.function.unit.byGCC && bytes.Equal(afterCall, d.expression))
 	if held.pieces[0].state == stack.OptimisedOut && d.role == stack.Parameter && dwarfexpr.IsEntryValue(afterCall) {
 		held = a.evaluate(afterCall, d.location.Holder(), false)
 	}
-	if address := held.address(); d.location.IsExpression() && !d.isStatic() && address != 0 && address < a.frame.CFA && a.inPrologue() {
+	return a.ifStored(d, held)
+}
+
+// ifStored doubts a variable that has one place in the frame for the whole function, until the prologue has ended.
+func (a *activation) ifStored(d *declaration, held content) content {
+	if address := held.address(); d.location.IsExpression() && address != 0 && address < a.frame.CFA && a.inPrologue() && !d.isStatic() {
 		return missing(stack.Unavailable)
-	}
-	if a.function.unit.language == languageGo && len(held.pieces) > 1 {
-		return padded(held, d.typ)
 	}
 	return held
 }
@@ -235,34 +239,4 @@ func (a *activation) evaluate(expression []byte, unit debuginfo.Entry, vouched b
 		return whole(held.pieces[0])
 	}
 	return held
-}
-
-// padded puts the gaps between a struct's fields into a row of pieces, where Go's compiler has left them out.
-func padded(held content, t *dataType) content {
-	var total uint64
-	for _, p := range held.pieces {
-		total += p.bits
-	}
-	if total == 8*t.size {
-		return held
-	}
-	var result []piece
-	var end uint64
-	rest := held.pieces
-	var place func(t *dataType, offset uint64, depth int) bool
-	place = func(t *dataType, offset uint64, depth int) bool {
-		if t.kind == stack.StructValue && depth < maxDepth {
-			return !slices.ContainsFunc(t.layout().fields, func(f field) bool { return f.typ.size > 0 && !place(f.typ, offset+f.offset, depth+1) })
-		}
-		if len(rest) == 0 || rest[0].bits != 8*t.size || offset < end {
-			return false
-		}
-		result = append(result, piece{bits: offset - end, state: stack.OptimisedOut}, rest[0])
-		end, rest = offset+rest[0].bits, rest[1:]
-		return true
-	}
-	if !place(t, 0, 0) || len(result) == 0 {
-		return missing(stack.Unavailable)
-	}
-	return content{pieces: result}
 }

@@ -1,0 +1,74 @@
+# Run by gdb. It writes every thread's frames and the values in them to $ORACLE, as JSON.
+import json
+import os
+
+import gdb
+
+KINDS = {gdb.INLINE_FRAME: "inlined", gdb.TAILCALL_FRAME: "tail call", gdb.SIGTRAMP_FRAME: "signal"}
+
+
+def flatten(path, value, into, depth=0):
+    """Adds each scalar that gdb can show in a value."""
+    try:
+        kind = value.type.strip_typedefs()
+        if kind.code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF):
+            if depth == 0:
+                flatten(path, value.referenced_value(), into, 1)
+        elif kind.code in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION):
+            # Strings, slices and Rust's enums are shown by meaning, not by field. Other tests cover them.
+            if depth < 3 and not value.type.dynamic and not (kind.name or "").startswith(
+                    ("&", "[]", "string", "alloc::", "std::", "core::option")):
+                for field in kind.fields():
+                    if field.name and hasattr(field, "bitpos") and not field.is_base_class:
+                        flatten(path + "." + field.name, value[field], into, depth + 1)
+        elif kind.code == gdb.TYPE_CODE_ARRAY:
+            if kind.target().sizeof > 1 and depth < 3:
+                for i in range(min(kind.range()[1] + 1, 8)):
+                    flatten("%s[%d]" % (path, i), value[i], into, depth + 1)
+        elif kind.sizeof > 0 and kind.code != gdb.TYPE_CODE_FUNC and not value.is_optimized_out:
+            text = value.format_string(raw=True, symbols=False)
+            if "<synthetic" not in text:
+                into[path] = text
+    except gdb.error:
+        pass
+
+
+def variables(frame):
+    arguments, others, blocks = {}, {}, []
+    try:
+        block = frame.block()
+    except RuntimeError:
+        return arguments, others
+    while block and not (blocks and blocks[-1].function):
+        blocks.append(block)
+        block = block.superblock
+    symbols = [s for block in blocks for s in block if s.is_argument or s.is_variable]
+    names = [s.name for s in symbols]
+    for symbol in symbols:
+        try:
+            if names.count(symbol.name) == 1 and not symbol.name.startswith(("~", "&", "_vla", "__vla")):
+                flatten(symbol.name, symbol.value(frame), arguments if symbol.is_argument else others)
+        except gdb.error:
+            pass
+    return arguments, others
+
+
+gdb.execute("set backtrace past-main on")
+gdb.execute("set backtrace past-entry on")
+gdb.execute("set charset UTF-8")
+threads = {}
+for thread in gdb.selected_inferior().threads():
+    thread.switch()
+    frames = threads[thread.ptid[1]] = []
+    frame = gdb.newest_frame()
+    while frame:
+        frame.select()
+        arguments, others = variables(frame)
+        frames.append({
+            "PC": hex(frame.pc()), "SP": hex(int(frame.read_register("rsp"))), "Function": frame.name(),
+            "Line": frame.find_sal().line, "Kind": KINDS.get(frame.type(), ""), "Args": arguments, "Locals": others,
+        })
+        # Past the true first frame, gdb guesses.
+        frame = None if frame.name() in ("_start", "runtime.goexit") else frame.older()
+with open(os.environ["ORACLE"], "w") as file:
+    json.dump(threads, file)

@@ -1,0 +1,55 @@
+package variables
+
+import (
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// locateInGo finds a variable of a Go function. AfterCall is its location at the frame's return address.
+func (a *activation) locateInGo(d *declaration, afterCall []byte) content {
+	// Only a function that is growing the stack calls without a frame, and the lists are wrong for that code.
+	if !a.frame.Exact && a.frame.CFA == a.frame.SP+pointerSize {
+		return missing(stack.Unavailable)
+	}
+	// An argument that was spilled is listed in its register until a call has destroyed that.
+	expression := d.expression
+	if d.role == stack.Parameter && len(afterCall) > 0 {
+		expression = afterCall
+	}
+	held := a.evaluate(expression, d.location.Holder(), false)
+	if len(held.pieces) > 1 {
+		return padded(held, d.typ)
+	}
+	return a.ifStored(d, held)
+}
+
+// padded puts the gaps between a struct's fields into a row of pieces, where Go's compiler has left them out.
+func padded(held content, t *dataType) content {
+	var total uint64
+	for _, p := range held.pieces {
+		total += p.bits
+	}
+	if total == 8*t.size {
+		return held
+	}
+	var result []piece
+	var end uint64
+	rest := held.pieces
+	var place func(t *dataType, offset uint64, depth int) bool
+	place = func(t *dataType, offset uint64, depth int) bool {
+		if t.kind == stack.StructValue && depth < maxDepth {
+			return !slices.ContainsFunc(t.layout().fields, func(f field) bool { return f.typ.size > 0 && !place(f.typ, offset+f.offset, depth+1) })
+		}
+		if len(rest) == 0 || rest[0].bits != 8*t.size || offset < end {
+			return false
+		}
+		result = append(result, piece{bits: offset - end, state: stack.OptimisedOut}, rest[0])
+		end, rest = offset+rest[0].bits, rest[1:]
+		return true
+	}
+	if !place(t, 0, 0) || len(result) == 0 {
+		return missing(stack.Unavailable)
+	}
+	return content{pieces: result}
+}
