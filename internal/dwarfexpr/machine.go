@@ -105,7 +105,9 @@ func (m *machine) load(address uint64, size byte) uint64 {
 		if m.context.Memory == nil {
 			return 0, ErrUnavailable
 		}
-		if int(size) > len(word) {
+		if size == 16 { // for a float that was spilled from a vector register, clang gives that register's size
+			size = 8
+		} else if int(size) > len(word) {
 			return 0, errors.ErrUnsupported
 		}
 		err := m.context.Memory(address, word[:size])
@@ -163,8 +165,7 @@ func (m *machine) fetch(op byte) bool {
 	case op == opDeref:
 		m.push(m.load(m.pop().bits, 8))
 	case op == opDerefSize:
-		// For a float that was spilled from a vector register, clang gives that register's size.
-		m.push(m.load(m.pop().bits, min(m.code.Byte(), 8)))
+		m.push(m.load(m.pop().bits, m.code.Byte()))
 	case op == opFormTLSAddress || op == opGNUPushTLSAddress:
 		m.push(m.ask("thread-local address", c.TLS, m.pop().bits))
 	case op == opGNUParameterRef:

@@ -38,6 +38,7 @@ func kernelCore(t *testing.T, shop string) string {
 
 func save(t *testing.T, path string, data []byte) string {
 	t.Helper()
+	_ = os.Remove(path) // one that is rewritten within a clock tick looks unchanged
 	if err := os.WriteFile(path, data, 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -67,7 +68,7 @@ func TestKernelCore(t *testing.T) {
 	if s := whole.Signal; s == nil || s.Name != "SIGSEGV" || s.Address != "0x10" || s.Thread != whole.PID {
 		t.Fatalf("the signal is %+v", s)
 	}
-	t.Run("equals gdb", func(t *testing.T) { compareWithGDB(t, whole, askGDB(t, shop, core)) })
+	t.Run("equals gdb", func(t *testing.T) { compareWithGDB(t, whole, askGDB(t, "keep", shop, core)) })
 	t.Run("truncated", func(t *testing.T) { truncated(t, core, whole) })
 	t.Run("corrupt", func(t *testing.T) { corrupt(t, core) })
 	t.Run("corrupt DWARF", func(t *testing.T) { corruptDWARF(t, core, shop) })

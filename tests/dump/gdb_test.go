@@ -20,12 +20,13 @@ type gdbFrame struct {
 	Args, Locals           map[string]string
 }
 
-func askGDB(t *testing.T, args ...string) (threads map[int][]gdbFrame) {
+// askGDB takes "keep" or "drop" for the values that gdb reads from registers which a call has overwritten.
+func askGDB(t *testing.T, leftovers string, args ...string) (threads map[int][]gdbFrame) {
 	t.Helper()
 	answer := filepath.Join(t.TempDir(), "answer.json")
 	script := must(filepath.Abs("testdata/oracle.py"))
 	cmd := testkit.Command(t, "gdb", slices.Concat([]string{"-batch", "-nx", "-iex", "set auto-load off"}, args, []string{"-x", script})...)
-	cmd.Env = append(os.Environ(), "ORACLE="+answer, "LC_ALL=C.UTF-8")
+	cmd.Env = append(os.Environ(), "ORACLE="+answer, "LEFTOVERS="+leftovers, "LC_ALL=C.UTF-8")
 	o := finish(t, cmd)
 	text, err := os.ReadFile(answer)
 	if err == nil {
@@ -54,8 +55,11 @@ func TestFramesAndValuesEqualGDBs(t *testing.T) {
 		t.Run(c.compiler+" "+c.flags, func(t *testing.T) {
 			t.Parallel()
 			program := build(t, c.compiler, c.source, strings.Fields(c.flags)...)
-			p := startAsleep(t, program)
-			compareWithGDB(t, dump(t, "-p", p.pid, "--args", "--locals").Processes[0], askGDB(t, "-p", p.pid))
+			p, leftovers := startAsleep(t, program), "keep"
+			if isLLVM := !strings.HasPrefix(c.compiler, "g"); isLLVM && strings.HasSuffix(c.flags, "2") {
+				leftovers = "drop"
+			}
+			compareWithGDB(t, dump(t, "-p", p.pid, "--args", "--locals").Processes[0], askGDB(t, leftovers, "-p", p.pid))
 		})
 	}
 }

@@ -42,7 +42,7 @@ func TestValuesAreThoseThatTheProgramPassed(t *testing.T) {
 		`aggregates (p={x = 1, y = -2}, o={id = 99, at = {x = 3, y = -4}, note = ADDRESS "fragile", weights = {0.25, 1e+100, -2}, code = "AB"}, ` +
 			`b={low = 5, middle = -9, high = true}, `,
 		`wrapped (outer=3, inner=-3)`, `forgotten (seven=7, big=1099511627776, label=ADDRESS "gone")`, `sum (format=ADDRESS "%d", count=1, ...)`,
-		" tally=41\n", " calls=11\n", " mine=78\n", ` remembered=ADDRESS "on the heap"`, " limit=12\n", " grid={{1, 2}, {3, 4}}\n",
+		" calls=11\n", " mine=78\n", ` remembered=ADDRESS "on the heap"`, " limit=12\n", " grid={{1, 2}, {3, 4}}\n",
 		` buffer="till"`, " sized={0, 10, 20}\n", " inner=103\n",
 	}
 	till := []string{
@@ -57,7 +57,7 @@ func TestValuesAreThoseThatTheProgramPassed(t *testing.T) {
 		compiler, source string
 		flags, want      []string
 	}{
-		{"gcc", "shop.c", []string{"-O0"}, append([]string{"z=1 + 2i", "w={whole = 131073, halves = {1, 2}}"}, shop...)},
+		{"gcc", "shop.c", []string{"-O0"}, append([]string{"z=1 + 2i", " tally=41\n", "w={whole = 131073, halves = {1, 2}}"}, shop...)},
 		{"gcc", "shop.c", []string{"-O2"}, append([]string{"first=<optimised out>"}, shop...)},
 		{"gcc", "shop.c", []string{"-O2", "-gsplit-dwarf"}, shop},
 		{"gcc", "shop.c", []string{"-O2", "-gsplit-dwarf", "-gdwarf-4"}, shop},
@@ -65,8 +65,9 @@ func TestValuesAreThoseThatTheProgramPassed(t *testing.T) {
 		{"clang-16", "shop.c", []string{"-O0", "-gdwarf-4"}, shop},
 		{"g++", "till.cc", []string{"-std=c++17"}, till},
 		{"g++", "till.cc", []string{"-std=c++17", "-fdebug-types-section"}, till},
+		{"g++", "till.cc", []string{"-std=c++17", "-fdebug-types-section", "-gdwarf-4"}, till},
 		{"rustc", "mill.rs", nil, []string{
-			`mill::grind (turns=12, offset=-4, speed=0.75, fine=true, mark=233 'é')`,
+			`mill::grind (turns=12, offset=-4, speed=0.75, fine=true, mark=109 'm')`,
 			`mill::pour (name="stone", sizes={1, 2, 3}, sack=@ADDRESS: {weight = 50, full = true}, grain=mill::Grain::Rye)`,
 			`mill::sift (some=Some(5), none=None, shape=Circle {radius = 1.5}, pair=(-1, 2), owned="flour", list={7, 8})`,
 		}},

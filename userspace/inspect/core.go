@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/stackweave/stackweave/userspace/internal/capture"
-	"github.com/stackweave/stackweave/userspace/internal/object"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 )
 
@@ -48,8 +47,6 @@ type dead struct {
 	*space
 	core       *capture.Core
 	executable string
-	// root may be nil.
-	root *proc.Root
 	// nearby are directories that files may have been copied to.
 	nearby []string
 }
@@ -57,7 +54,7 @@ type dead struct {
 func (in *Inspector) readCore(core *capture.Core, directory string, options CoreOptions) (_ *Process, err error) {
 	d := &dead{core: core, executable: options.Executable, nearby: []string{directory}}
 	d.space = in.newSpace(&Process{PID: core.PID, Name: core.Name, Notes: core.Damage}, d, d.openFile)
-	defer d.close()
+	defer in.endProcess()
 	if options.Sysroot != "" {
 		if d.root, err = proc.OpenDirectory(options.Sysroot); err != nil {
 			return nil, err
@@ -83,15 +80,6 @@ func (in *Inspector) readCore(core *capture.Core, directory string, options Core
 	return d.describe(), nil
 }
 
-func (d *dead) close() {
-	for _, f := range d.opened {
-		f.close()
-	}
-	if d.root != nil {
-		_ = d.root.Close()
-	}
-}
-
 // ReadAt reads a page from the core or, since cores leave out code and constants, from the file that was mapped.
 func (d *dead) ReadAt(page []byte, address int64) (int, error) {
 	n, err := d.core.ReadAt(page, address)
@@ -111,7 +99,7 @@ func (d *dead) openFile(m *proc.Mapping) *file {
 		if _, err := d.core.ReadAt(image, int64(m.Start)); err != nil {
 			return &file{err: fmt.Errorf("the vDSO is %w", err)}
 		}
-		return newFile(object.OpenImage(image, m.Path, d.symbols))
+		return d.adoptVDSO(image)
 	}
 	buildID := d.core.BuildID(m)
 	if program := proc.Find(d.mappings, d.core.Entry); d.executable != "" && program != nil && program.Path == m.Path {
@@ -145,16 +133,11 @@ func (d *dead) tryFile(open func(string) (*os.File, error), path, buildID string
 	if err != nil {
 		return &file{err: err}
 	}
-	options := d.symbols
-	if d.root != nil {
-		options.Open = d.root.Open
-	}
-	f := newFile(object.Open(descriptor, path, options))
+	f := d.adopt(descriptor, path)
 	switch {
 	case f.err != nil && (buildID != "" || path == d.executable):
 		return &file{err: errors.New(f.err.Error())} // it was an ELF file, and so is not a JIT compiler's
 	case f.err == nil && buildID != "" && f.ELF.BuildID() != buildID:
-		defer f.close()
 		return &file{err: fmt.Errorf("build id mismatch: %s has %s, which does not match the core's %s, so it is not used",
 			path, cmp.Or(f.ELF.BuildID(), "none"), buildID)}
 	}

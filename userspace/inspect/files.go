@@ -1,8 +1,13 @@
 package inspect
 
 import (
+	"cmp"
 	"errors"
+	"io/fs"
+	"os"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/unwindtables"
@@ -15,13 +20,21 @@ import (
 // maxOpenFiles is how many files an Inspector keeps from one process to the next.
 const maxOpenFiles = 512
 
-// fileKey tells the files of live processes apart. An open file keeps its inode's number from being used again.
+// fileKey tells the files of one process apart.
 type fileKey struct {
 	device, inode uint64
 	path          string
 }
 
 func keyOf(m *proc.Mapping) fileKey { return fileKey{m.Device, m.Inode, m.Path} }
+
+// version tells files apart from one process to the next. An open file keeps its inode's number from being used again.
+type version struct {
+	fileKey
+	changed unix.Timespec
+	// image is set for the vDSO alone.
+	image string
+}
 
 // file is a program or a library, or the reason why it cannot be read.
 type file struct {
@@ -49,12 +62,6 @@ func newFile(opened *object.File, err error) *file {
 	return &file{File: opened, tables: tables, locations: map[uint64]*stack.Location{}}
 }
 
-func (f *file) close() {
-	if f.err == nil {
-		f.Close()
-	}
-}
-
 // prepare builds the indexes that a first look-up needs, so that no pause has to wait for them.
 func (f *file) prepare() {
 	if f.err != nil {
@@ -65,20 +72,53 @@ func (f *file) prepare() {
 	}
 }
 
-// liveFile opens the file behind a mapping of a live process.
-func (in *Inspector) liveFile(pid int, m *proc.Mapping, root *proc.Root) *file {
-	f := in.files[keyOf(m)]
-	if f == nil {
-		if f = newFile(object.OpenMapping(pid, m, root, in.symbols)); f.err == nil {
-			in.files[keyOf(m)] = f
-		}
+// endProcess lets go of what belongs to the process that has been read.
+func (in *Inspector) endProcess() {
+	if in.root != nil {
+		_ = in.root.Close()
+	}
+	if in.root = nil; len(in.files) > maxOpenFiles {
+		in.closeFiles()
+	}
+}
+
+func (in *Inspector) openInRoot(path string) (*os.File, error) {
+	if in.root == nil {
+		return nil, fs.ErrNotExist
+	}
+	return in.root.Open(path)
+}
+
+// adopt takes over a descriptor, and returns the file that was read before if it is the same.
+func (in *Inspector) adopt(descriptor *os.File, path string) *file {
+	var stat unix.Stat_t
+	err := unix.Fstat(int(descriptor.Fd()), &stat)
+	key := version{fileKey: fileKey{stat.Dev, stat.Ino, path}, changed: stat.Ctim}
+	if err != nil || in.files[key] != nil {
+		_ = descriptor.Close()
+		return cmp.Or(in.files[key], &file{err: err})
+	}
+	return in.keep(key, newFile(object.Open(descriptor, path, in.symbols)))
+}
+
+func (in *Inspector) adoptVDSO(image []byte) *file {
+	key := version{image: string(image)}
+	if known := in.files[key]; known != nil {
+		return known
+	}
+	return in.keep(key, newFile(object.OpenImage(image, proc.VDSOName, in.symbols)))
+}
+
+func (in *Inspector) keep(key version, f *file) *file {
+	if f.err == nil {
+		in.files[key] = f
 	}
 	return f
 }
 
 func (in *Inspector) closeFiles() {
 	for _, f := range in.files {
-		f.close()
+		f.Close()
 	}
 	clear(in.files)
 }

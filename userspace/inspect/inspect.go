@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 	"github.com/stackweave/stackweave/userspace/unwind"
@@ -67,17 +68,21 @@ type Signal struct {
 type Inspector struct {
 	options Options
 	symbols symbolize.Options
-	files   map[fileKey]*file
+	files   map[version]*file
 	rows    unwind.Cache
+	// root is that of the process being read, or nil.
+	root *proc.Root
 }
 
 // New returns an Inspector, which must be closed.
 func New(options Options) *Inspector {
-	return &Inspector{
+	in := &Inspector{
 		options: options,
 		symbols: symbolize.Options{DebugDirs: options.DebugDirs, Debuginfod: symbolize.NewDebuginfod(options.DebuginfodWait)},
-		files:   map[fileKey]*file{},
+		files:   map[version]*file{},
 	}
+	in.symbols.Open = in.openInRoot
+	return in
 }
 
 // Close closes the files. What the Inspector has returned stays valid.

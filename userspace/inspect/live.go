@@ -56,8 +56,7 @@ func (in *Inspector) readCrash(crash capture.Crash) *Process {
 // live is the address space of a process that exists.
 type live struct {
 	*space
-	// root and names, the perf map, may be nil.
-	root  *proc.Root
+	// names is the perf map, or nil.
 	names *os.File
 }
 
@@ -72,11 +71,8 @@ func (in *Inspector) openLive(id int) (*live, error) {
 	if _, err := proc.LiveThread(pid); err != nil {
 		return nil, fmt.Errorf("it is a kernel thread or has exited: %w", unix.ESRCH)
 	}
-	if len(in.files) > maxOpenFiles {
-		in.closeFiles()
-	}
 	l := &live{}
-	l.space = in.newSpace(&Process{PID: pid}, nil, func(m *proc.Mapping) *file { return in.liveFile(pid, m, l.root) })
+	l.space = in.newSpace(&Process{PID: pid}, nil, l.openFile)
 	l.process.Name, _ = proc.Name(pid)
 	if l.root, err = proc.OpenRoot(pid); err == nil {
 		if l.names, err = l.root.OpenPerfMap(status); err == nil {
@@ -90,9 +86,22 @@ func (l *live) close() {
 	if l.names != nil {
 		_ = l.names.Close()
 	}
-	if l.root != nil {
-		_ = l.root.Close()
+	l.endProcess()
+}
+
+func (l *live) openFile(m *proc.Mapping) *file {
+	if m.IsVDSO() {
+		image, err := proc.VDSO()
+		if err != nil {
+			return &file{err: err}
+		}
+		return l.adoptVDSO(image)
 	}
+	descriptor, err := proc.OpenMapping(l.process.PID, m, l.root)
+	if err != nil {
+		return &file{err: err}
+	}
+	return l.adopt(descriptor, m.Path)
 }
 
 // pause reads the process. It opens the files first, so that a slow disk doesn't lengthen the pause.

@@ -40,5 +40,5 @@ fn grind(turns: u64, offset: i16, speed: f32, fine: bool, mark: char) {
 }
 
 fn main() {
-    grind(black_box(12), black_box(-4), black_box(0.75), black_box(true), black_box('é'));
+    grind(black_box(12), black_box(-4), black_box(0.75), black_box(true), black_box('m'));
 }

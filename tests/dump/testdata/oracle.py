@@ -53,14 +53,8 @@ def variables(frame):
     return arguments, others
 
 
-gdb.execute("set backtrace past-main on")
-gdb.execute("set backtrace past-entry on")
-gdb.execute("set charset UTF-8")
-threads = {}
-for thread in gdb.selected_inferior().threads():
-    thread.switch()
-    frames = threads[thread.ptid[1]] = []
-    frame = gdb.newest_frame()
+def describe_frames():
+    frames, frame = [], gdb.newest_frame()
     while frame:
         frame.select()
         arguments, others = variables(frame)
@@ -68,7 +62,36 @@ for thread in gdb.selected_inferior().threads():
             "PC": hex(frame.pc()), "SP": hex(int(frame.read_register("rsp"))), "Function": frame.name(),
             "Line": frame.find_sal().line, "Kind": KINDS.get(frame.type(), ""), "Args": arguments, "Locals": others,
         })
-        # Past the true first frame, gdb guesses.
-        frame = None if frame.name() in ("_start", "runtime.goexit") else frame.older()
+        frame = None if frame.name() == "_start" else frame.older()
+    return frames
+
+
+def flip_scratch_registers():
+    gdb.newest_frame().select()
+    gdb.execute("set language c")
+    for name in ["rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11"] + ["xmm%d.v2_int64[0]" % i for i in range(8)]:
+        gdb.parse_and_eval("$%s = ~$%s" % (name, name))
+    gdb.execute("set language auto")
+
+
+def drop_leftovers(frames):
+    """Clang lists a value in a scratch register during a call, and gdb then shows whatever the callees left there."""
+    flip_scratch_registers()
+    again = describe_frames()
+    flip_scratch_registers()
+    for frame, other in zip(frames[1:], again[1:]):
+        for key in ("Args", "Locals"):
+            frame[key] = {path: text for path, text in frame[key].items() if other[key].get(path) == text}
+
+
+gdb.execute("set backtrace past-main on")
+gdb.execute("set backtrace past-entry on")
+gdb.execute("set charset UTF-8")
+threads = {}
+for thread in gdb.selected_inferior().threads():
+    thread.switch()
+    threads[thread.ptid[1]] = describe_frames()
+    if os.environ["LEFTOVERS"] == "drop":
+        drop_leftovers(threads[thread.ptid[1]])
 with open(os.environ["ORACLE"], "w") as file:
     json.dump(threads, file)

@@ -13,6 +13,8 @@ type file struct {
 	// suffix is ".dwo" in a split file.
 	suffix   string
 	sections map[string]*elffile.Paged
+	// holdsTypes is set where .debug_types stands in for .debug_info.
+	holdsTypes bool
 
 	// starts holds the offsets of the units in .debug_info, as far as scanned.
 	starts  []uint64

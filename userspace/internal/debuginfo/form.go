@@ -178,6 +178,8 @@ func (v Value) Entry() (Entry, bool) {
 		return v.unit.entryAt(v.Number)
 	case formRefAddr:
 		holder, v.Number = v.unit.file, v.Number+v.unit.infoBase
+	case formRefSig8:
+		return v.unit.file.reader.typeWithSignature(v.Number)
 	case formRefSup4, formRefSup8, formGNURefAlt:
 		holder = v.unit.file.reader.alternate
 	default:

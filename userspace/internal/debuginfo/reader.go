@@ -54,6 +54,8 @@ type Reader struct {
 	// programs and loaded hold the most recently used last.
 	programs []recentProgram
 	loaded   []*unit
+	// signatures is nil until a type unit is needed.
+	signatures map[uint64]typePlace
 }
 
 type recentProgram struct {

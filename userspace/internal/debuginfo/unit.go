@@ -58,6 +58,9 @@ func (f *file) readUnit(offset, abbreviationsBase uint64) *unit {
 	var pointerSize uint8
 	if u.version = int(c.fixed(2)); u.version < 5 {
 		table, pointerSize = c.fixed(offsetSize), c.byte()
+		if f.holdsTypes {
+			c.skip(8 + uint64(offsetSize))
+		}
 	} else {
 		kind := c.byte()
 		pointerSize, table = c.byte(), c.fixed(offsetSize)

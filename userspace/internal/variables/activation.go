@@ -180,9 +180,9 @@ func (a *activation) frameBase() (uint64, error) {
 }
 
 func (a *activation) threadLocal(offset uint64) (uint64, error) {
-	size, ok := a.function.module.threadLocalSize()
+	below, ok := a.function.module.threadLocal(offset)
 	if pointer := a.frames[0].Registers.FSBase; ok && pointer != 0 {
-		return pointer - size + offset, nil
+		return pointer - below, nil
 	}
 	return 0, dwarfexpr.ErrUnavailable
 }

@@ -73,12 +73,15 @@ func (m *Module) isProgram() bool {
 	return m.binary.Type == elf.ET_EXEC || len(flags) > 0 && elf.DynFlag1(flags[0])&elf.DF_1_PIE != 0
 }
 
-// threadLocalSize is how far below the thread pointer a program's thread-local variables begin.
+// threadLocal returns how far below the thread pointer one of a program's thread-local variables is.
 // Where a library's are, only the dynamic loader knows.
-func (m *Module) threadLocalSize() (uint64, bool) {
+func (m *Module) threadLocal(offset uint64) (uint64, bool) {
 	for _, p := range m.binary.Progs {
 		if p.Type == elf.PT_TLS && m.isProgram() {
-			return p.Memsz + (-(p.Vaddr + p.Memsz))&(max(p.Align, 1)-1), true
+			if offset >= p.Memsz {
+				offset -= p.Vaddr // in split DWARF, GCC gives an address
+			}
+			return p.Memsz + (-(p.Vaddr + p.Memsz))&(max(p.Align, 1)-1) - offset, offset < p.Memsz
 		}
 	}
 	return 0, false

@@ -3,6 +3,7 @@ package variables
 import (
 	"debug/dwarf"
 	"slices"
+	"strings"
 
 	"github.com/stackweave/stackweave/internal/dwarfexpr"
 	"github.com/stackweave/stackweave/userspace/internal/debuginfo"
@@ -77,7 +78,7 @@ func (m *Module) appendDeclarations(list []declaration, scope debuginfo.Entry, a
 		case tag == dwarf.TagUnspecifiedParameters:
 			list = append(list, declaration{role: stack.Parameter, typ: &dataType{kind: stack.VariadicValue}})
 		default:
-			if d := m.declare(e, address); d.name != "" || d.role != stack.Local {
+			if d := m.declare(e, address); d.role != stack.Local || d.name != "" && !strings.HasPrefix(d.name, "__vla_expr") {
 				list = append(list, d)
 			}
 		}
