@@ -28,6 +28,13 @@ func (n *numbering[K]) of(key K) uint64 {
 	return number
 }
 
+// reserve makes room for more keys, which costs half of what growing to them would.
+func (n *numbering[K]) reserve(more int) {
+	numbers := make(map[K]uint64, len(n.keys)+more)
+	maps.Copy(numbers, n.numbers)
+	n.keys, n.numbers = slices.Grow(n.keys, more), numbers
+}
+
 // dictionary holds the tables that pprof and OTLP have in common. In both, number 0 stands for nothing.
 type dictionary struct {
 	strings   numbering[string]

@@ -76,7 +76,7 @@ func withNegatedBase(p, base *stack.Profile) (*stack.Profile, error) {
 func (e *pprofWriter) emit(field protowire.Number) {
 	e.pending.Bytes(field, e.message)
 	e.message = e.message[:0]
-	if len(e.pending) >= 64<<10 {
+	if len(e.pending) >= 4<<10 {
 		e.flush()
 	}
 }
@@ -202,6 +202,10 @@ func (e *pprofWriter) label(key, text string, number int) {
 }
 
 func (e *pprofWriter) tables() {
+	// A large profile has many locations in each function, so there the guess would waste memory.
+	guess := min(len(e.locations.keys), 1<<13)
+	e.functions.reserve(guess * 3 / 4)
+	e.strings.reserve(guess)
 	for i, location := range e.locations.keys {
 		e.location(uint64(i+1), location)
 	}
