@@ -86,7 +86,7 @@ func TestFaults(t *testing.T) {
 	for name, code := range map[string]string{
 		"empty": "", "underflow": "\x31\x22", "endless loop": "\x2f\xfd\xff", "overflow": "\x31\x2f\xfc\xff",
 		"division by zero": "\x31\x30\x1b", "branch out": "\x2f\x10\x00", "cut operand": "\x0c\x01", "unknown": "\x01",
-		"wide load": "\x31\x94\x10", "unknown type": "\x31\xa8\x09",
+		"wide load": "\x31\x94\x09", "unknown type": "\x31\xa8\x09",
 	} {
 		if got, err := Value([]byte(code), &testContext); err == nil {
 			t.Errorf("%s: got %d", name, got)
