@@ -39,6 +39,7 @@ type compiler struct {
 	encoder         *encoder
 	segment         segment
 	position, limit uint64
+	changes         []change
 }
 
 // compileExtent compiles as far as one answer of the locator holds: most often a function, or the gap after it.
@@ -48,7 +49,22 @@ func (c *compiler) compileExtent(visit func(*Row) bool) error {
 	if err != nil {
 		return err
 	}
-	c.limit = c.position + min(found.length, c.segment.end-c.position)
+	if len(c.encoder.table.lines) > maxTableSize {
+		return fmt.Errorf("table exceeds %d MB", maxTableSize>>20)
+	}
+	start := c.position
+	if f, ok := source.(*frames); ok && !f.records.section.debug {
+		c.compilePlain(f, start+min(c.locator.unrivalled, c.segment.end-start), c.locator.file.debugFrame() == nil)
+		// That may have moved the window from under the FDE, so it is read again.
+		f.next = 0
+		if c.position > start {
+			return nil
+		}
+		if source, found, err = c.locator.locate(address); err != nil {
+			return err
+		}
+	}
+	c.limit = start + min(found.length, c.segment.end-start)
 	var rest Rule
 	if source != nil {
 		c.encoder.startFunction()
@@ -61,9 +77,6 @@ func (c *compiler) compileExtent(visit func(*Row) bool) error {
 	if c.position < c.limit {
 		c.encoder.set(c.position, rest)
 		c.position = c.limit
-	}
-	if len(c.encoder.table.lines) > maxTableSize {
-		return fmt.Errorf("table exceeds %d MB", maxTableSize>>20)
 	}
 	return nil
 }

@@ -15,8 +15,13 @@ const (
 	maxRunDistance = 50_000
 )
 
-// run is a line of rules: their starts, a byte each, and then the rules themselves.
-type run [1 + runRules]uint64
+// run is the rows of one line so far.
+type run struct {
+	// start is the first row's offset, and last the last's.
+	start, last uint64
+	// starts holds each row's distance from start, in a byte.
+	starts, rows uint64
+}
 
 // leafEntry says that a run starts at a key.
 type leafEntry struct {
@@ -30,13 +35,13 @@ type encoder struct {
 	firstSpan uint64
 	span      uint64
 	entries   []leafEntry
-	runLines  map[uint64]uint32 // by the run's hash
+	// runLines holds, by a hash, the line of a run that was written. A clash only costs a line.
+	runLines []uint32
 
-	run      run
-	rows     int
-	runStart uint64
-	rowStart uint64
-	rule     Rule
+	run run
+	// rules holds those of the run, from index 1, as its line does.
+	rules [1 + runRules]uint64
+	rule  uint64
 	// broken says that the next row should start a run.
 	broken bool
 }
@@ -48,8 +53,8 @@ func newEncoder(start, end, sizeHint uint64) *encoder {
 	lines := make([]byte, (1+count)*LineSize, (1+count)*LineSize+sizeHint)
 	binary.LittleEndian.PutUint32(lines, uint32(first))
 	binary.LittleEndian.PutUint32(lines[4:], uint32(count))
-	e := &encoder{table: Table{lines}, firstSpan: first, span: first, runLines: map[uint64]uint32{}}
-	e.append(first<<spanBits, Rule{})
+	e := &encoder{table: Table{lines}, firstSpan: first, runLines: make([]uint32, 512<<min(bits.Len64(count/8), 7))}
+	e.startSpan(first)
 	return e
 }
 
@@ -57,62 +62,82 @@ func newEncoder(start, end, sizeHint uint64) *encoder {
 func (e *encoder) startFunction() { e.broken = true }
 
 // set gives a rule to the offsets from start on. Each start must lie after the last.
-func (e *encoder) set(start uint64, rule Rule) {
-	if rule == e.rule {
-		return
+func (e *encoder) set(start uint64, rule Rule) { e.setAll(start, []change{{0, rule.pack()}}) }
+
+// setAll is set for each change. This loop is most of the cost of a table, so it keeps the run in registers.
+func (e *encoder) setAll(function uint64, changes []change) {
+	r, rule := e.run, e.rule
+	for _, c := range changes {
+		if c.rule == rule {
+			continue
+		}
+		start := function + c.distance
+		if start>>spanBits != e.span {
+			e.run, e.rule = r, rule
+			for e.span < start>>spanBits {
+				e.endSpan()
+			}
+			r = e.run
+		}
+		if start == r.last {
+			// The row that was carried into this span is empty.
+			r = newRun(start)
+		} else if start-r.last > shortRow || r.rows == runRules || e.broken && start-r.start >= minRun {
+			e.write(r)
+			r = newRun(start)
+		}
+		r, rule, e.broken = r.with(start), c.rule, false
+		e.rules[r.rows&runRules] = rule
 	}
-	for e.span < start>>spanBits {
-		e.endSpan()
-		e.append(e.span<<spanBits, e.rule)
-	}
-	if start == e.rowStart {
-		// The row that was carried into this span is empty.
-		e.rows = 0
-	} else if e.rows == runRules || start-e.rowStart > shortRow || e.broken && start-e.runStart >= minRun {
-		e.endRun()
-	}
-	e.append(start, rule)
-	e.broken = false
+	e.run, e.rule = r, rule
 }
 
-func (e *encoder) append(start uint64, rule Rule) {
-	if e.rows == 0 {
-		e.run, e.runStart = run{^uint64(0)}, start
-	}
-	e.run[0] ^= (unusedStart ^ (start - e.runStart)) << (8 * e.rows)
-	e.rows++
-	e.run[e.rows], e.rowStart, e.rule = rule.pack(), start, rule
+func newRun(start uint64) run { return run{start: start, starts: ^uint64(0)} }
+
+func (r run) with(start uint64) run {
+	return run{r.start, start, r.starts ^ (unusedStart^(start-r.start))<<(8*r.rows&63), r.rows + 1}
+}
+
+// startSpan carries the rule in force into a span.
+func (e *encoder) startSpan(span uint64) {
+	e.span, e.entries = span, e.entries[:0]
+	e.run, e.rules[1] = newRun(span<<spanBits).with(span<<spanBits), e.rule
 }
 
 func (e *encoder) nextLine() uint32 { return uint32(len(e.table.lines) / LineSize) }
 
-func (e *encoder) endRun() {
-	var line [LineSize]byte
-	var hash uint64
-	for i, word := range e.run {
-		binary.LittleEndian.PutUint64(line[8*i:], word)
-		hash = bits.RotateLeft64((hash^word)*0x9e3779b97f4a7c15, 29)
-	}
-	index, seen := e.runLines[hash]
-	if !seen || e.nextLine()-index > maxRunDistance || [LineSize]byte(e.table.line(index)) != line {
-		if len(e.runLines) >= maxRunDistance {
-			clear(e.runLines)
-		}
+// write gives a run its entry, and a line unless it can share one. It has no loop over the rows, whose number the
+// processor cannot predict.
+func (e *encoder) write(r run) {
+	const golden = 0x9e3779b97f4a7c15
+	w := &e.rules
+	w[0] = r.starts
+	hash := w[0]*golden + w[1] + 3*w[2] + w[3]<<7 + 9*w[4] + w[5]<<11 + 5*w[6] + w[7]<<14
+	slot, _ := bits.Mul64((hash^hash>>32)*golden, uint64(len(e.runLines)))
+	index := e.runLines[slot]
+	if index == 0 || e.nextLine()-index > maxRunDistance || !holdsWords((*[LineSize]byte)(e.table.line(index)), w) {
 		index = e.nextLine()
-		e.runLines[hash] = index
-		e.table.lines = append(e.table.lines, line[:]...)
+		e.runLines[slot] = index
+		for _, word := range w {
+			e.table.lines = binary.LittleEndian.AppendUint64(e.table.lines, word)
+		}
 	}
-	e.entries = append(e.entries, leafEntry{uint16(e.runStart % spanSize), index})
-	e.rows = 0
+	e.entries = append(e.entries, leafEntry{uint16(r.start % spanSize), index})
+	clear(w[:])
+}
+
+func holdsWords(line *[LineSize]byte, words *[1 + runRules]uint64) bool {
+	differ := func(i int) uint64 { return words[i] ^ binary.LittleEndian.Uint64(line[8*i:]) }
+	return differ(0)|differ(1)|differ(2)|differ(3)|differ(4)|differ(5)|differ(6)|differ(7) == 0
 }
 
 func (e *encoder) endSpan() {
-	if len(e.entries) > 0 || e.rows > 1 || e.rule.Kind != RuleNone {
-		e.endRun()
+	if len(e.entries) > 0 || e.run.rows > 1 || e.rule != 0 {
+		e.write(e.run)
 		root := e.writeTree()
 		copy(e.table.line(uint32(1+e.span-e.firstSpan)), root[:])
 	}
-	e.span, e.entries, e.rows = e.span+1, e.entries[:0], 0
+	e.startSpan(e.span + 1)
 }
 
 // writeTree writes the span's leaves, and the nodes below its root if it needs any, and returns the root.

@@ -7,7 +7,7 @@ import (
 
 const (
 	// blockSize is how many entries of the header's index are read at a time.
-	blockSize = 128
+	blockSize = 512
 	// maxTwins is how many FDEs for one address are tried. Empty functions share the address of the next.
 	maxTwins = 8
 )
@@ -29,7 +29,9 @@ type frames struct {
 	fde         fde
 	fault       error
 	owner, next uint64
-	program     program
+	// owning is that entry's place in entries.
+	owning  int
+	program program
 }
 
 func newFrames(s *section) *frames {
@@ -76,7 +78,7 @@ func (f *frames) find(address uint64) error {
 	if after == 0 {
 		return nil
 	}
-	f.owner = f.entries[after-1].start
+	f.owner, f.owning = f.entries[after-1].start, after-1
 	for i := after - 1; i >= max(0, after-maxTwins) && f.entries[i].start == f.owner && f.fde.start == f.fde.end; i-- {
 		found, err := f.records.read(f.entries[i].record)
 		if err == nil {

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"slices"
 	"testing"
 
+	"github.com/stackweave/stackweave/internal/cursor"
 	"github.com/stackweave/stackweave/internal/dwarfexpr"
 	"github.com/stackweave/stackweave/internal/testkit"
 )
@@ -81,6 +83,26 @@ func FuzzFrames(f *testing.F) {
 				next = row.End
 				return true
 			})
+		}
+	})
+}
+
+// FuzzPlain holds the quick way of compiling against the general one.
+func FuzzPlain(f *testing.F) {
+	f.Add([]byte("\x41\x0e\x10\x86\x02\x43\x0d\x06\x8f\x03\x02\x50\x0a\xcf\x0c\x07\x08\x41\x0b\x2e\x10\x03\x01\x01\x0e\x90\x01\x00"), uint16(400))
+	f.Fuzz(func(t *testing.T, code []byte, size uint16) {
+		changes, ok := plainChanges(nil, code, uint64(size)+1)
+		if !ok {
+			return
+		}
+		var p program
+		var want []change
+		plain := &cie{codeAlignment: 1, dataAlignment: -8, returnColumn: rip, initial: frameRow(rsp, 8)}
+		for p.start(&fde{end: uint64(size) + 1, cie: plain, instructions: fields{Cursor: cursor.Cursor{Data: code}}}); p.next(); {
+			want = append(want, change{p.row.Start, p.row.Rule().pack()})
+		}
+		if p.code.err() != nil || !slices.Equal(changes, want) {
+			t.Fatalf("got %x, want %x and %v", changes, want, p.code.err())
 		}
 	})
 }

@@ -25,6 +25,8 @@ type locator struct {
 	// sources is in order of trust. Each is opened when it is first needed, and one that the file lacks stays nil.
 	sources [4]source
 	opened  int
+	// unrivalled is how far from the last address no source has rows that is trusted more than the one found.
+	unrivalled uint64
 }
 
 func (l *locator) open(rank int) source {
@@ -66,6 +68,7 @@ func (l *locator) locate(address uint64) (source, extent, error) {
 		}
 		found.length = max(1, min(found.length, best.length))
 		if found.covered {
+			l.unrivalled = best.length
 			return s, found, nil
 		}
 		if best.length = found.length; found.end != 0 {

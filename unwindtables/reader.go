@@ -112,14 +112,19 @@ func (r *recordReader) parseFDE(d *fde, found record) error {
 	if !found.isFDE {
 		return malformed("no FDE at %#x", found.fields.address)
 	}
-	if r.lastCIE == nil || r.lastOffset != found.cie {
-		c, err := r.cie(found.cie)
-		if err != nil {
-			return err
-		}
-		r.lastCIE, r.lastOffset = c, found.cie
+	c, err := r.recentCIE(found.cie)
+	if err != nil {
+		return err
 	}
-	return d.parse(found.fields, r.lastCIE)
+	return d.parse(found.fields, c)
+}
+
+func (r *recordReader) recentCIE(offset uint64) (_ *cie, err error) {
+	if r.lastCIE == nil || r.lastOffset != offset {
+		r.lastCIE, err = r.cie(offset)
+		r.lastOffset = offset
+	}
+	return r.lastCIE, err
 }
 
 func (r *recordReader) cie(offset uint64) (*cie, error) {
@@ -142,6 +147,6 @@ func (r *recordReader) cie(offset uint64) (*cie, error) {
 	if r.cies == nil || len(r.cies) == cachedCIEs {
 		r.cies = map[uint64]*cie{}
 	}
-	r.cies[offset] = c
+	c.plain, r.cies[offset] = c.isPlain(), c
 	return c, nil
 }

@@ -108,6 +108,7 @@ type cie struct {
 	encoding      byte
 	segmentSize   byte
 	hasData       bool
+	plain         bool
 	initial       Row
 	section       *section
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -70,24 +71,43 @@ func printTables(w io.Writer, path string, summaryOnly bool) error {
 		return fmt.Errorf("read %s: %w", path, err)
 	}
 	// The writer keeps its first error for Flush.
-	out := bufio.NewWriter(w)
-	rules := map[unwindtables.Rule]int{}
+	out := bufio.NewWriterSize(w, 64<<10)
+	rules := map[unwindtables.Rule]*ruleUse{}
 	for row := range table.Ranges() {
-		if rules[row.Rule]++; !summaryOnly {
+		use := rules[row.Rule]
+		if use == nil {
+			use = &ruleUse{text: row.Rule.String()}
+			rules[row.Rule] = use
+		}
+		if use.rows++; !summaryOnly {
 			address, _ := file.ELF.AddressOf(row.Start)
-			_, _ = fmt.Fprintf(out, "%08x-%08x  %v\n", address, address+row.End-row.Start, row.Rule)
+			line := appendAddress(append(appendAddress(out.AvailableBuffer(), address), '-'), address+row.End-row.Start)
+			_, _ = out.Write(append(append(append(line, "  "...), use.text...), '\n'))
 		}
 	}
 	_, _ = fmt.Fprintln(out, tableSummary(rules, len(table.Bytes())))
 	return out.Flush()
 }
 
-// tableSummary describes a table from the number of rows that have each rule.
-func tableSummary(rules map[unwindtables.Rule]int, size int) string {
+// ruleUse is a rule as text, and the number of rows that have it.
+type ruleUse struct {
+	text string
+	rows int
+}
+
+// appendAddress is "%08x", which through fmt would take far longer than making the table.
+func appendAddress(line []byte, address uint64) []byte {
+	for shift := max(28, (bits.Len64(address)-1)&^3); shift >= 0; shift -= 4 {
+		line = append(line, "0123456789abcdef"[address>>shift&15])
+	}
+	return line
+}
+
+func tableSummary(rules map[unwindtables.Rule]*ruleUse, size int) string {
 	total, classes := 0, map[string]int{}
-	for rule, rows := range rules {
-		class, _, _ := strings.Cut(rule.String(), " ")
-		total, classes[class] = total+rows, classes[class]+rows
+	for _, use := range rules {
+		class, _, _ := strings.Cut(use.text, " ")
+		total, classes[class] = total+use.rows, classes[class]+use.rows
 	}
 	if total == 0 {
 		return fmt.Sprintf("0 rows in %d bytes: the file has no unwind information for any executable segment", size)
