@@ -33,6 +33,9 @@ func Again(profile *stack.Profile, options Options) (improved int) {
 			}
 		}
 	}
+	if improved == 0 {
+		return 0
+	}
 	for i, sample := range profile.Samples {
 		profile.Samples[i].Stack = make([]*stack.Location, len(sample.Stack))
 		for j, location := range sample.Stack {
