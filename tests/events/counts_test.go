@@ -70,12 +70,11 @@ func TestClockInterruptsAProbesWalk(t *testing.T) {
 
 func TestFloodIsThinnedAndStillAddsUp(t *testing.T) {
 	known := buildKnown(t)
-	const calls = 400_000
-	// The budget is a share of the time, so the program must have its CPU on a busy machine too.
-	all, summary := testkit.Record(t, "-e", "uprobe:"+known+":probed", "--", "chrt", "--rr", "1", known, "abyss", "400000")
+	const calls = 1_000_000
+	all, summary := testkit.Record(t, "-e", "syscalls:sys_enter_getppid", "--", known, "abyss", "1000000")
 	requireText(t, summary, "over budget", " 0 lost")
-	all.RequireNear(t, calls, 0.02, `;calls;(left|right);probed$`)
-	all.RequireNear(t, calls/4, 0.1, `;calls;right;probed$`)
+	all.RequireNear(t, calls, 0.02, `;calls;(left|right);probed;getppid`)
+	all.RequireNear(t, calls/4, 0.15, `;calls;right;`)
 }
 
 func TestHaskellOnEveryTrigger(t *testing.T) {

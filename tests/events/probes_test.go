@@ -35,6 +35,13 @@ func TestStaticProbeWithASemaphore(t *testing.T) {
 	}
 }
 
+func TestFunctionThatStartsWithALandingPad(t *testing.T) {
+	known := testkit.Build(t, "known", "gcc", "-O0", "-fcf-protection", "-pthread", "testdata/known.c")
+	all, _ := testkit.Record(t, "-e", "uprobe:"+known+":probed", "--weight", "arg1", "--", known, "calls", "400")
+	all.RequireTotal(t, 300, inMain+`calls;left;probed$`)
+	all.RequireTotal(t, 100*100, inMain+`calls;right;probed$`)
+}
+
 func TestDemangledNames(t *testing.T) {
 	till := testkit.Build(t, "till", "g++", "-O2", "testdata/till.cpp")
 	both, one := "uprobe:"+till+":shop::Till<int>::add", "uprobe:"+till+":shop::Till<int>::add(int, int)"

@@ -19,7 +19,7 @@
 #define FRAME __attribute__((noipa))
 
 volatile long sink, watched __attribute__((section(".watched")));
-long stock = 7;
+long stock = 7, asks_kernel;
 unsigned short shop_sale_semaphore __attribute__((section(".probes")));
 
 static long now(clockid_t clock)
@@ -29,7 +29,7 @@ static long now(clockid_t clock)
 	return t.tv_sec * 1000000000 + t.tv_nsec;
 }
 
-FRAME void probed(long weight) { sink += weight; }
+FRAME void probed(long weight) { sink += asks_kernel ? getppid() : weight; }
 FRAME void left(void) { probed(1); }
 FRAME void right(void) { probed(100); }
 
@@ -45,7 +45,14 @@ FRAME void descend(int depth, long count)
 }
 
 FRAME void deep(long count) { descend(1000, count); }
-FRAME void abyss(long count) { descend(4000, count); }
+
+/* The budget is a share of the time, so this must have its CPU on a busy machine too. */
+FRAME void abyss(long count)
+{
+	sched_setscheduler(0, SCHED_RR, &(struct sched_param){1});
+	asks_kernel = 1;
+	descend(4000, count);
+}
 
 FRAME void touch(volatile char *page) { *page = 1; }
 

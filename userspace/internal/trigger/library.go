@@ -77,11 +77,12 @@ func findFiles(name string, pids []int) (fileSet, error) {
 			}
 		}
 	}
+	// One name can be both a library's and a program's, as python3 is.
+	if program, err := exec.LookPath(name); err == nil {
+		files.add(proc.OpenRegular(program))
+	}
 	if len(files) == 0 && !files.add(proc.OpenRegular(name)) {
-		program, err := exec.LookPath(name)
-		if err != nil || !files.add(proc.OpenRegular(program)) {
-			return nil, fmt.Errorf("%s is not a library that the loader finds, nor a program in PATH: give its path", name)
-		}
+		return nil, fmt.Errorf("%s is not a library that the loader finds, nor a program in PATH: give its path", name)
 	}
 	return files, nil
 }

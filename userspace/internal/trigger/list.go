@@ -62,14 +62,14 @@ func (c counter) available() bool {
 	return true
 }
 
-// Probes lists the functions and static probes of a library or program.
+// Probes lists the functions and static probes of a program or, if there is none of that name, a library.
 func Probes(name string) (offers []Offer, err error) {
 	files, err := findFiles(name, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = files.Close() }()
-	file, err := openProbed(files[0])
+	file, err := openProbed(files[len(files)-1])
 	if err != nil {
 		return nil, err
 	}

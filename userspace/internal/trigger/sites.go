@@ -175,6 +175,8 @@ func (f *probedFile) entrySite(function symbol, offset uint64, weight int) (site
 	convention := cABI
 	if function.isGo {
 		convention, offset = goABI, cmp.Or(offset, f.afterStackCheck(function))
+	} else if offset == 0 {
+		offset = f.afterLandingPad(function)
 	}
 	// A breakpoint inside an instruction would corrupt the program.
 	if offset != 0 && !slices.ContainsFunc(f.instructions(function, offset+1), func(i instruction) bool { return i.offset == offset }) {
@@ -208,6 +210,15 @@ func (f *probedFile) instructions(function symbol, limit uint64) (list []instruc
 		offset += uint64(decoded.Len)
 	}
 	return list
+}
+
+// afterLandingPad skips an endbr64 that a push follows. The kernel emulates a push, which spares each hit a second trap.
+func (f *probedFile) afterLandingPad(function symbol) uint64 {
+	const padBytes = 4
+	if list := f.instructions(function, padBytes+1); len(list) == 2 && list[0].Op == x86asm.NOP && list[1].Op == x86asm.PUSH {
+		return list[1].offset
+	}
+	return 0
 }
 
 // afterStackCheck skips a Go function's comparison with g.stackguard0, which runs again when the stack has grown.
