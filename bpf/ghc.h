@@ -104,6 +104,12 @@ struct haskell_walk {
 	__u64 underflow;    /* the info pointer of an underflow frame */
 	__u64 data_start, data_size, data_bias;
 
+	/* What the slot's last full search learned of an address space. */
+	struct {
+		__u64 owner, caller, chunk_info;
+	} known;
+	__u64 chunk_info; /* of the chunk opened last */
+
 	__u64 bottom; /* of StgRun's frame */
 	union stg_run_frame entry;
 	__u64 capability, call_address, previous_call;

@@ -30,6 +30,19 @@ union layout {
 	__u64 bits;
 };
 
+INLINE void start_haskell_frames(struct scratch *s, __u64 frame)
+{
+	struct haskell_walk *h = &s->haskell;
+	h->nested = 1;
+	h->frames = h->skipped = h->data_size = h->chunks = h->landmark = 0;
+	h->phase = h->header && show_cost_centres ? IN_COST_CENTRES : IN_STG_FRAMES;
+	if (h->phase == IN_STG_FRAMES)
+		push_frame(s, frame + FRAME_OF_KIND(FRAME_HASKELL));
+	h->top = h->sp;
+	h->top_hash = s->at.hash;
+	h->top_depth = s->at.depth;
+}
+
 /* Starts on the Haskell frames under the current one, which is_under_stg_run() has accepted. */
 INLINE int enter_haskell(struct scratch *s, __u64 frame)
 {
@@ -40,21 +53,46 @@ INLINE int enter_haskell(struct scratch *s, __u64 frame)
 		push_frame(s, frame);
 		return finish(s, HANDED_OVER);
 	}
-	h->nested = 1;
-	h->frames = h->skipped = h->data_size = h->chunks = h->landmark = 0;
-	h->phase = h->header && show_cost_centres ? IN_COST_CENTRES : IN_STG_FRAMES;
-	if (h->phase == IN_STG_FRAMES)
-		push_frame(s, frame + FRAME_OF_KIND(FRAME_HASKELL));
-	h->top = h->sp;
-	h->top_hash = s->at.hash;
-	h->top_depth = s->at.depth;
+	if (h->candidates && !h->header) {
+		h->known.owner = s->mappings_owner;
+		h->known.caller = h->entry.caller;
+		h->known.chunk_info = h->chunk_info;
+	}
+	start_haskell_frames(s, frame);
 	return 0;
 }
 
-GLOBAL int return_to_scheduler(struct scratch *s)
+/*
+ * Most samples find Haskell code running, right under StgRun's frame and with r15 in its chunk. In a process that
+ * the slot knows, two reads prove that, where the full search takes a table look-up and six reads of cold pages.
+ */
+GLOBAL int enter_known_haskell(struct scratch *s)
 {
 	if (!s)
-		return 1;
+		return 0;
+	struct haskell_walk *h = &s->haskell;
+	h->bottom = s->at.sp;
+	h->header = 0;
+	if (bpf_probe_read_user(&h->entry, SAVED_BYTES, (void *)h->bottom + SPILL_BYTES) || h->entry.caller != h->known.caller)
+		return 0;
+	__u64 sp = s->at.bp, start = open_chunk(s, s->r15 - LIMIT_IN_CHUNK);
+	if (!start || h->chunk_info != h->known.chunk_info || sp - start >= h->end - start || sp % 8 ||
+	    find_mapping(s, s->at.site) != FOUND || s->mapping.flags & (FILE_LOST | FILE_NOT_ELF))
+		return 0;
+	h->sp = sp;
+	h->candidates = TOP_CANDIDATES - 1;
+	start_haskell_frames(s, s->at.site + s->mapping.bias);
+	return 0;
+}
+
+INLINE void try_known_haskell(struct scratch *s)
+{
+	if (s->r15 - GHC_HEAP < GHC_HEAP_BYTES && s->at.bp - GHC_HEAP < GHC_HEAP_BYTES && s->haskell.known.owner == s->mappings_owner)
+		enter_known_haskell(s);
+}
+
+INLINE int return_to_scheduler(struct scratch *s)
+{
 	struct haskell_walk *h = &s->haskell;
 	h->phase = IN_NATIVE_CODE;
 	s->at.site = h->entry.caller - 1;
@@ -64,8 +102,6 @@ GLOBAL int return_to_scheduler(struct scratch *s)
 	s->bx = h->entry.bx;
 	s->r13 = h->entry.r13;
 	s->r15 = h->entry.r15;
-	/* The quick loop starts only where the window and the mapping are right. */
-	move_window(s, s->at.sp);
 	return 0;
 }
 
@@ -76,25 +112,59 @@ INLINE void take_stg_frame(struct scratch *s, __u64 frame, __u64 kind)
 		push_frame(s, frame + FRAME_OF_KIND(kind));
 }
 
-/* Steps for as long as the mapping stays, the layout is cached and plain, and the words are in the window. */
+/* Most stacks are short, and what lies past the chunk is cold. */
+GLOBAL int bring_stg_frames_into_window(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	__u64 end = page_end(s->haskell.sp);
+	return fill_window(s, s->haskell.sp, s->haskell.end < end ? s->haskell.end : end);
+}
+
+/*
+ * The like of step_quickly(), for frames whose layout is cached and plain. Returns zero if it has stopped at another.
+ * Whether a frame is hidden follows no pattern, so that takes no branch.
+ */
 GLOBAL int step_stg_quickly(struct scratch *s)
 {
 	struct rule_cache *cache = rule_cache_of_cpu();
 	if (!s || !cache)
 		return 0;
 	struct haskell_walk *h = &s->haskell;
+	__u64 index = frame_index(s->at.depth);
+	OPAQUE(index);
+	if (index > LEAF_FRAMES + ROOT_FRAMES - QUICK_STG_FRAMES)
+		return 0;
+	__u64 *frames = s->frames + index, taken = 0, shown = !h->frames | show_plumbing;
 #pragma nounroll
-	for (int taken = 0; taken < QUICK_STG_FRAMES; taken++) {
+	for (int turn = 0; turn < QUICK_STG_FRAMES; turn++) {
 		__u64 at = h->sp - s->window_start;
-		if (at > WINDOW_BYTES - 8 || at + 8 > s->window_size)
-			return 0;
-		__u64 info = *(__u64 *)(s->window + at), frame = info + s->mapping.bias, key = frame + FRAME_OF_KIND(FRAME_STG);
+		if ((at | (s->window_size - 8 - at)) >= WINDOW_BYTES) {
+			if (!bring_stg_frames_into_window(s))
+				return 0;
+			at = 0;
+		}
+		OPAQUE(at);
+		__u64 info = *(__u64 *)(s->window + at % WINDOW_BYTES), frame = info + s->mapping.bias, key = frame + FRAME_OF_KIND(FRAME_STG);
 		union layout layout;
-		if (info - s->mapping.start >= s->mapping.size || !is_cached(cache_entry(cache, key), key, &layout.bits) ||
-		    !layout.bytes || layout.special || h->sp + layout.bytes >= h->end)
+		if (info - s->mapping.start >= s->mapping.size || !is_cached(cache_entry(cache, key), key, &layout.bits))
 			return 0;
+		if (((layout.bytes - 1ULL) | (__u64)layout.special << 32) >= h->end - h->sp - 1) {
+			if (layout.type != STOP_FRAME || h->sp + layout.bytes != h->end)
+				return 0;
+			take_stg_frame(s, frame, FRAME_PLUMBING);
+			return !return_to_scheduler(s);
+		}
 		h->sp += layout.bytes;
-		take_stg_frame(s, frame, layout.kind);
+		h->frames++;
+		frame += FRAME_OF_KIND(layout.kind);
+		shown |= FRAME_PLUMBING - layout.kind;
+		OPAQUE(taken);
+		frames[taken % QUICK_STG_FRAMES] = frame;
+		s->at.hash = choose(shown, mix(s->at.hash, frame), s->at.hash);
+		s->at.depth += shown;
+		taken += shown;
+		shown = show_plumbing;
 	}
 	return 1;
 }
@@ -269,7 +339,6 @@ INLINE int step_haskell(struct scratch *s)
 		return step_cost_centre(s);
 	if (h->phase == IN_SKIPPED_CHUNKS)
 		return skip_chunk(s);
-	read_word(s, h->sp);
 	if (step_stg_quickly(s))
 		return 0;
 	__u64 info = read_word(s, h->sp);

@@ -62,6 +62,7 @@ GLOBAL __u64 open_chunk(struct scratch *s, __u64 address)
 	if (!s || !may_be_address(address) || !READ(chunk, address + s->haskell.header))
 		return 0;
 	__u64 start = address + s->haskell.header + sizeof(chunk), size = 8 * (__u64)chunk.words;
+	s->haskell.chunk_info = chunk.info;
 	s->haskell.sp = chunk.sp;
 	s->haskell.end = start + size;
 	return chunk.words <= MAX_CHUNK_WORDS && chunk.sp - start <= size ? start : 0;

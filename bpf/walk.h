@@ -137,6 +137,7 @@ INLINE int walk_user_stack(struct scratch *s)
 	s->stack.outcome = TOO_DEEP;
 	refresh_mappings(s, mm);
 	reset_window(s, task, mm);
+	try_known_haskell(s);
 	LOOP(step, MAX_STEPS, s);
 	return 0;
 }
