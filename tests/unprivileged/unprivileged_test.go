@@ -131,3 +131,17 @@ func TestJITInItsOwnNamespaces(t *testing.T) {
 	profile := testkit.ReadFolded(t, h.path("out.folded")).Matching(`^emit;`).Without(`_\[k\]$`)
 	profile.RequireShare(t, 0.97, `^emit;_start;[^;]+;[^;]+;main;enter;jit outer;jit inner(;called_back)?$`)
 }
+
+// Root may still see the kernel's frames.
+func TestRootUnderSeccomp(t *testing.T) {
+	testkit.NeedRoot(t)
+	nobpf, output := testkit.Build(t, "nobpf", "gcc", "testdata/nobpf.c"), filepath.Join(t.TempDir(), "out.folded")
+	for _, errno := range []syscall.Errno{syscall.EPERM, syscall.ENOSYS} {
+		_, summary := testkit.Run(t, nobpf, strconv.Itoa(int(errno)), testkit.Stackweave(t), "record", "-F", "999", "-o", output, "--",
+			"dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100")
+		if !strings.Contains(summary, "without BPF") || strings.Contains(summary, "in the kernel") {
+			t.Errorf("%v: %s", errno, summary)
+		}
+		testkit.ReadFolded(t, output).Matching(`vfs_read`).RequireShare(t, 0.97, `^dd;[^;\[]+;__libc_start_main;.*read;entry_SYSCALL[^;]*_\[k\];`)
+	}
+}

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	points = flag.Int("points", 40, "random points at which to stop each program and compare with eu-stack")
+	points = flag.Int("points", 350, "random points at which to stop each program and compare with eu-stack")
 	seed   = flag.Uint64("seed", 1, "seed of the times between those points")
 )
 
@@ -47,6 +47,7 @@ func TestFramesEqualEuStacks(t *testing.T) {
 	testkit.Need(t, "eu-stack")
 	for name, command := range realPrograms(t) {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			child, random := newTracee(t), rand.New(rand.NewPCG(*seed, 0))
 			var total tally
 			child.start(false, command...)
