@@ -70,13 +70,25 @@ GLOBAL int find_area(struct scratch *s, __u64 address)
 	return AREA(s, vm_mm) == (__u64)mm && AREA(s, vm_start) <= address && address < AREA(s, vm_end);
 }
 
-/* Sets s->mapping from s->area. */
+/* Whether a range lies between two areas that one load of a file has made. The lower is then in s->area. */
+GLOBAL int is_inside_file(struct scratch *s, __u64 start, __u64 end)
+{
+	if (!s)
+		return 0;
+	struct span kept = s->span;
+	__u64 file = find_area(s, end) ? AREA(s, vm_file) : 0;
+	int inside = file && find_area(s, start - 1) && AREA(s, vm_file) == file;
+	s->span = kept;
+	return inside;
+}
+
+/* Sets s->mapping from s->area. Anonymous code in the place of a file's was moved there, to get huge pages. */
 GLOBAL int describe_area(struct scratch *s)
 {
 	if (!s || !(AREA(s, vm_flags) & VM_EXEC))
 		return NOT_CODE;
 	__u64 start = AREA(s, vm_start), end = AREA(s, vm_end), file = AREA(s, vm_file);
-	__u64 offset = AREA(s, vm_pgoff) * PAGE_BYTES, remapped = 0;
+	__u64 offset = AREA(s, vm_pgoff) * PAGE_BYTES, remapped = 0, link_start = start, link_end = end;
 	s->mapping = (struct mapping){start, end - start, FRAME_OF_KIND(FRAME_ADDRESS), .flags = FILE_NOT_ELF};
 	if (!file) {
 		struct mm_struct *mm = (void *)AREA(s, vm_mm);
@@ -84,20 +96,29 @@ GLOBAL int describe_area(struct scratch *s)
 		offset = 0;
 		if (end > text && start < BPF_CORE_READ(mm, end_code)) {
 			file = executable_of(s);
-			offset = start - text;
+			offset = start - (text & -PAGE_BYTES);
 			remapped = FILE_REMAPPED;
+			link_start = link_end = 0;
 		} else if (start != (__u64)BPF_CORE_READ(mm, context.vdso)) {
-			return FOUND;
+			if (!is_inside_file(s, start, end))
+				return FOUND;
+			file = AREA(s, vm_file);
+			link_start = AREA(s, vm_start);
+			link_end = start;
+			if (AREA(s, vm_flags) & VM_EXEC)
+				offset = AREA(s, vm_pgoff) * PAGE_BYTES + link_end - link_start;
+			else
+				remapped = FILE_REMAPPED;
 		}
 	}
 	if ((offset + end - start) >> 32)
 		return FOUND;
-	struct file_state *state = state_of_file(s, file, remapped ? 0 : start, remapped ? 0 : end);
+	struct file_state *state = state_of_file(s, file, link_start, link_end);
 	if (!state)
 		return NO_ROOM;
 	if (state->flags & FILE_NOT_ELF)
 		return FOUND;
-	s->mapping.bias = ((__u64)state->id << 32) + offset + (remapped ? state->text_offset : 0) - start;
+	s->mapping.bias = ((__u64)state->id << 32) + offset + (remapped ? state->text_offset & ~(PAGE_BYTES - 1) : 0) - start;
 	s->mapping.first_line = state->first_line;
 	s->mapping.slab = state->slab;
 	s->mapping.flags = state->flags | remapped;

@@ -53,7 +53,7 @@ enum file_flag {
 	FILE_HAS_TABLE = 1,
 	FILE_NOT_ELF = 2,
 	FILE_LOST = 4,     /* user space cannot open it */
-	FILE_REMAPPED = 8, /* in a mapping: the program's own text, moved to anonymous memory */
+	FILE_REMAPPED = 8, /* in a mapping: moved to anonymous memory, and counted from the text's first page */
 };
 
 struct file_state {

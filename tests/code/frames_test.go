@@ -163,6 +163,9 @@ func TestRemappedText(t *testing.T) {
 	t.Parallel()
 	for _, linker := range []string{"bfd", "lld"} {
 		program := glibc.build(t, append(linkWith(t, linker), "remapped.c", buildLibrary(t, linkWith(t, linker)...))...)
+		record(t, program, "library_text").requireChain(t, glibc.toMain+";library_text;calls_back;moved;spin")
+		padded := buildLibrary(t, append(linkWith(t, linker), "-falign-functions=16384")...)
+		record(t, glibc.build(t, "remapped.c", padded), "library_text").requireChain(t, glibc.toMain+";library_text;calls_back;moved;spin")
 		record(t, program, "one_page").requireChain(t, glibc.toMain+";one_page;moved;spin")
 		record(t, program, "all_text").requireChain(t, glibc.toMain+";all_text;moved;spin")
 	}

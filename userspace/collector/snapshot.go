@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"os"
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
@@ -68,7 +69,7 @@ func (s *snapshotSpace) resolveFile(m *resolvedMapping, fromText bool) {
 		m.first = kernel.AddressFrame(m.Start)
 	default:
 		if fromText {
-			m.first += kernel.Frame(content.textOffset)
+			m.first += kernel.Frame(content.textOffset &^ uint32(os.Getpagesize()-1))
 		}
 		tables, err := content.object.Tables()
 		m.content, m.Tables, m.Unreadable, m.Offset = content, tables, err != nil, uint64(m.first.Offset())

@@ -33,7 +33,7 @@ type FileState struct {
 	ID FileID
 	// Table is nil until the file has one.
 	Table *Place
-	// TextOffset is where the first executable segment starts.
+	// TextOffset is where the first executable segment starts. It counts once there is a table.
 	TextOffset uint32
 	// NotELF code is walked as a JIT's is. A Lost file ends the walk.
 	NotELF, Lost bool
@@ -41,10 +41,10 @@ type FileState struct {
 
 // SetFile sets a file's state.
 func (k *Kernel) SetFile(key FileKey, state FileState) error {
-	value := bpfFileState{Id: uint32(state.ID), TextOffset: state.TextOffset}
+	value := bpfFileState{Id: uint32(state.ID)}
 	switch {
 	case state.Table != nil:
-		value.Flags = uint16(bpfFileFlagFILE_HAS_TABLE)
+		value.Flags, value.TextOffset = uint16(bpfFileFlagFILE_HAS_TABLE), state.TextOffset
 		value.Slab, value.FirstLine = uint16(state.Table.slab), uint32(state.Table.first)
 	case state.NotELF:
 		value.Flags = uint16(bpfFileFlagFILE_NOT_ELF)

@@ -32,7 +32,7 @@ type Mapping struct {
 	Start, End uint64
 	// First is the frame at Start.
 	First Frame
-	// FromText says that First's offset counts from the file's first executable segment.
+	// FromText says that First's offset counts from the first page of the file's code.
 	FromText bool
 }
 
