@@ -48,9 +48,13 @@ type Paged struct {
 // Paged returns the section with a name, or nil if there is none or it is past the limits.
 // For ".debug_x" it also finds the older ".zdebug_x".
 func (f *File) Paged(name string) *Paged {
-	section := f.Section(name)
-	if section == nil {
-		section = f.Section(strings.Replace(name, ".debug_", ".zdebug_", 1))
+	var section *elf.Section
+	older := strings.Replace(name, ".debug_", ".zdebug_", 1)
+	// gcc gives each type unit of a .dwo file a section of the same name, and puts the compile unit in the last.
+	for _, candidate := range f.Sections {
+		if candidate.Name == name || candidate.Name == older {
+			section = candidate
+		}
 	}
 	if section == nil || section.Type == elf.SHT_NOBITS || section.Offset > uint64(f.Size) {
 		return nil

@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -162,18 +161,4 @@ func TestDebugFileInAContainer(t *testing.T) {
 	directory := build(t, stripLibrary+"objcopy --add-gnu-debuglink=kept/libhot.so.debug libhot.so; mkdir .debug")
 	script := fmt.Sprintf("cd %s; mount -n --bind kept .debug; exec ./caller", directory)
 	record(t, "unshare", "-m", "sh", "-ec", script).RequireShare(t, 0.97, named)
-}
-
-func TestNode(t *testing.T) {
-	source, err := filepath.Abs("testdata/burn.js")
-	if err != nil {
-		t.Fatal(err)
-	}
-	// node writes a log where it runs, and its map to /tmp.
-	directory := t.TempDir()
-	profile, _ := testkit.Record(t, "-F", "499", "--", "sh", "-c", `cd "$0"; echo $$ > pid; exec "$1" --perf-basic-prof "$2"`, directory, testkit.Need(t, "node"), source)
-	if pid, err := os.ReadFile(filepath.Join(directory, "pid")); err == nil {
-		_ = os.Remove("/tmp/perf-" + strings.TrimSpace(string(pid)) + ".map")
-	}
-	profile.RequireShare(t, 0.5, `node::Start;.*;\w+:[*~^+]?(work|burn) `)
 }

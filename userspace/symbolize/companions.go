@@ -18,7 +18,7 @@ import (
 
 const (
 	systemDebugDir = "/usr/lib/debug"
-	// These bound the files that are read whole: one found by a debug link, and a .dwo file.
+	// These bound what is read whole: all the files that one debug link leads to, and a .dwo file.
 	maxChecksummed = 4 << 30
 	maxSplitSize   = 256 << 20
 )
@@ -154,10 +154,12 @@ func (c *companions) linkPaths(name string) []string {
 }
 
 func (c *companions) searchDebugLink(name string, checksum uint32) *opened {
+	allowance := int64(maxChecksummed)
 	return c.search(c.linkPaths(name), func(file *elffile.File) bool {
-		if id := file.BuildID(); !hasNames(file) || file.Size > maxChecksummed || id != "" && c.buildID != "" && id != c.buildID {
+		if id := file.BuildID(); !hasNames(file) || file.Size > allowance || id != "" && c.buildID != "" && id != c.buildID {
 			return false
 		}
+		allowance -= file.Size
 		sum := crc32.NewIEEE()
 		_, err := io.Copy(sum, io.NewSectionReader(file.Reader, 0, file.Size))
 		return err == nil && sum.Sum32() == checksum

@@ -119,7 +119,7 @@ func TestCompilersAndFormats(t *testing.T) {
 	for name, script := range map[string]string{
 		"gcc, DWARF 4, gold, not PIE": gcc + "-gdwarf-4 -fuse-ld=gold -no-pie -ffunction-sections -Wl,--gc-sections",
 		"gcc, LTO, 64-bit DWARF":      gcc + "-g -gdwarf64 -flto",
-		"gcc, split DWARF 5":          gccObjects + "-g -gsplit-dwarf; g++ shop.o tax.o -o shop",
+		"gcc, split DWARF 5, types":   gccObjects + "-g -gsplit-dwarf -fdebug-types-section -gz; g++ shop.o tax.o -o shop",
 		"gcc, split DWARF 4, package": gccObjects + "-gdwarf-4 -gsplit-dwarf; g++ shop.o tax.o -o shop; dwp -o shop.dwp *.dwo; rm *.dwo",
 		"clang, lld, no aranges":      clang + "-g -fuse-ld=lld -ffunction-sections -Wl,--gc-sections",
 		"clang, split, package":       "clang++-16 -O2 -c shop.cc tax.cc -g -gsplit-dwarf; g++ shop.o tax.o -o shop; llvm-dwp-16 -o shop.dwp *.dwo; rm *.dwo",
