@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"net"
 	"net/http"
 	"runtime"
@@ -99,10 +100,29 @@ func TestOtherAddressesNeedAToken(t *testing.T) {
 	if !testkit.Confined(t) {
 		return
 	}
-	// In a network namespace of its own, so that a failure opens no port to the world.
-	cmd := command(t, t.TempDir(), "--listen", "0.0.0.0:0")
-	cmd.SysProcAttr = &unix.SysProcAttr{Unshareflags: unix.CLONE_NEWNET}
-	if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), "--token-file") {
+	// This thread gets a network of its own, with only loopback, so that no port opens to the world. It ends with the test.
+	runtime.LockOSThread()
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		t.Fatal(err)
+	}
+	socket, loopback := must(unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0))(t), must(unix.NewIfreq("lo"))(t)
+	loopback.SetUint16(unix.IFF_UP)
+	if err := errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Close(socket)); err != nil {
+		t.Fatal(err)
+	}
+	if output, err := command(t, t.TempDir(), "--listen", "0.0.0.0:0").CombinedOutput(); err == nil || !strings.Contains(string(output), "--token-file") {
 		t.Errorf("%v: %s", err, output)
+	}
+	a := start(t, t.TempDir(), "--listen", "0.0.0.0:7171", "--token-file", write(t, "token", "\ufeffopen-sesame\n"))
+	for authorization, want := range map[string]int{"": http.StatusUnauthorized, "Bearer open-sesame": http.StatusOK} {
+		conn := must(net.Dial("tcp", "127.0.0.1:7171"))(t)
+		client := &http.Client{Transport: &http.Transport{
+			DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+		}}
+		request := a.request("/api/v1/profile")
+		request.Header.Set("Authorization", authorization)
+		if status, body := a.send(client, request); status != want {
+			t.Errorf("root with %q: %d %.100s", authorization, status, body)
+		}
 	}
 }

@@ -45,9 +45,9 @@ func newGuard(options *Options, address net.Addr) (*guard, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the token: %w", err)
 	}
-	g.token = strings.TrimSpace(string(text))
+	g.token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
 	if g.token == "" || strings.ContainsFunc(g.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, fmt.Errorf("read the token: %s must hold one word of printable ASCII, with no byte-order mark", options.tokenFile)
+		return nil, fmt.Errorf("read the token: %s must hold one word of printable ASCII", options.tokenFile)
 	}
 	return g, nil
 }

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -82,30 +84,45 @@ func (r *configReader) fail(node *yaml.Node, format string, args ...any) {
 }
 
 func (r *configReader) read(text []byte) {
-	decoder, seen := yaml.NewDecoder(bytes.NewReader(text)), false
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); err != nil {
-			if !errors.Is(err, io.EOF) {
-				r.mistakes = append(r.mistakes, syntaxMistake(err))
-			}
-			return
-		}
-		switch top := document.Content[0]; {
-		case isNull(top):
-		case seen:
-			r.fail(top, "a second document: put all settings in one")
-		default:
-			seen = true
-			for _, entry := range r.entries(top, 0) {
-				r.setting(entry.key, entry.value)
-			}
+	documents, err := parseDocuments(text)
+	if err != nil {
+		r.mistakes = append(r.mistakes, syntaxMistake(text, err))
+		return
+	}
+	if len(documents) > 1 {
+		r.fail(documents[1], "a second document: put all settings in one")
+	} else if len(documents) == 1 {
+		for _, entry := range r.entries(documents[0], 0) {
+			r.setting(entry.key, entry.value)
 		}
 	}
 }
 
-func syntaxMistake(err error) string {
-	return "not valid YAML: " + strings.TrimPrefix(err.Error(), "yaml: ")
+// parseDocuments returns the documents that are not empty.
+func parseDocuments(text []byte) (documents []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if !isNull(document.Content[0]) {
+			documents = append(documents, document.Content[0])
+		}
+	}
+}
+
+var parserPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
+// syntaxMistake finds the line that brings an error about. The parser names the start of its block, or no line.
+func syntaxMistake(text []byte, mistake error) string {
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	line := 1 + sort.Search(len(lines)-1, func(last int) bool {
+		_, err := parseDocuments(bytes.Join(lines[:last+1], nil))
+		return err != nil && err.Error() == mistake.Error()
+	})
+	return fmt.Sprintf("line %d: not valid YAML: %s", line, parserPrefix.ReplaceAllString(mistake.Error(), ""))
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }

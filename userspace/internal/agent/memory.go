@@ -14,7 +14,7 @@ const (
 	// One thread has room for the work of this many CPUs, and each further one costs memory and wake-ups.
 	cpusPerThread = 16
 	// A query allocates many times what it keeps, and someone is waiting for it.
-	burstGCPercent = 200
+	burstGCPercent = 100
 	// After work that allocated this much, free memory goes back to the system at once.
 	worthReturning = 16 << 20
 
