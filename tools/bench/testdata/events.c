@@ -9,7 +9,8 @@
 volatile long sink;
 static int from, to;
 
-__attribute__((noipa)) void probed(void) { sink++; }
+/* Starts with a push, as most functions do. The kernel emulates that, where other instructions take a second trap. */
+__attribute__((noipa)) void probed(void) { asm volatile("" ::: "rbx"); }
 
 static void volley(void)
 {

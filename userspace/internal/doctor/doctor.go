@@ -38,7 +38,7 @@ var essentials = []check{
 }
 
 var extras = []check{
-	{"other users", checkFileAccess}, {"kernel names", checkKernelNames}, {"tracepoints", checkTracepoints},
+	{"other users", checkFileAccess}, {"tracepoints", checkTracepoints},
 	{"user probes", feature(trigger.HasUserProbes, "the kernel has no uprobes", "use a kernel with CONFIG_UPROBE_EVENTS")},
 	{"kernel probes", feature(trigger.HasKernelProbes, "the kernel has no kprobes",
 		"use a tracepoint, or a kernel with CONFIG_KPROBE_EVENTS")},
@@ -155,17 +155,6 @@ func checkProc() (state, remedy string) {
 		return "/proc is not that of our PID namespace", "mount one, as unshare --mount-proc does"
 	}
 	return "shows our PID namespace", ""
-}
-
-func checkKernelNames() (state, remedy string) {
-	restrict := readLine("/proc/sys/kernel/kptr_restrict")
-	switch {
-	case restrict == "2":
-		return "kernel.kptr_restrict is 2, which hides kernel addresses", "if kernel frames lack names, run sysctl kernel.kptr_restrict=1"
-	case !held().has(unix.CAP_SYSLOG) && (restrict != "0" || paranoidLevel() > 1):
-		return "/proc/kallsyms hides its addresses", "if kernel frames lack names, grant CAP_SYSLOG"
-	}
-	return "/proc/kallsyms shows addresses", ""
 }
 
 func checkTracepoints() (state, remedy string) {

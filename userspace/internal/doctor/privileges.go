@@ -41,7 +41,10 @@ func (c capabilities) lacks(wanted ...int) string {
 			names = append(names, capabilityNames[capability])
 		}
 	}
-	return strings.Join(names, " and ")
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, "")
 }
 
 func checkPrivileges() (state, remedy string) {
