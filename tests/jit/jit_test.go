@@ -4,6 +4,7 @@ package jit_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -29,12 +30,12 @@ func TestNode(t *testing.T) {
 }
 
 // recordEmitted returns the samples that were taken in the program's own code, under its function enter.
-func recordEmitted(t *testing.T, program string, args ...string) testkit.Folded {
+func recordEmitted(t *testing.T, flags []string, program string, args ...string) testkit.Folded {
 	t.Helper()
 	// The new /tmp may hide the program.
 	const run = `exec 3<"$0" && mount -t tmpfs none /tmp && cat <&3 >/tmp/emit && chmod +x /tmp/emit && exec /tmp/emit "$@"`
 	command := []string{"-F", "999", "--", "unshare", "-pfm", "--mount-proc", "sh", "-c", run, program}
-	profile, summary := testkit.Record(t, append(command, args...)...)
+	profile, summary := testkit.Record(t, slices.Concat(flags, command, args)...)
 	t.Log(summary)
 	return profile.Matching(`^emit;`).Without(`_\[k\]$|;(place|map_many|write_map)`)
 }
@@ -45,7 +46,7 @@ func TestPlacesOfCode(t *testing.T) {
 	program := testkit.Build(t, "emit", "gcc", "-O2", "testdata/emit.c")
 	for _, where := range []string{"private", "shared", "memfd", "file", "crowded"} {
 		t.Run(where, func(t *testing.T) {
-			profile := recordEmitted(t, program, where)
+			profile := recordEmitted(t, nil, program, where)
 			profile.RequireShare(t, 0.97, inEnter+`jit outer;jit inner(;called_back)?$`)
 			profile.Matching(`called_back$`).RequireShare(t, 0.97, inEnter+`jit outer;jit inner;`)
 		})
@@ -55,6 +56,12 @@ func TestPlacesOfCode(t *testing.T) {
 func TestLeafWithoutFrame(t *testing.T) {
 	program := testkit.Build(t, "emit", "gcc", "-O2", "testdata/emit.c")
 	for _, where := range []string{"private", "crowded"} {
-		recordEmitted(t, program, "bare", where).RequireShare(t, 0.97, inEnter+`jit outer$`)
+		recordEmitted(t, nil, program, "bare", where).RequireShare(t, 0.97, inEnter+`jit outer$`)
 	}
+}
+
+// A trace has its stacks named as they come, as a long recording has, and so before this map is written.
+func TestMapWrittenLate(t *testing.T) {
+	program := testkit.Build(t, "emit", "gcc", "-O2", "testdata/emit.c")
+	recordEmitted(t, []string{"--trace"}, program, "private").RequireShare(t, 0.97, inEnter+`jit outer;jit inner`)
 }
