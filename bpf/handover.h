@@ -183,5 +183,8 @@ GLOBAL int send_snapshot(struct scratch *s)
 		return 0;
 	list_mappings(s);
 	copy_stacks(s, sp);
+	/* JIT code has no file to read its next instruction from. */
+	if (s->stack.process)
+		copy_memory(s, s->first_instruction, s->first_instruction + 4);
 	return 1;
 }

@@ -87,9 +87,10 @@ func TestShortProcesses(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	h := newHome(t)
 	for want, args := range map[string][]string{
-		"sudo":        {"-d", "1s", "-p", strconv.Itoa(os.Getpid())},
-		"needs BPF":   {"-e", "off-cpu", "--", "touch", "ran"},
-		"trace needs": {"--trace", "--", "touch", "ran"},
+		"sudo":                              {"-d", "1s", "-p", strconv.Itoa(os.Getpid())},
+		"stackweave: fork/exec /etc/passwd": {"--", "/etc/passwd"},
+		"needs BPF":                         {"-e", "off-cpu", "--", "touch", "ran"},
+		"trace needs":                       {"--trace", "--", "touch", "ran"},
 	} {
 		if status, message := h.record(t, args...); status == 0 || !strings.Contains(message, want) {
 			t.Errorf("%s: status %d, and the message lacks %q", args, status, want)

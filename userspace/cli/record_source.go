@@ -25,20 +25,22 @@ func startSource(options collector.Options) (sampleSource, error) {
 	if err == nil {
 		return full, nil
 	}
-	if options.Command == nil || options.Command.Process != nil || !isDenial(err) {
+	denied := errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.ENOSYS)
+	if !denied || isOfCommand(err) || options.Command == nil || options.Command.Process != nil {
 		return nil, err
 	}
 	limited, limitedErr := perfcopy.Start(options)
-	if limitedErr != nil {
-		return nil, fmt.Errorf("%w\nrecord without BPF: %w", err, limitedErr)
+	switch {
+	case limitedErr == nil:
+		return limited, nil
+	case isOfCommand(limitedErr):
+		return nil, limitedErr
 	}
-	return limited, nil
+	return nil, fmt.Errorf("%w\nrecord without BPF: %w", err, limitedErr)
 }
 
-// isDenial tells a refusal of BPF from one to run the command.
-func isDenial(err error) bool {
-	if failed, ok := errors.AsType[*os.PathError](err); ok && failed.Op == "fork/exec" {
-		return false
-	}
-	return errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.ENOSYS)
+// isOfCommand reports whether it is the command that could not be run.
+func isOfCommand(err error) bool {
+	failed, ok := errors.AsType[*os.PathError](err)
+	return ok && failed.Op == "fork/exec"
 }

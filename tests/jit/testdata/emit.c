@@ -79,5 +79,5 @@ int main(int argc, char **argv)
 	char *page = place(argv[argc - 1], code);
 	enter((void *)page);
 	write_map((long)page);
-	return sink == 0;
+	return 0;
 }

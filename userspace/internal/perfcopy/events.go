@@ -70,7 +70,7 @@ func (e *events) open(triggers []*trigger.Event) error {
 		}
 		for _, cpu := range cpus {
 			if err := e.openOn(cpu, &attr, index); err != nil {
-				return fmt.Errorf("event %q: %w", event.Type.Event, err)
+				return fmt.Errorf("event %q: %w", event.Type.Event, event.Explain(err))
 			}
 		}
 	}

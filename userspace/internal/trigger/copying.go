@@ -17,3 +17,6 @@ func (e *Event) WithoutBPF() (attr unix.PerfEventAttr, cpus []int, err error) {
 	cpus, err = onlineCPUs()
 	return attr, cpus, err
 }
+
+// Explain says what the kernel means by its refusal of that perf event.
+func (e *Event) Explain(err error) error { return e.counter.explain(err) }
