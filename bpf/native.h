@@ -4,7 +4,7 @@
 #include "rules.h"
 #include "window.h"
 
-enum dwarf_register { RBX = 3, RBP = 6, RSP = 7, R13 = 13, R15 = 15 };
+enum dwarf_register { RBX = 3, RBP = 6, RSP = 7, R12 = 12, R13 = 13, R14 = 14, R15 = 15 };
 
 /* A nibble for each register by DWARF number: its word in struct pt_regs, and in a signal's sigcontext. */
 #define WORDS_IN_PT_REGS 0x01236789f4ed5bcaULL
@@ -53,7 +53,8 @@ GLOBAL __u64 register_value(struct scratch *s, __u64 number)
 	case R15:
 		return s->r15;
 	}
-	if (!s->at.exact)
+	/* A callee may have saved these two. A scratch register is in use only if the callee leaves it alone, as in OpenSSL. */
+	if (!s->at.exact && (number == R12 || number == R14))
 		return 0;
 	if (s->signal_context)
 		return context_register(s, number);

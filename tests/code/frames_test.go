@@ -89,6 +89,7 @@ func TestAssembly(t *testing.T) {
 	}{
 		{"CFA in each saved register", []string{"in_rbx", "in_r12", "in_r13", "in_r14", "in_r15", "clobbers", "leaf"}, false},
 		{"CFA in each scratch register", []string{"in_scratch_registers"}, true},
+		{"CFA in a scratch register across a call", []string{"in_rax", "helper"}, true},
 		{"CFA in memory", []string{"in_memory", "leaf"}, true},
 		{"CFA by a general expression", []string{"by_expression", "leaf"}, false},
 		{"CFA on another stack", []string{"on_own_stack", "leaf"}, true},

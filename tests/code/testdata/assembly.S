@@ -73,6 +73,27 @@ function in_scratch_registers
 	.cfi_endproc
 end in_scratch_registers
 
+/* It knows that its helper leaves rax alone. */
+function in_rax
+	.cfi_startproc
+	mov %rsp, %rax
+	.cfi_def_cfa_register %rax
+	sub $64, %rsp
+	and $-64, %rsp
+	call helper
+	mov %rax, %rsp
+	.cfi_def_cfa_register %rsp
+	ret
+	.cfi_endproc
+end in_rax
+
+function helper
+	.cfi_startproc
+	pause
+	ret
+	.cfi_endproc
+end helper
+
 .macro saves_rsp name, callee, expression:vararg
 function \name
 	.cfi_startproc
