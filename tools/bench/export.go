@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"runtime/debug"
@@ -28,9 +27,9 @@ func benchExport(s *session) {
 	}
 	pprof := strings.TrimSpace(string(must(exec.Command("go", "tool", "-n", "pprof").Output())))
 	var largeCost, smallCost, ours, theirs costPerStack
+	largeCost.add(run(convert(large)), many) // once, as it takes long
+	smallCost.add(run(convert(small)), few)
 	for range min(s.runs, 3) {
-		largeCost.add(run(convert(large)), many)
-		smallCost.add(run(convert(small)), few)
 		ours.add(run(exec.Command(s.stackweave, "report", small)), few)
 		theirs.add(run(exec.Command(pprof, "-top", "-symbolize=none", small)), few)
 	}
@@ -50,23 +49,24 @@ func (c costPerStack) print(what, peer string, theirs costPerStack) {
 	printRatio(what+", peak memory", "bytes a stack", peer, c.bytes, theirs.bytes)
 }
 
-// manyStacks writes a pprof file of distinct stacks of 24 frames. Each of 20,000 functions calls up to four others.
+// manyStacks writes a pprof file of distinct stacks of 16 frames. Each of 20,000 functions calls up to four others.
 func (s *session) manyStacks(count int) string {
-	const depth, functions = 24, 20_000
+	const depth, functions = 16, 20_000
 	folded, profile := s.path("stacks.folded"), s.path(fmt.Sprintf("stacks%d.pb.gz", count))
 	file := must(os.Create(folded))
-	out, random := bufio.NewWriter(file), rand.New(rand.NewPCG(1, 2))
+	out := bufio.NewWriter(file)
 	var names [functions]string
 	for i := range names {
 		names[i] = fmt.Sprintf(";shop::part%d", i)
 	}
-	for range count {
-		line, function := []byte("shop"), 0
+	for i := range count {
+		// An odd factor scatters the numbers and keeps them distinct. Each two bits choose a callee.
+		line, function, choices := []byte("shop"), 0, uint32(i)*2654435761
 		for range depth {
-			function = (4*function + 1 + random.IntN(4)) % functions
+			function, choices = (4*function+1+int(choices&3))%functions, choices>>2
 			line = append(line, names[function]...)
 		}
-		must(out.Write(fmt.Appendf(line, " %d\n", 1+random.IntN(9))))
+		must(out.Write(fmt.Appendf(line, " %d\n", 1+i%9)))
 	}
 	check(out.Flush())
 	check(file.Close())
