@@ -1,5 +1,7 @@
 package pclntab
 
+import "bytes"
+
 // Step says how to get from a frame to its caller.
 type Step uint8
 
@@ -73,10 +75,13 @@ func (t *Table) AppendSpans(spans []Span, f Function) []Span {
 
 // runtimeName returns the name of a function that may be special, or "". Ids are renumbered by each Go release.
 func (t *Table) runtimeName(f *Function) string {
-	if f.flags == 0 && f.id == 0 {
+	// Any number of functions can share one long name, so no more is read than a special one takes.
+	var buffer [48]byte
+	if f.flags == 0 && f.id == 0 || uint64(f.name) >= t.names.size || !t.reader.read(buffer[:], t.names.start+uint64(f.name)) {
 		return ""
 	}
-	return t.reader.text(t.names, f.name)
+	name, _, _ := bytes.Cut(buffer[:], []byte{0})
+	return string(name)
 }
 
 func isSignalReturn(name string) bool {

@@ -26,7 +26,7 @@ func FuzzWalk(f *testing.F) {
 		places = append(places, slices.Sorted(maps.Values(s.labels)))
 	}
 	random := rand.NewChaCha8([32]byte{})
-	for i := range 60 {
+	for i := range 256 {
 		data := make([]byte, 300)
 		_, _ = random.Read(data)
 		data[0] = 0
