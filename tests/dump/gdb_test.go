@@ -143,7 +143,6 @@ func flatten(path string, v value, into map[string]string) {
 
 // sameValue allows for gdb's longer floats, and for what only one side adds to an address.
 func sameValue(ours, theirs string) bool {
-	theirs = strings.Replace(theirs, ` L"`, ` "`, 1)
 	if strings.HasPrefix(ours, "0x") && (!strings.Contains(ours, `"`) || !strings.Contains(theirs, `"`)) {
 		return strings.Fields(ours)[0] == strings.Fields(theirs)[0]
 	}

@@ -38,7 +38,7 @@ func TestValuesAreThoseThatTheProgramPassed(t *testing.T) {
 		`integers (c=120 'x', u=200 '\310', s=-300, yes=true, colour=BLUE, mode=(READ | APPEND), m=18446744073709551615, ` +
 			`least=-9223372036854775808, huge=1267650600228229401496703205376)`,
 		`floats (f=1.1, d=-2.5e-07, l=3.25, `,
-		`pointers (heap=ADDRESS "tab\there \"é\"", null=0x0, bad=0x8 <bad pointer>, wide=ADDRESS "wide", callback=ADDRESS <twice>, raw=ADDRESS)`,
+		`pointers (heap=ADDRESS "tab\there \"é\"", null=0x0, bad=0x8 <bad pointer>, wide=ADDRESS L"wide", callback=ADDRESS <twice>, raw=ADDRESS)`,
 		`aggregates (p={x = 1, y = -2}, o={id = 99, at = {x = 3, y = -4}, note = ADDRESS "fragile", weights = {0.25, 1e+100, -2}, code = "AB"}, ` +
 			`b={low = 5, middle = -9, high = true}, `,
 		`wrapped (outer=3, inner=-3)`, `forgotten (seven=7, big=1099511627776, label=ADDRESS "gone")`, `sum (format=ADDRESS "%d", count=1, ...)`,

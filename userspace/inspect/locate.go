@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"iter"
+	"slices"
 	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -42,11 +43,7 @@ func (s *space) locate(backtraces []*stack.Backtrace) {
 	}
 	var group sync.WaitGroup
 	for f, offsets := range wanted {
-		group.Go(func() {
-			for i, location := range f.Symbols.LocateAll(offsets) {
-				f.locations[offsets[i]] = location
-			}
-		})
+		group.Go(func() { f.locate(offsets, s.wantsVariables()) })
 	}
 	group.Wait()
 	for frame := range unlocated(backtraces) {
@@ -54,6 +51,20 @@ func (s *space) locate(backtraces []*stack.Backtrace) {
 			bySite[frame.Site()] = s.locationAt(frame.Site())
 		}
 		frame.Location = bySite[frame.Site()]
+	}
+}
+
+// locate frees what it has decompressed, unless the DWARF will be read again.
+func (f *file) locate(offsets []uint64, again bool) {
+	if again {
+		slices.Sort(offsets)
+		for _, offset := range offsets {
+			f.locations[offset] = f.Symbols.Locate(offset)
+		}
+		return
+	}
+	for i, location := range f.Symbols.LocateAll(offsets) {
+		f.locations[offsets[i]] = location
 	}
 }
 

@@ -22,7 +22,7 @@ func (f *formatter) scalar(v *stack.Value, t *dataType) {
 			v.Text = fmt.Sprint(word)
 		}
 	case stack.CharacterValue:
-		v.Text = integer(v.Bytes, t.signed) + " " + quote(v.Bytes, t.size, '\'')
+		v.Text = integer(v.Bytes, t.signed) + " " + t.wide + quote(v.Bytes, t.size, '\'')
 	case stack.FloatValue:
 		v.Text = float(v.Bytes, t.baseName)
 	case stack.ComplexValue:

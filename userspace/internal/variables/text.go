@@ -33,8 +33,10 @@ func quote(data []byte, width uint64, mark byte) string {
 			text = append(text, '\\', escapes[r])
 		case unicode.IsPrint(r) && r != utf8.RuneError:
 			text = utf8.AppendRune(text, r)
+		case width > 1 && uint32(r) > 0xff:
+			text = fmt.Appendf(text, `\x%x`, uint32(r))
 		case width > 1:
-			text = fmt.Appendf(text, `\%03o`, uint32(r))
+			text = fmt.Appendf(text, `\%03o`, r)
 		default:
 			for _, b := range data[:size] {
 				text = fmt.Appendf(text, `\%03o`, b)
@@ -69,7 +71,7 @@ func (f *formatter) terminated(v *stack.Value, character *dataType, address uint
 			break
 		}
 	}
-	return quoteString(v, data, width)
+	return character.wide + quoteString(v, data, width)
 }
 
 // characterArray shows an array as a string, unless some of it is not known.
@@ -86,7 +88,7 @@ func (f *formatter) characterArray(v *stack.Value, character *dataType, held con
 	} else {
 		v.Truncated = count > maxCharacters
 	}
-	v.Text = quoteString(v, data[:(end+width-1)/width*width], width)
+	v.Text = character.wide + quoteString(v, data[:(end+width-1)/width*width], width)
 	return true
 }
 

@@ -40,6 +40,8 @@ type dataType struct {
 	kind             stack.ValueKind
 	size             uint64
 	constant, signed bool
+	// wide is what C puts before a literal of a wide character type, such as "L".
+	wide string
 	// element is what an array holds, or what a pointer points to. Use target.
 	element *dataType
 	// count is an array's length, unless bound has to be evaluated for it.
@@ -56,8 +58,9 @@ type bound struct {
 }
 
 var (
-	voidType    = &dataType{left: "void", kind: stack.VoidValue}
-	unknownType = &dataType{left: "?", kind: stack.OtherValue}
+	voidType     = &dataType{left: "void", kind: stack.VoidValue}
+	widePrefixes = map[string]string{"wchar_t": "L", "char16_t": "u", "char32_t": "U"}
+	unknownType  = &dataType{left: "?", kind: stack.OtherValue}
 )
 
 func (t *dataType) name() string {
@@ -115,8 +118,8 @@ func (m *Module) readType(e debuginfo.Entry, depth int) *dataType {
 	case dwarf.TagTypedef:
 		*t = *m.typeBelow(e, depth)
 		t.left, t.right = m.prefixOf(e)+name, ""
-		if name == "wchar_t" && t.kind == stack.IntegerValue {
-			t.kind = stack.CharacterValue
+		if widePrefixes[name] != "" && t.kind == stack.IntegerValue {
+			t.kind, t.wide = stack.CharacterValue, widePrefixes[name]
 		}
 	case dwarf.TagConstType, dwarf.TagVolatileType, dwarf.TagRestrictType, dwarf.TagAtomicType:
 		*t = *m.typeBelow(e, depth)
@@ -166,7 +169,7 @@ func (t *dataType) setEncoding(encoding uint64) {
 	case encoding == encodingFloat:
 		t.kind = stack.FloatValue
 	case encoding == encodingSignedCharacter, encoding == encodingUnsignedCharacter, encoding == encodingUTF, t.baseName == "wchar_t":
-		t.kind = stack.CharacterValue
+		t.kind, t.wide = stack.CharacterValue, widePrefixes[t.baseName]
 	case encoding == encodingSigned, encoding == encodingUnsigned:
 		t.kind = stack.IntegerValue
 	}
