@@ -76,7 +76,7 @@ func uninterruptibleSleep(t *testing.T, crowd string) {
 	if len(threads) != 4 || !threads[0].calls("main") || !threads[1].calls("rest", "work") {
 		t.Fatalf("got %+v", threads)
 	}
-	if sleeper := threads[3]; sleeper.State != "uninterruptible sleep" || !sleeper.calls("sleeper") {
+	if sleeper := threads[3]; sleeper.State != "uninterruptible sleep" || !sleeper.calls("sleeper") || !sleeper.Complete {
 		t.Errorf("the sleeper is in %s with %v", sleeper.State, sleeper.functions())
 	}
 	if p.traced() {

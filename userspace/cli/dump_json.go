@@ -1,20 +1,17 @@
 package cli
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
 	"encoding/json"
-	"io"
 	"strconv"
 
 	"github.com/stackweave/stackweave/userspace/inspect"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// These records are the format of "dump --json", which docs/dump.md describes.
-
-type dumpRecord struct {
-	Processes []processRecord `json:"processes"`
-	Tree      *nodeRecord     `json:"tree,omitempty"`
-}
+// These records are the format of "dump --json", which docs/dump.md describes. jsonStream adds the long lists.
 
 type processRecord struct {
 	PID     int            `json:"pid"`
@@ -22,7 +19,6 @@ type processRecord struct {
 	Pause   float64        `json:"pause_ms,omitempty"`
 	Signal  *signalRecord  `json:"signal,omitempty"`
 	Notes   []string       `json:"notes,omitempty"`
-	Threads []threadRecord `json:"threads"`
 	Haskell *haskellRecord `json:"haskell,omitempty"`
 }
 
@@ -37,10 +33,11 @@ type signalRecord struct {
 }
 
 type threadRecord struct {
-	TID   int    `json:"tid"`
-	Name  string `json:"name"`
-	State string `json:"state,omitempty"`
-	backtraceRecord
+	TID        int          `json:"tid"`
+	Name       string       `json:"name"`
+	State      string       `json:"state,omitempty"`
+	Complete   bool         `json:"complete"`
+	Incomplete stack.Reason `json:"incomplete,omitempty"`
 }
 
 type backtraceRecord struct {
@@ -106,7 +103,6 @@ type nodeRecord struct {
 	Count      int              `json:"count"`
 	Incomplete stack.Reason     `json:"incomplete,omitempty"`
 	Threads    []threadIDRecord `json:"threads,omitempty"`
-	Children   []*nodeRecord    `json:"children,omitempty"`
 }
 
 type threadIDRecord struct {
@@ -120,30 +116,77 @@ type hexWord string
 
 func hexOf(word uint64) hexWord { return hexWord("0x" + strconv.FormatUint(word, 16)) }
 
-func printDumpJSON(out io.Writer, processes []*inspect.Process, tree *stack.CallTree, mergeBy string) error {
-	var record dumpRecord
-	for _, p := range processes {
-		record.Processes = append(record.Processes, newProcessRecord(p))
-	}
-	if tree != nil {
-		record.Tree = newNodeRecord(tree, mergeBy)
-	}
-	encoder := json.NewEncoder(out)
+// jsonStream writes a document piece by piece, since the records of a stack that overflowed would fill a gigabyte.
+type jsonStream struct {
+	out    *bufio.Writer
+	buffer bytes.Buffer
+	err    error
+}
+
+// text leaves errors to the final Flush.
+func (j *jsonStream) text(text string) { _, _ = j.out.WriteString(text) }
+
+// open writes a record that has a member, but for its closing brace.
+func (j *jsonStream) open(record any) {
+	j.buffer.Reset()
+	encoder := json.NewEncoder(&j.buffer)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(record)
+	j.err = cmp.Or(j.err, encoder.Encode(record))
+	_, _ = j.out.Write(bytes.TrimSuffix(j.buffer.Bytes(), []byte("}\n")))
+}
+
+// list writes a member whose items each leave a record open.
+func (j *jsonStream) list(start string, count int, item func(i int)) {
+	j.text(start + ":[")
+	for i := range count {
+		if i > 0 {
+			j.text(",")
+		}
+		item(i)
+		j.text("}")
+	}
+	j.text("]")
+}
+
+func printDumpJSON(out *bufio.Writer, processes []*inspect.Process, tree *stack.CallTree, mergeBy string) error {
+	j := &jsonStream{out: out}
+	j.list(`{"processes"`, len(processes), func(i int) {
+		threads := processes[i].Threads
+		j.open(newProcessRecord(processes[i]))
+		j.list(`,"threads"`, len(threads), func(i int) { j.thread(&threads[i]) })
+	})
+	if tree != nil {
+		j.text(`,"tree":`)
+		j.node(tree, mergeBy)
+		j.text("}")
+	}
+	j.text("}\n")
+	return j.err
+}
+
+func (j *jsonStream) thread(t *inspect.Thread) {
+	calls := t.Calls()
+	j.open(threadRecord{t.ID, t.Name, t.State, t.Incomplete == "", t.Incomplete})
+	j.list(`,"frames"`, len(calls), func(i int) {
+		frame := newFrameRecord(calls, i, &t.Backtrace, t.ID)
+		frame.addContents(calls[i])
+		j.open(&frame)
+	})
+}
+
+func (j *jsonStream) node(node *stack.CallTree, mergeBy string) {
+	j.open(newNodeRecord(node, mergeBy))
+	j.list(`,"children"`, len(node.Children), func(i int) { j.node(node.Children[i], mergeBy) })
 }
 
 func newProcessRecord(p *inspect.Process) processRecord {
-	r := processRecord{PID: p.PID, Name: p.Name, Pause: milliseconds(p.Pause), Notes: p.Notes, Threads: []threadRecord{}}
+	r := processRecord{PID: p.PID, Name: p.Name, Pause: milliseconds(p.Pause), Notes: p.Notes}
 	r.Haskell = newHaskellRecord(p.Haskell)
 	if s := p.Signal; s != nil {
 		r.Signal = &signalRecord{Name: signalName(s), Number: int(s.Number), Thread: s.Thread, Cause: s.Cause, StackOverflow: s.StackOverflow, Sender: s.Sender}
 		if s.Fault {
 			r.Signal.Address = hexOf(s.Address)
 		}
-	}
-	for _, t := range p.Threads {
-		r.Threads = append(r.Threads, threadRecord{t.ID, t.Name, t.State, newBacktraceRecord(&t.Backtrace, t.ID)})
 	}
 	return r
 }
@@ -246,9 +289,6 @@ func newNodeRecord(node *stack.CallTree, mergeBy string) *nodeRecord {
 	}
 	for _, thread := range node.Threads {
 		r.Threads = append(r.Threads, threadIDRecord(thread))
-	}
-	for _, child := range node.Children {
-		r.Children = append(r.Children, newNodeRecord(child, mergeBy))
 	}
 	return r
 }

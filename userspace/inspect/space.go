@@ -101,6 +101,10 @@ func (s *space) read(threads []capture.Thread) {
 		}
 		if t.Stuck {
 			s.note("thread %d did not stop, so few of its registers are known", t.ID)
+			backtrace = s.walkStuck(t.Registers, backtrace)
+		}
+		if backtrace.Incomplete == stack.StackCopyEnded { // which is for the samples of a profile
+			backtrace.Incomplete = stack.StackUnreadable
 		}
 		s.process.Threads[i] = Thread{ID: t.ID, Name: t.Name, State: stateNames[t.State], Backtrace: backtrace}
 	}
