@@ -207,6 +207,7 @@ func TestDerivedShapes(t *testing.T) {
 	for name, want := range map[string]string{
 		"after_call_in_loop": "standard cfa=rsp+48 rbx=[cfa-16]",
 		"after_no_return":    "standard cfa=rsp+32 rbp=[cfa-16] r15=[cfa-24]",
+		"at_exit_after_loop": "standard cfa=rsp+16 rbx=[cfa-16]",
 		"after_clone":        "end",
 		"after_handler":      "signal",
 		"at_sigreturn":       "signal",

@@ -12,8 +12,8 @@ var searchSizes = [...]uint64{768, 12 << 10}
 // candidate is a place where a function may start.
 type candidate struct {
 	offset uint64
-	// runOnTo says that it follows a call which is not known never to return.
-	runOnTo bool
+	// unlikely says that it follows a call which may return, or is the head of a loop.
+	unlikely bool
 }
 
 // fromEntry finds the entry of the function that holds pc, and runs the code from there. It serves where no return
@@ -31,9 +31,9 @@ func (a *analysis) fromEntry(pc uint64, exact bool) (Row, bool) {
 	tried := pc + 1
 	for _, size := range searchSizes {
 		candidates := a.candidates(site-min(size, site-a.segment.start), site)
-		for _, runOnTo := range []bool{false, true} {
+		for _, unlikely := range []bool{false, true} {
 			for _, c := range slices.Backward(candidates) {
-				if c.offset >= tried || c.runOnTo != runOnTo {
+				if c.offset >= tried || c.unlikely != unlikely {
 					continue
 				}
 				if row, ok := a.runFrom(c.offset, pc, exact); ok {
@@ -77,6 +77,9 @@ func (a *analysis) candidates(start, site uint64) (found []candidate) {
 			broken, previous, number = endsFlow(i.Op) || number.exitsAt(i), i, number.after(i)
 		}
 		offset = i.end()
+	}
+	for n, c := range found {
+		found[n].unlikely = c.unlikely || jumpedTo[c.offset] && !called[c.offset] && !a.looksLikeEntry(c.offset)
 	}
 	return found
 }

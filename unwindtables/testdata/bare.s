@@ -27,6 +27,17 @@ after_no_return:
 	ret
 
 	.p2align 4
+loops_and_exits:
+	push %rbx
+	jmp 2f
+1:	dec %ebx
+2:	test %ebx, %ebx
+	jnz 1b
+at_exit_after_loop:
+	mov $60, %eax
+	syscall
+
+	.p2align 4
 halt:
 	hlt
 	jmp halt
