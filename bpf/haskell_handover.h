@@ -7,8 +7,9 @@
 #include "handover.h"
 #include "haskell_entry.h"
 
-/* Enough for 64 kB of C frames, or a thousand threads in foreign calls. */
+/* Enough for 256 kB of C frames, or a thousand threads in foreign calls. */
 #define MAX_HASKELL_COPIES 4096
+#define PLACES_PER_SEARCH 4
 #define MAX_CHUNKS_COPIED 16
 
 enum copy_kind { COPY_ENTRY, COPY_CAPABILITY, COPY_RUNNING_THREAD, COPY_CALL, COPY_THREAD, COPY_RUNNING_CHUNK, COPY_CHUNK, COPY_COST_CENTRES };
@@ -23,16 +24,27 @@ GLOBAL int plan_copy(struct scratch *s, __u64 kind, __u64 address)
 
 INLINE void copy_bytes(struct scratch *s, __u64 address, __u64 size) { copy_memory(s, address, address + size); }
 
-/* Looks at one place where StgRun's frame could end. */
+/* Looks at the next few places where StgRun's frame could end. */
 GLOBAL int search_entry(struct scratch *s, __u64 address)
 {
 	if (!s)
 		return 0;
 	struct haskell_walk *h = &s->haskell;
-	if (address >= h->bottom || !READ(h->entry, address))
+#pragma nounroll
+	for (int place = 0;; place++, address += 16) {
+		if (address >= h->bottom)
+			return 0;
+		if (place == PLACES_PER_SEARCH)
+			return plan_copy(s, COPY_ENTRY, address);
+		/* Most of the spill space has never been touched, and so cannot be read. */
+		__u64 slot = address + SAVED_BYTES - 8, caller;
+		if (!READ(caller, slot))
+			return plan_copy(s, COPY_ENTRY, address + page_end(slot) + 8 - slot);
+		if (follows_call_of_stg_run(caller))
+			break;
+	}
+	if (!READ(h->entry, address))
 		return 0;
-	if (!follows_call_of_stg_run(h->entry.caller))
-		return plan_copy(s, COPY_ENTRY, address + 16);
 	plan_copy(s, COPY_ENTRY, address + SPILL_BYTES);
 #pragma nounroll
 	for (int i = 0; i < ENTRY_WORDS; i++)

@@ -61,6 +61,11 @@ func TestKnownChains(t *testing.T) {
 	}
 }
 
+func TestUnderGMP(t *testing.T) {
+	all := recordBothWalkers(t, "--", chains(t, "plain"), "gmp", "700")
+	all.Matching(`;__gmpn_(mul|sqr|tdiv_qr);`).RequireShare(t, 0.99, fromMain+inMain+chain("square")+`;GHC\.`)
+}
+
 func TestEnteringAndLeavingSafeCalls(t *testing.T) {
 	for _, way := range []string{"plain", "threaded"} {
 		all := recordBothWalkers(t, "--", chains(t, way), "brief", "700")

@@ -3,7 +3,7 @@
 -- Each function does something after its call, so that its frame stays on the stack.
 -- All but `unexported` are exported, since GHC gives symbols to exported names only.
 module Main
-  ( main, outer, middle, burn, descend, deep, transaction, guarded, handler, lazily, wide
+  ( main, outer, middle, burn, descend, deep, transaction, guarded, handler, lazily, wide, square
   , viaUnsafe, viaSafe, viaBrief, viaCallback, calledBack, worker, churn, exposed
   , lockBoth, awaitFlag, nap, sink
   ) where
@@ -72,6 +72,11 @@ wide n = do
     c6, c7, d0, d1, d2, d3, d4, d5, d6, d7, e0, e1, e2, e3, e4, e5, e6, e7, f0, f1, f2, f3,
     f4, f5, f6, f7, g0, g1, g2, g3, g4, g5, g6, g7, h0, h1, h2, h3, h4, h5, h6, h7, x])
 {-# NOINLINE wide #-}
+
+-- GMP has assembly without CFI, and frames of many pages.
+square :: Integer -> Int
+square x = fromInteger ((x * x) `rem` (x - 1)) + 1
+{-# NOINLINE square #-}
 
 transaction :: TVar Int -> Int -> IO Int
 transaction v n = do
@@ -178,6 +183,7 @@ main = do
     ["lazy"] -> repeatedly lazily
     ["deep", depth] -> repeatedly (return . deep (read depth))
     ["wide"] -> repeatedly wide
+    ["gmp"] -> repeatedly (\n -> return (square (bit (n `div` 30) - toInteger n)))
     ["stm"] -> newTVarIO 0 >>= repeatedly . transaction
     ["exception"] -> repeatedly guarded
     ["threads"] -> inThreads (withGC worker)
