@@ -68,18 +68,32 @@ func TestCgo(t *testing.T) {
 		{`goCallback;.*c_leaf`, callback + intoC("c_middle") + `c_middle;c_leaf`},
 		{`c_thread`, inThread},
 	}
+	// C functions lose their names, unless the release exports them, and must not be given another's.
+	inC := func(names ...string) (pattern string) {
+		for _, name := range names {
+			pattern += `;(` + name + `|mixed\+0x\w+)`
+		}
+		return `;runtime.cgocall;runtime.asmcgocall` + pattern + `($|;)`
+	}
+	strippedChains := []chain{
+		{`_Cfunc_c_outer`, inMain + `main._Cfunc_c_outer` + inC(`_cgo_\w+`, "c_outer", "c_middle", "c_leaf")},
+		{`main.main;.*main.burn`, inC(`_cgo_\w+`, "c_calls_back", "goCallback") + `crosscall2;runtime.cgocallback;`},
+	}
+	const source = "testdata/mixed/main.go"
 	for _, release := range testkit.GoReleases {
-		t.Run(release, func(t *testing.T) {
-			record(t, chains, testkit.BuildGo(t, release, "mixed", "testdata/mixed/main.go"))
+		t.Run(release, func(t *testing.T) { record(t, chains, testkit.BuildGo(t, release, "mixed", source)) })
+		t.Run(release+" stripped PIE", func(t *testing.T) {
+			record(t, strippedChains, testkit.BuildGo(t, release, "mixed", "-buildmode=pie", stripped+" -linkmode=external", source))
 		})
 	}
-	t.Run("stripped PIE", func(t *testing.T) {
-		// The C functions have lost their names, and must not be given Go's.
-		const c = `(mixed\+0x\w+;)`
-		program := testkit.BuildGo(t, "go", "mixed", "-buildmode=pie", stripped+" -linkmode=external", "testdata/mixed/main.go")
-		record(t, []chain{
-			{`_Cfunc_c_outer`, inMain + `main._Cfunc_c_outer;runtime.cgocall;runtime.asmcgocall;` + c + `{3}mixed\+0x`},
-			{`main.main;.*main.burn`, `;runtime.asmcgocall;` + c + `{2}(goCallback;|` + c + `)crosscall2;runtime.cgocallback;`},
-		}, program)
-	})
+}
+
+// In a library the running goroutine is not in the thread's first variable.
+func TestLibraryInAProgramOfC(t *testing.T) {
+	library := testkit.BuildGo(t, "go", "libwork.so", "-buildmode=c-shared", stripped, "testdata/library/main.go")
+	const inWork = `^host;_start;[^;]+;[^;]+;main;Work;crosscall2;runtime.cgocallback;.*;main.Work;`
+	record(t, []chain{
+		{`runtime.callers.func1`, inWork + `runtime.Callers;runtime.callers;runtime.systemstack;runtime.callers.func1`},
+		{`runtime.copystack`, `^host;runtime.goexit;main.Work.func1(;main.recurse)+;runtime.morestack;runtime.newstack;`},
+	}, testkit.Build(t, "host", "gcc", "-O2", "testdata/host.c", library))
 }
