@@ -80,7 +80,7 @@ func record(t *testing.T, options collector.Options, work func()) map[string]tes
 func testCommand(t *testing.T) {
 	const watchpoint = "mem:" + watchedAddress + "/8:w"
 	cmd := testkit.Command(t, "sh", "-ec", `known faults 5000; known writes 100; known stores 100; known sells 100
-		known family 100; known crashes; grow; ledger 1; known sleeps 4`)
+		known calls 40; known family 100; known crashes; grow; ledger 1; known sleeps 4`)
 	var stdout strings.Builder
 	cmd.Stdout = &stdout
 	all := record(t, collector.Options{Command: cmd, Events: []string{
@@ -97,7 +97,11 @@ func testCommand(t *testing.T) {
 	all["kprobe:vfs_write"].RequireTotal(t, 100, inMain+`writes;write;.*;ksys_write_\[k\];vfs_write_\[k\]$`)
 	all[watchpoint].RequireTotal(t, 100, inMain+`stores$`)
 	all["crash"].RequireTotal(t, 2, inMain+`crashes;(trip$|give_up;abort;)`)
-	all["uprobe:known:probed"].RequireTotal(t, 5*100, `;calls;(left|right);probed$`)
+	all["uprobe:known:probed"].RequireTotal(t, 40, inMain+`calls;(left|right);probed$`)
+	// An older kernel can take a probe from a process whose child exits.
+	if release, _ := os.ReadFile("/proc/sys/kernel/osrelease"); !strings.HasPrefix(string(release), "6.1.") {
+		all["uprobe:known:probed"].RequireTotal(t, 40+5*100, `;calls;(left|right);probed$`)
+	}
 	all["usdt:known:shop:sale"].RequireTotal(t, 200, inMain+`sells$`)
 	all["uprobe:grow:main.climb"].RequireTotal(t, 2000, `^grow;runtime.goexit;main.main.func1(;main.climb)+$`)
 	all["uprobe:ledger:write_entry"].RequireTotal(t, 300, `^ledger;_start;.*;hs_main;.*;Main\.[^;]*post[^;]*;write_entry$`)
@@ -107,29 +111,30 @@ func testCommand(t *testing.T) {
 }
 
 func testWholeMachine(t *testing.T) {
-	const online, frequency = "/sys/devices/system/cpu/cpu1/online", 199
+	const online = "/sys/devices/system/cpu/cpu1/online"
 	testkit.Start(t, "sleep", "1000")
+	// The CPU is missing at the start. It comes, and later goes and returns between two looks at the list.
 	write(t, online, "0")
+	changes := []string{"1", "01"}
 	all := record(t, collector.Options{
-		Events: []string{"cpu-clock", "off-cpu", "uprobe:known:probed"}, Frequency: frequency,
+		Events: []string{"cpu-clock", "off-cpu", "uprobe:known:probed"}, Frequency: 199,
 		// Emulated, this process is too slow to keep up with its own samples.
 		Label: func(p collector.Process) (map[string]string, bool) { return nil, p.PID != os.Getpid() },
 	}, func() {
 		start := time.Now()
 		testkit.Run(t, "sh", "-ec", "known calls 100; ledger 100000000")
-		// The CPU is missing at the start, and then goes and returns between two looks at the list.
-		for _, states := range []string{"1", "01"} {
+		for _, states := range changes {
 			for _, state := range states {
 				write(t, online, string(state))
 			}
 			time.Sleep(2*time.Second + time.Since(start)/10)
-			testkit.Run(t, "taskset", "2", "known", "burn", "1000")
+			testkit.Run(t, "sh", "-ec", `ln -s "$(which known)" "$0"; taskset 2 "$0" burn 2000`, "/tmp/after"+states)
 		}
 	})
 	samples := all["cpu-clock"]
-	// An emulated CPU misses ticks on a busy host, but more than one run's worth means that both were seen.
-	samples.RequireNear(t, 2*frequency, 0.45, inMain+`burn`)
-	samples.Matching(`;burn`).RequireShare(t, 0.99, inMain+`burn`)
+	for _, states := range changes {
+		samples.Matching(`^after`+states+`;.*;burn`).RequireShare(t, 0.97, `^[^;]+;_start;[^;]+;[^;]+;main;burn`)
+	}
 	samples.Matching(`^ledger;.*balance`).RequireShare(t, 0.97, `^ledger;_start;.*;hs_main;.*;Main\.[^;]*audit`)
 	samples.RequireComplete(t, 0.95)
 	all["uprobe:known:probed"].RequireTotal(t, 100, inMain+`calls;(left|right);probed$`)
