@@ -137,7 +137,7 @@ GLOBAL int list_area(struct scratch *s)
 		s->bound = s->cursor;
 		s->cursor = -1;
 	}
-	if (find_area(s, s->cursor) && describe_area(s) == FOUND)
+	if (describe_address(s, s->cursor) == FOUND)
 		list_mapping(s);
 	if (s->turns <= LOWEST_AREAS) {
 		s->cursor = s->span.last + 1;

@@ -70,59 +70,62 @@ GLOBAL int find_area(struct scratch *s, __u64 address)
 	return AREA(s, vm_mm) == (__u64)mm && AREA(s, vm_start) <= address && address < AREA(s, vm_end);
 }
 
-/* Whether a range lies between two areas that one load of a file has made. The lower is then in s->area. */
-GLOBAL int is_inside_file(struct scratch *s, __u64 start, __u64 end)
+/*
+ * Sets s->mapping from s->area. Anonymous code in the place of a file's was moved there, to get huge pages. If that
+ * file is a library, s->mapping is the moved range already, and s->area is the part of the library just below.
+ */
+GLOBAL int describe_area(struct scratch *s, int below_moved)
 {
-	if (!s)
-		return 0;
-	struct span kept = s->span;
-	__u64 file = find_area(s, end) ? AREA(s, vm_file) : 0;
-	int inside = file && find_area(s, start - 1) && AREA(s, vm_file) == file;
-	s->span = kept;
-	return inside;
-}
-
-/* Sets s->mapping from s->area. Anonymous code in the place of a file's was moved there, to get huge pages. */
-GLOBAL int describe_area(struct scratch *s)
-{
-	if (!s || !(AREA(s, vm_flags) & VM_EXEC))
+	if (!s || !(below_moved || AREA(s, vm_flags) & VM_EXEC))
 		return NOT_CODE;
-	__u64 start = AREA(s, vm_start), end = AREA(s, vm_end), file = AREA(s, vm_file);
-	__u64 offset = AREA(s, vm_pgoff) * PAGE_BYTES, remapped = 0, link_start = start, link_end = end;
-	s->mapping = (struct mapping){start, end - start, FRAME_OF_KIND(FRAME_ADDRESS), .flags = FILE_NOT_ELF};
-	if (!file) {
+	__u64 file = AREA(s, vm_file), offset = AREA(s, vm_pgoff) * PAGE_BYTES, remapped = 0;
+	if (!below_moved)
+		s->mapping = (struct mapping){AREA(s, vm_start), AREA(s, vm_end) - AREA(s, vm_start),
+					      FRAME_OF_KIND(FRAME_ADDRESS), .flags = FILE_NOT_ELF};
+	__u64 start = s->mapping.start;
+	offset += start - AREA(s, vm_start);
+	if (!(AREA(s, vm_flags) & VM_EXEC)) {
+		offset = 0;
+		remapped = FILE_REMAPPED;
+	} else if (!file) {
 		struct mm_struct *mm = (void *)AREA(s, vm_mm);
 		__u64 text = BPF_CORE_READ(mm, start_code);
 		offset = 0;
-		if (end > text && start < BPF_CORE_READ(mm, end_code)) {
+		if (AREA(s, vm_end) > text && start < BPF_CORE_READ(mm, end_code)) {
 			file = executable_of(s);
 			offset = start - (text & -PAGE_BYTES);
 			remapped = FILE_REMAPPED;
-			link_start = link_end = 0;
 		} else if (start != (__u64)BPF_CORE_READ(mm, context.vdso)) {
-			if (!is_inside_file(s, start, end))
-				return FOUND;
-			file = AREA(s, vm_file);
-			link_start = AREA(s, vm_start);
-			link_end = start;
-			if (AREA(s, vm_flags) & VM_EXEC)
-				offset = AREA(s, vm_pgoff) * PAGE_BYTES + link_end - link_start;
-			else
-				remapped = FILE_REMAPPED;
+			return FOUND;
 		}
 	}
-	if ((offset + end - start) >> 32)
+	if ((offset + s->mapping.size) >> 32)
 		return FOUND;
-	struct file_state *state = state_of_file(s, file, link_start, link_end);
+	struct file_state *state = state_of_file(s, file, AREA(s, vm_start), AREA(s, vm_end));
 	if (!state)
 		return NO_ROOM;
 	if (state->flags & FILE_NOT_ELF)
 		return FOUND;
-	s->mapping.bias = ((__u64)state->id << 32) + offset + (remapped ? state->text_offset & ~(PAGE_BYTES - 1) : 0) - start;
+	s->mapping.bias = ((__u64)state->id << 32) + offset + (remapped ? state->text_offset & ~(PAGE_BYTES - 1) : 0) - s->mapping.start;
 	s->mapping.first_line = state->first_line;
 	s->mapping.slab = state->slab;
 	s->mapping.flags = state->flags | remapped;
 	return FOUND;
+}
+
+/* Sets s->span and s->mapping for an address. It is inlined, since Linux 6.1 allows no deeper calls. */
+INLINE int describe_address(struct scratch *s, __u64 address)
+{
+	int result = find_area(s, address) ? describe_area(s, 0) : NOT_CODE;
+	if (result != FOUND || AREA(s, vm_file) || !(s->mapping.flags & FILE_NOT_ELF))
+		return result;
+	/* Only code that was moved lies between two areas that one load of a file has made. */
+	__u64 above = find_area(s, s->mapping.start + s->mapping.size) ? AREA(s, vm_file) : 0;
+	if (above && find_area(s, s->mapping.start - 1) && AREA(s, vm_file) == above)
+		result = describe_area(s, 1);
+	s->span.first = s->mapping.start;
+	s->span.last = s->mapping.start + s->mapping.size - 1;
+	return result;
 }
 
 /* Sets s->mapping to the executable mapping that holds an address. */
@@ -139,7 +142,7 @@ GLOBAL int find_mapping(struct scratch *s, __u64 address)
 			return FOUND;
 		}
 	}
-	int result = find_area(s, address) ? describe_area(s) : NOT_CODE;
+	int result = describe_address(s, address);
 	if (result != FOUND) {
 		s->mapping.size = 0;
 		return result;
