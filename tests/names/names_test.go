@@ -88,10 +88,9 @@ func TestStrippedLibrary(t *testing.T) {
 	}
 }
 
-func TestStubs(t *testing.T) {
-	profile := record(t, filepath.Join(build(t, stripLibrary), "caller"), "stub")
-	profile.RequireShare(t, 0.02, `;main;nothing@plt$`)
-	profile.Without(`;clock`).RequireShare(t, 0.99, `;main(;nothing(@plt)?)?(;[^;]+_\[k\])*$`)
+func TestStub(t *testing.T) {
+	directory := build(t, "gcc -O2 -fcf-protection=none -Wl,-z,lazy $src/stub.c -o stub")
+	record(t, filepath.Join(directory, "stub")).RequireShare(t, 0.97, `^stub;_start;.*;main;getppid@plt(;|$)`)
 }
 
 func TestKernel(t *testing.T) {

@@ -1,12 +1,6 @@
-#include "burn.h"
+void exported(void);
 
-void exported(void), nothing(void);
-
-int main(int argc, char **argv) {
-	if (argc > 1) {
-		BURN(nothing())
-	} else {
-		exported();
-	}
+int main(void) {
+	exported();
 	return 0;
 }

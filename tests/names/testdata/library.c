@@ -10,5 +10,3 @@ void exported(void) {
 INLINE void spin(void) { BURN(sink++) }
 
 static NOINLINE void hidden(void) { spin(); }
-
-void nothing(void) {}
