@@ -96,8 +96,7 @@ func (a *agent) sample(ctx context.Context) (err error) {
 		defer cancel()
 		a.pusher.Close(grace)
 	}()
-	releasing(func() { a.sampler, err = startSampler(a.options, a.history) })
-	if err != nil {
+	if a.sampler, err = startSampler(a.options, a.history); err != nil {
 		return err
 	}
 	a.sampling.Store(true)
@@ -122,11 +121,8 @@ func (a *agent) finishIntervals(ctx context.Context, untidy chan<- struct{}) {
 		case <-ctx.Done():
 			return
 		}
-		var err error
-		releasing(func() {
-			a.sampler.flush()
-			err = a.history.Finish()
-		})
+		a.sampler.flush()
+		err := a.history.Finish()
 		if err != nil && !failing {
 			a.log.Printf("%v; new intervals wait in memory", err)
 		} else if err == nil && failing {
@@ -143,8 +139,8 @@ func (a *agent) finishIntervals(ctx context.Context, untidy chan<- struct{}) {
 // tidy has a goroutine of its own, so that neither a merge nor the queries that it waits for hold up an interval.
 func (a *agent) tidy(ctx context.Context, untidy <-chan struct{}) {
 	for {
-		var err error
-		releasing(func() { err = a.history.Tidy(ctx, time.Now()) })
+		err := a.history.Tidy(ctx, time.Now())
+		a.memory.settle()
 		var retry <-chan time.Time
 		due := untidy
 		if err != nil && ctx.Err() == nil {

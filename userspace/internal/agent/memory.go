@@ -9,14 +9,13 @@ import (
 )
 
 const (
-	// This leaves room for about what one interval allocates.
-	idleGCPercent = 40
+	// This leaves room for what one interval allocates.
+	idleGCPercent = 50
 	// One thread has room for the work of this many CPUs, and each further one costs memory and wake-ups.
 	cpusPerThread = 16
 	// A query allocates many times what it keeps, and someone is waiting for it.
 	burstGCPercent = 100
-	// After work that allocated this much, free memory goes back to the system at once.
-	worthReturning = 16 << 20
+	worthReturning = 2 << 20
 
 	// fixedMemory is what the agent needs beside tables and symbols: its code, the other maps, and an interval.
 	fixedMemory      = 36 << 20
@@ -38,6 +37,8 @@ type memory struct {
 	mutex   sync.Mutex
 	bursts  int
 	limited bool
+	// settledAt is how much had ever been allocated when memory was last returned.
+	settledAt uint64
 }
 
 // start sets no limit in the runtime, which would spend half of a core on trying to meet it during a large query.
@@ -63,18 +64,20 @@ func (m *memory) adjust(bursts int) {
 
 // burst runs work with more room than usual.
 func (m *memory) burst(work func()) {
-	releasing(func() {
-		m.adjust(1)
-		defer m.adjust(-1)
-		work()
-	})
+	m.adjust(1)
+	defer m.settle()
+	defer m.adjust(-1)
+	work()
 }
 
-// releasing runs work, and returns what memory it leaves free.
-func releasing(work func()) {
-	before := readMetric("/gc/heap/allocs:bytes")
-	work()
-	if readMetric("/gc/heap/allocs:bytes")-before > worthReturning {
+// settle follows work. The agent idles for most of an interval, so if a collection is half due it is made now, when
+// the least is live, and what it frees goes back to the system.
+func (m *memory) settle() {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	allocated, room := readMetric("/gc/heap/allocs:bytes"), readMetric("/gc/heap/live:bytes")*idleGCPercent/100
+	if m.bursts == 0 && allocated-m.settledAt > max(worthReturning, room/2) {
+		m.settledAt = allocated
 		debug.FreeOSMemory()
 	}
 }

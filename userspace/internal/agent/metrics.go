@@ -24,11 +24,11 @@ func (e *exposition) family(name, help string) {
 	if strings.HasSuffix(name, "_total") {
 		kind = "counter"
 	}
-	fmt.Fprintf(e, "# HELP stackweave_%[1]s %s\n# TYPE stackweave_%[1]s %[3]s\n", name, help, kind)
+	fmt.Fprintf(&e.Buffer, "# HELP stackweave_%[1]s %s\n# TYPE stackweave_%[1]s %[3]s\n", name, help, kind)
 }
 
 func (e *exposition) value(series string, value float64) {
-	fmt.Fprintf(e, "stackweave_%s %s\n", series, strconv.FormatFloat(value, 'f', -1, 64))
+	fmt.Fprintf(&e.Buffer, "stackweave_%s %s\n", series, strconv.FormatFloat(value, 'f', -1, 64))
 }
 
 func single[N int | int64 | uint64 | float64](e *exposition, name, help string, value N) {
