@@ -13,7 +13,11 @@ const (
 	// The runtime is about 500 kB of C, and its largest function 40 kB. The rest is room for C that is linked in.
 	maxCode     = 128 << 20
 	maxFunction = 256 << 10
-	opJump      = 0xe9
+
+	opJump        = 0xe9
+	opLoadAddress = 0x8d // lea
+	opMoveToEAX   = 0xb8 // and the seven after it
+	opMove        = 0xc7
 )
 
 // span is a function, in file offsets.
@@ -26,7 +30,7 @@ type use struct {
 }
 
 // code is who calls whom, and who uses which string, in the C of a file. It comes from byte patterns and not from
-// decoding: a false match must hit the exact start of a function or a string, which is unlikely enough.
+// decoding: a false match needs the right opcode and the exact start of a function or a string.
 type code struct {
 	file    *elffile.File
 	callers map[uint64][]span // by the callee's start
@@ -64,7 +68,7 @@ func readCode(file *elffile.File, functions iter.Seq2[uint64, uint64], constants
 	return c
 }
 
-// scan reads each four bytes as an absolute address, as one relative to the next instruction, and as a call's target.
+// scan finds the instructions that load a constant address, and those that call or jump.
 func (c *code) scan(within span, refers func(at, address uint64), calls func(target uint64)) {
 	bytes, err := c.file.Bytes(within.start, within.end-within.start)
 	base, loaded := c.file.AddressOf(within.start)
@@ -77,10 +81,14 @@ func (c *code) scan(within span, refers func(at, address uint64), calls func(tar
 	for i := 1; i+4 <= len(bytes); i++ {
 		value := binary.LittleEndian.Uint32(bytes[i:])
 		at, relative := within.start+uint64(i), uint64(i+4)+uint64(int32(value))
-		refers(at, uint64(value))
-		refers(at, base+relative)
-		if bytes[i-1] == opCall || bytes[i-1] == opJump {
+		const modeAndBase, relativeToRIP, register = 0xc7, 0x05, 0x07
+		switch last, before := bytes[i-1], bytes[max(i-2, 0)]; {
+		case last == opCall || last == opJump:
 			calls(within.start + relative)
+		case before == opLoadAddress && last&modeAndBase == relativeToRIP:
+			refers(at, base+relative)
+		case last&^register == opMoveToEAX || before == opMove:
+			refers(at, uint64(value))
 		}
 	}
 }
@@ -125,8 +133,8 @@ func (c *code) callersOf(functions []span) (callers []span) {
 func (c *code) findCollector() (collectors, coordinators []span) {
 	// Only GarbageCollect calls traverseWeakPtrList.
 	leaders := c.callersOf(c.usersOf(weakPhase))
-	schedulers := c.callers[c.stgRun]
-	coordinators = slices.DeleteFunc(c.callersOf(leaders), func(s span) bool { return slices.Contains(schedulers, s) })
+	runsHaskell := func(s span) bool { return slices.Contains(c.callers[c.stgRun], s) }
+	coordinators = slices.DeleteFunc(c.callersOf(leaders), runsHaskell)
 
 	// gcWorkerThread shares with it a function that calls scavenge_one through one other.
 	collectors = leaders
@@ -136,5 +144,6 @@ func (c *code) findCollector() (collectors, coordinators []span) {
 			collectors = append(collectors, callers...)
 		}
 	}
-	return append(collectors, c.callersOf(c.usersOf(markingLate))...), coordinators
+	collectors = append(collectors, c.callersOf(c.usersOf(markingLate))...)
+	return slices.DeleteFunc(collectors, runsHaskell), coordinators
 }

@@ -2,6 +2,7 @@ package ghc
 
 import (
 	"bytes"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,6 +10,28 @@ import (
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/internal/testkit"
 )
+
+// The displacement of some branch in a real runtime leads to one of the strings in about one program in a hundred.
+func TestOnlyLoadsUseAString(t *testing.T) {
+	source := filepath.Join(t.TempDir(), "uses.s")
+	if err := os.WriteFile(source, []byte(`.globl _start
+_start: je text; lea text(%rip), %rdi; mov $text, %r8d; mov $text, %rdi; add $text, %eax
+.section .rodata
+text: .string "text"
+`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	data, _ := os.ReadFile(testkit.Build(t, "uses", "gcc", "-static", "-nostdlib", source))
+	file, err := elffile.Open(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := file.Section(".text")
+	code := readCode(file, maps.All(map[uint64]uint64{text.Offset: text.Offset + text.Size}), findConstants(file, "text"))
+	if uses := code.uses["text"]; len(uses) != 3 {
+		t.Errorf("found %v, want the three loads", uses)
+	}
+}
 
 // FuzzRecognise starts from a C file that has the runtime's strings. tests/haskell has the real thing.
 func FuzzRecognise(f *testing.F) {
