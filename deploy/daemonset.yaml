@@ -80,7 +80,7 @@ spec:
             capabilities:
               drop: [ALL]
               # Add SYS_ADMIN for nodes where kernel.perf_event_paranoid is above 2, as on Debian and Ubuntu.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE]
             seccompProfile:
               type: RuntimeDefault
             # The default profiles keep a container from reading processes outside it.

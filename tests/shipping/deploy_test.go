@@ -21,7 +21,7 @@ import (
 const token = "word"
 
 var capabilityNumbers = map[string]uintptr{
-	"BPF": unix.CAP_BPF, "PERFMON": unix.CAP_PERFMON, "SYS_PTRACE": unix.CAP_SYS_PTRACE, "SYSLOG": unix.CAP_SYSLOG,
+	"BPF": unix.CAP_BPF, "PERFMON": unix.CAP_PERFMON, "SYS_PTRACE": unix.CAP_SYS_PTRACE,
 	"DAC_READ_SEARCH": unix.CAP_DAC_READ_SEARCH, "CHECKPOINT_RESTORE": unix.CAP_CHECKPOINT_RESTORE, "SYS_ADMIN": unix.CAP_SYS_ADMIN,
 }
 
