@@ -45,7 +45,8 @@ func Read(r io.Reader) (*stack.Profile, error) {
 	if err := refuseOtherFormats(head); err != nil {
 		return nil, err
 	}
-	if !bytes.ContainsFunc(head, isBinary) {
+	// A file of the agent's history begins with a long field of text, under a tag that is not UTF-8.
+	if !bytes.ContainsFunc(head, isBinary) && !bytes.HasPrefix(head, []byte("\xc2\x3e")) {
 		p, err := readFolded(&limitedReader{Reader: in, limit: maxFoldedBytes})
 		return p, explainTruncation(err)
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/tally"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -244,6 +245,18 @@ func TestFilesArePlainPprof(t *testing.T) {
 	f.must(err)
 	if len(parsed.Sample) != 2 || parsed.Sample[1].Location[0].Line[0].Function.Name != "f1" {
 		t.Errorf("pprof reads:\n%s", parsed)
+	}
+}
+
+func TestReportReadsAFileWithLongTotals(t *testing.T) {
+	long := interval(0)
+	long.Samples[0].Labels["command"] = strings.Repeat("x", 2000)
+	data, err := encode(long)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if read, err := export.Read(bytes.NewReader(data)); err != nil || read.Samples[0].Stack[0].Name(0) != "f0" {
+		t.Errorf("got %v, %v", read, err)
 	}
 }
 
