@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stackweave/stackweave/userspace/internal/wire"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -59,6 +60,12 @@ func TestFoldedFilesAsUsersSaveThem(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { requireFolded(t, read(t, []byte(text)), Options{}, shopFolded) })
 	}
+}
+
+func TestAHistoryFileIsNotTakenForText(t *testing.T) {
+	var totals wire.Message
+	totals.Text(1000, strings.Repeat(`{"name":"shop"}`, 300))
+	requireFolded(t, read(t, []byte(gzipped(string(totals))+string(written(t, Pprof, shop(), Options{})))), onCPU, shopFolded)
 }
 
 func TestBadFilesNameTheCause(t *testing.T) {
