@@ -115,6 +115,14 @@ func TestCompressionBombCostsOnlyItsLines(t *testing.T) {
 	}
 }
 
+func TestEntriesThatShareAHugeName(t *testing.T) {
+	path := filepath.Join(workshop(t, "gcc -shared -nostdlib -Wl,-z,noseparate-code,-z,noexecstack amplify.s -o amplify"), "amplify")
+	if depth := locateAddress(open(t, path, Options{}), symbolsOf(path)["code"].Value).Depth(); depth != 1001 {
+		t.Fatalf("the first address has %d frames", depth)
+	}
+	survive(t, must(os.ReadFile(path)))
+}
+
 func TestFileThatShrinks(t *testing.T) {
 	path := filepath.Join(workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full"), "full")
 	file := open(t, path, Options{})

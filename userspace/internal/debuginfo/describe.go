@@ -68,7 +68,12 @@ func (r *Reader) Describe(addresses []uint64) []Code {
 	for _, request := range slices.Concat(listed, scanned) {
 		lines := codes[request.index].Lines
 		for i := range lines {
-			lines[i].Function, lines[i].SystemName = b.names[i].qualified(), textOf(b.names[i].linkage)
+			name := b.names[i]
+			if name.qualifiers != nil && r.credit > 0 {
+				name.source, name.qualifiers = new(name.qualified()), nil
+				r.spend(len(*name.source))
+			}
+			lines[i].Function, lines[i].SystemName = textOf(name.source), textOf(name.linkage)
 		}
 		b.names = b.names[len(lines):]
 	}

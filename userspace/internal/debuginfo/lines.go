@@ -26,7 +26,7 @@ const (
 const (
 	contentPath, contentDirectory = 1, 2
 
-	maxRows  = 16 << 20
+	maxRows  = 4 << 20
 	maxFiles = math.MaxUint16
 )
 
@@ -237,6 +237,7 @@ func (t *lineTable) path(index uint64) string {
 			name = t.within(entry.directory, name)
 		}
 		entry.resolved = path.Clean(t.within(0, name))
+		t.unit.file.reader.spend(len(entry.resolved))
 	}
 	return entry.resolved
 }

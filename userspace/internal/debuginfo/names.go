@@ -98,7 +98,7 @@ func qualifiersOf(declaration Entry, texts texts) (qualifiers []qualifier) {
 // qualified puts the names of the scopes before the function's own, spelled as the demangler would.
 func (n *name) qualified() string {
 	own := textOf(n.source)
-	if own == "" || n.qualifiers == nil {
+	if own == "" {
 		return own
 	}
 	for _, scope := range n.qualifiers {
@@ -114,7 +114,6 @@ func (n *name) qualified() string {
 			own = "{unnamed type}::" + own
 		}
 	}
-	n.source, n.qualifiers = new(own), nil
 	return own
 }
 

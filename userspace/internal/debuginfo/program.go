@@ -3,6 +3,7 @@ package debuginfo
 import (
 	"debug/dwarf"
 	"slices"
+	"unsafe"
 
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -137,6 +138,7 @@ func (p *program) describe(address uint64, b *batch) Code {
 		depth++
 	}
 	lines := make([]stack.Line, 0, depth)
+	p.unit.file.reader.spend(depth * int(unsafe.Sizeof(stack.Line{})))
 	for i := innermost; i >= 0; i = p.current.scopes[i].parent {
 		s := &p.current.scopes[i]
 		if s.name == nil {

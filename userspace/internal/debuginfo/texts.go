@@ -18,6 +18,7 @@ func (t texts) later(v Value) *string {
 	holder, offset, pooled := v.inStringTable()
 	// A .dwo file is in memory, and must not be kept there.
 	if !pooled || v.unit.skeleton != nil && holder != v.unit.file.reader.archive {
+		v.unit.file.reader.spend(len(v.Bytes))
 		return new(v.Text())
 	}
 	if t[holder] == nil {
