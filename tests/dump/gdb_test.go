@@ -127,13 +127,13 @@ func flatten(path string, v value, into map[string]string) {
 		into[path] = v.Value
 	}
 	for i, member := range v.Members {
-		switch {
-		case v.Kind == "reference":
+		switch v.Kind {
+		case "reference":
 			flatten(path, member, into)
 			if strings.HasPrefix(v.Type, "&") { // to gdb, Rust's references are pointers
 				into[path], _, _ = strings.Cut(strings.TrimPrefix(v.Value, "@"), ":")
 			}
-		case v.Kind == "array":
+		case "array":
 			flatten(fmt.Sprintf("%s[%d]", path, i), member, into)
 		default:
 			flatten(path+"."+member.Name, member, into)

@@ -57,8 +57,8 @@ func killedHalfway(t *testing.T, crowd string) {
 		if err := dumper.Start(); err != nil {
 			t.Fatal(err)
 		}
-		ended := make(chan error, 1)
-		go func() { ended <- dumper.Wait() }()
+		ended := make(chan bool, 1)
+		go func() { ended <- dumper.Wait() == nil }()
 		for len(ended) == 0 {
 			if leaderIsHeld() && dumper.Process.Kill() == nil {
 				hits++

@@ -50,6 +50,7 @@ func TestValuesAreThoseThatTheProgramPassed(t *testing.T) {
 		`price = 2.5, name = ADDRESS "tea"}, coin=shop::Coin::Pound, moved=@ADDRESS: 9, label=@ADDRESS: "a label too long to be kept inline"`,
 	}
 	depot := []string{
+		`port="dock", partly=`,
 		`main.load (id=7, who="bo", rate=0.5, urgent=true)`,
 		`main.stow (c={small = -1, large = 1099511627776}, pointer=ADDRESS, sizes={4, 5, 6}, then=ADDRESS <main.rest>)`,
 	}
@@ -71,8 +72,8 @@ func TestValuesAreThoseThatTheProgramPassed(t *testing.T) {
 			`mill::pour (name="stone", sizes={1, 2, 3}, sack=@ADDRESS: {weight = 50, full = true}, grain=mill::Grain::Rye)`,
 			`mill::sift (some=Some(5), none=None, shape=Circle {radius = 1.5}, pair=(-1, 2), owned="flour", list={7, 8})`,
 		}},
-		{"go", "depot", nil, depot},
-		{"go", "depot", []string{"-gcflags=-N -l"}, depot},
+		{"go", "depot", nil, append([]string{"partly=<unavailable>"}, depot...)},
+		{"go", "depot", []string{"-gcflags=-N -l"}, append([]string{"partly={8, 9}"}, depot...)},
 	} {
 		t.Run(c.compiler+" "+strings.Join(c.flags, " "), func(t *testing.T) {
 			t.Parallel()

@@ -131,7 +131,9 @@ func (c *copier) consider(word uint64) {
 func (s *space) describeVariables() {
 	reader := variables.Reader{Process: s, Arguments: s.options.Arguments, Locals: s.options.Locals}
 	for i := range s.process.Threads {
-		reader.Fill(s.process.Threads[i].Frames, s.captured[i].Vectors)
+		if !reader.Fill(s.process.Threads[i].Frames, s.captured[i].Vectors) {
+			s.note("there are too many variables, so those of the last frames are left out")
+		}
 	}
 }
 

@@ -21,7 +21,20 @@ func (a *activation) locateInGo(d *declaration, afterCall []byte) content {
 	if len(held.pieces) > 1 {
 		return padded(held, d.typ)
 	}
+	if a.listsOnePart(d) {
+		return missing(stack.Unavailable)
+	}
 	return a.ifStored(d, held)
+}
+
+// listsOnePart recognises an argument on the stack of which the function uses one field. The compiler then gives that
+// field's place as if it were that of the whole. Any other list for a struct begins with a piece for each field.
+func (a *activation) listsOnePart(d *declaration) bool {
+	if d.role != stack.Parameter || d.location.IsExpression() || d.typ.size <= pointerSize || d.typ.kind != stack.StructValue {
+		return false
+	}
+	atEntry := d.location.LocationAt(a.function.start)
+	return len(atEntry) > 0 && len(a.evaluate(atEntry, d.location.Holder(), false).pieces) == 1
 }
 
 // padded puts the gaps between a struct's fields into a row of pieces, where Go's compiler has left them out.
@@ -35,10 +48,10 @@ func padded(held content, t *dataType) content {
 	}
 	var result []piece
 	var end uint64
-	rest := held.pieces
+	rest, steps := held.pieces, 0
 	var place func(t *dataType, offset uint64, depth int) bool
 	place = func(t *dataType, offset uint64, depth int) bool {
-		if t.kind == stack.StructValue && depth < maxDepth {
+		if steps++; t.kind == stack.StructValue && depth < maxDepth && steps < maxFields {
 			return !slices.ContainsFunc(t.layout().fields, func(f field) bool { return f.typ.size > 0 && !place(f.typ, offset+f.offset, depth+1) })
 		}
 		if len(rest) == 0 || rest[0].bits != 8*t.size || offset < end {

@@ -54,12 +54,12 @@ func (t *dataType) layout() *layout {
 
 func (l *layout) fill(m *Module, compound debuginfo.Entry) {
 	if l.scope = m.prefixOf(compound); flag(compound, dwarf.AttrEnumClass) {
-		l.scope += compound.Inherited(dwarf.AttrName).Text() + "::"
+		l.scope += sourceName(compound) + "::"
 	}
 	for e := range compound.Children() {
 		switch tag := e.Tag(); {
 		case tag == dwarf.TagEnumerator:
-			l.enumerators = append(l.enumerators, enumerator{e.Value(dwarf.AttrName).Text(), e.Value(dwarf.AttrConstValue).Number})
+			l.enumerators = append(l.enumerators, enumerator{sourceName(e), e.Value(dwarf.AttrConstValue).Number})
 		case (tag == dwarf.TagMember || tag == dwarf.TagInheritance) && !flag(e, dwarf.AttrDeclaration) && len(l.fields) < maxFields:
 			l.fields = append(l.fields, m.readField(e))
 		case tag == dwarf.TagTemplateTypeParameter && l.argument == nil:
@@ -85,7 +85,7 @@ func (l *layout) fillVariants(m *Module, part debuginfo.Entry) {
 }
 
 func (m *Module) readField(e debuginfo.Entry) field {
-	f := field{name: e.Value(dwarf.AttrName).Text(), typ: m.typeOf(e), bits: e.Value(dwarf.AttrBitSize).Number}
+	f := field{name: sourceName(e), typ: m.typeOf(e), bits: e.Value(dwarf.AttrBitSize).Number}
 	if e.Tag() == dwarf.TagInheritance {
 		f.name = "<" + f.typ.name() + ">"
 	}

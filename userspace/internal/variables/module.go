@@ -143,6 +143,13 @@ func (u *unit) readPrefixes() {
 	})
 }
 
+// sourceName bounds the name of a variable or a member, which every value repeats.
+func sourceName(e debuginfo.Entry) string {
+	const maxName = 256
+	name := e.Inherited(dwarf.AttrName).Text()
+	return name[:min(len(name), maxName)]
+}
+
 func flag(e debuginfo.Entry, name dwarf.Attr) bool { return e.Inherited(name).Number != 0 }
 
 // either returns an attribute that has a standard name and an older one.

@@ -138,7 +138,7 @@ func ownMembers(scope debuginfo.Entry) (members []debuginfo.Entry) {
 
 func (m *Module) declare(e debuginfo.Entry, address uint64) declaration {
 	d := declaration{
-		name: e.Inherited(dwarf.AttrName).Text(), role: stack.Local, typ: m.typeOf(e),
+		name: sourceName(e), role: stack.Local, typ: m.typeOf(e),
 		line: int(uint32(e.Inherited(dwarf.AttrDeclLine).Number)), global: flag(e, dwarf.AttrExternal),
 		location: e.Inherited(dwarf.AttrLocation), constant: e.Inherited(dwarf.AttrConstValue),
 	}

@@ -9,8 +9,11 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// maxMembersInProcess bounds the memory for one process. Past it, the members of further values are left out.
-const maxMembersInProcess = 1 << 20
+// These bound the memory for one process. Past them, further members and variables are left out.
+const (
+	maxMembersInProcess   = 1 << 20
+	maxVariablesInProcess = 2 << 20
+)
 
 // ErrBadPointer is what a Process returns for an address at which it had no memory.
 var ErrBadPointer = errors.New("address not mapped")
@@ -27,14 +30,18 @@ type Process interface {
 // Reader reads the variables of one process.
 type Reader struct {
 	Process
-	Arguments, Locals bool
-	members           int
+	Arguments, Locals  bool
+	members, variables int
 }
 
 // Fill sets the variables of a thread's symbolized frames. Vectors is the thread's XSAVE area, or nil.
-func (r *Reader) Fill(frames []stack.Frame, vectors []byte) {
+// It returns false if the process has had too many variables.
+func (r *Reader) Fill(frames []stack.Frame, vectors []byte) bool {
 	t := &thread{Reader: r, frames: frames, vectors: vectors, activations: make([]*activation, len(frames))}
 	for i := range frames {
+		if r.variables > maxVariablesInProcess {
+			return false
+		}
 		a := t.activation(i)
 		if a == nil {
 			continue
@@ -49,16 +56,18 @@ func (r *Reader) Fill(frames []stack.Frame, vectors []byte) {
 		}
 		a.frame.Variables = lists
 	}
+	return true
 }
 
 func (a *activation) readScope(declarations []declaration) []stack.Variable {
-	list := make([]stack.Variable, 0, len(declarations))
+	list := []stack.Variable{} // not nil, which stands for a function that is not described
 	for i := range declarations {
 		d := &declarations[i]
 		if d.role == stack.Local && a.Locals || d.role != stack.Local && a.Arguments {
 			list = append(list, a.readVariable(d))
 		}
 	}
+	a.variables += len(list)
 	return list
 }
 

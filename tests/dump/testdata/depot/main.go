@@ -40,4 +40,11 @@ func load(id int, who string, rate float64, urgent bool) int {
 	return 0
 }
 
-func main() { sink = load(7, "bo", 0.5, true) }
+// The registers run out before the last two arguments.
+//
+//go:noinline
+func ship(a, b, c []int, port string, partly []int) int {
+	return load(7, "bo", 0.5, true) + len(a) + len(b) + len(c) + int(port[0]) + len(partly)
+}
+
+func main() { sink = ship(nil, nil, nil, "dock", []int{8, 9}) }
