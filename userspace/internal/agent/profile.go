@@ -50,7 +50,7 @@ func (a *agent) serveGraph(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/json")
-	return flamegraph.WriteData(w, found.profile, flamegraph.Options{Title: found.profile.Types[0].Event, Base: found.base})
+	return flamegraph.WriteData(w, found.profile, flamegraph.Options{Title: "Flame graph", Base: found.base})
 }
 
 // serveLive answers as Go's net/http/pprof does: with what happens in the next seconds.

@@ -131,6 +131,19 @@ func TestThinningKeepsTotalsAndInventsNothing(t *testing.T) {
 	}
 }
 
+func TestDeepStacksGiveWayFirst(t *testing.T) {
+	profile := &stack.Profile{Types: []stack.SampleType{clock}}
+	for i := range 300 {
+		profile.Samples = append(profile.Samples, sample(fmt.Sprint("deep", strings.Repeat(";f", 300), ";g", i), 1), sample(fmt.Sprint("flat;main;g", i), 1))
+	}
+	sum := New(Options{MaxBytes: 1 << 30, MaxFrames: 10_000})
+	sum.Add(profile, Filter{})
+	got := testkit.Folded(fold(sum.Profile(), 0))
+	if flat, deep := got.Matching("^flat;"), got.Matching("^deep;"); len(flat) != 300 || len(deep) > 33 || deep.Total() != 300 {
+		t.Errorf("%d shallow stacks and %d deep ones", len(flat), len(deep))
+	}
+}
+
 func TestFilterAndDetail(t *testing.T) {
 	profile := &stack.Profile{
 		Types:   []stack.SampleType{clock, {Event: "crash", Unit: "count"}},

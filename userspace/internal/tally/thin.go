@@ -16,7 +16,7 @@ const (
 	ownerBytes = 4 * nodeBytes
 
 	// The shares that are tried run from 2^-finestOctave to where every group is [rare].
-	finestOctave   = 24
+	finestOctave   = 36
 	octaves        = 64
 	stepsPerOctave = 8
 	// A group that is this many times lighter than one run may keep no stack.
@@ -33,8 +33,9 @@ type group struct {
 	head   uint32
 	leaves []uint32
 	total  int64
-	// scale is the geometric mean of the group's total and its event's. So a quiet process keeps its stacks beside a
-	// busy one, whatever the units.
+	frames int
+	// scale is the geometric mean of the group's total and its event's, times the mean depth of its stacks. So a quiet
+	// process keeps its stacks beside a busy one, whatever the units, and deep stacks give way before shallow ones.
 	scale float64
 }
 
@@ -89,11 +90,12 @@ func (t *Tally) groups() (groups []*group) {
 		}
 		if n.self != 0 {
 			current.leaves, current.total = append(current.leaves, id), current.total+n.self
+			current.frames += max(1, depth)
 			events[event] += float64(n.self)
 		}
 	}
 	for i, g := range groups {
-		g.scale = math.Sqrt(float64(g.total) * events[eventOf[i]])
+		g.scale = math.Sqrt(float64(g.total)*events[eventOf[i]]) * float64(g.frames) / float64(max(1, len(g.leaves)))
 	}
 	return groups
 }
