@@ -73,6 +73,7 @@ func requireMatch(t *testing.T, text, pattern string) {
 // start runs the program until it is ready, and returns its PID and the ids that it has printed for its threads.
 func start(t *testing.T, way, mode string) (pid string, ids map[string]int) {
 	t.Helper()
+	testkit.NeedRoot(t) // to attach to a process that is not the command's child
 	cmd := testkit.Command(t, chains(t, way), mode, "300000")
 	output, err := cmd.StdoutPipe()
 	if err == nil {
