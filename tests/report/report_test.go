@@ -213,9 +213,12 @@ func TestUnderSudoFilesBelongToTheCaller(t *testing.T) {
 func TestOnlyATerminalShowsProgress(t *testing.T) {
 	testkit.NeedRoot(t)
 	worker := testkit.Start(t, mill(t), "100000", "0")
-	command := fmt.Sprintf("%s record -d 1s -p %d", inScratch(t, nil), worker.Process.Pid)
+	stackweave := inScratch(t, nil)
+	command := fmt.Sprintf("%s record -d 1s -p %d", stackweave, worker.Process.Pid)
 	shown := output(t, "script", "--quiet", "--return", "--command", command, os.DevNull)
 	find(t, shown, `\r.*recording: \d+ samples.*\r.*symbolizing.*\r\x1b\[K\d+ samples in`)
+	shown = output(t, "script", "--quiet", "--return", "--command", stackweave+" record -- echo mine", os.DevNull)
+	find(t, shown, `\x1b\]2;\d+ s  recording: \d+ samples`)
 	if _, logged := testkit.Run(t, "sh", "-c", command); strings.ContainsAny(logged, "\r\x1b") {
 		t.Errorf("a pipe got %q", logged)
 	}

@@ -71,13 +71,16 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	}
 	defer func() { _ = source.Close() }()
 	target := watchTarget(r.options.Command, r.options.PIDs)
-	// A command has the terminal to itself.
-	stop := showProgress(r.options.Command == nil && r.options.Trace == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
+	place := onLastLine
+	if r.options.Command != nil {
+		place = inTitle
+	}
+	stop := place.show(r.options.Trace == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
 	received := target.await(r.duration, signals)
 	stop()
 	err = source.Stop()
 	target.end(received)
-	stop = showProgress(r.options.Trace == nil, func() string { return "symbolizing" })
+	stop = onLastLine.show(r.options.Trace == nil, func() string { return "symbolizing" })
 	profile := source.Flush()
 	err = errors.Join(err, r.trace.finish(), r.out.write(profile))
 	stop()

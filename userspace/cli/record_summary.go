@@ -7,10 +7,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"sync"
-	"time"
-
-	"golang.org/x/term"
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/collector"
@@ -46,30 +42,5 @@ func (o *outputs) printWritten() {
 		if path != "-" {
 			fmt.Fprintln(os.Stderr, "wrote", printable.String(path))
 		}
-	}
-}
-
-// showProgress keeps a line up to date on standard error, if that is a terminal, until stop is called.
-func showProgress(wanted bool, text func() string) (stop func()) {
-	const clearLine, interval = "\r\x1b[K", 250 * time.Millisecond
-	if !wanted || !term.IsTerminal(int(os.Stderr.Fd())) {
-		return func() {}
-	}
-	quit, start := make(chan struct{}), time.Now()
-	var wait sync.WaitGroup
-	wait.Go(func() {
-		for {
-			fmt.Fprintf(os.Stderr, "%s%4.0f s  %s", clearLine, time.Since(start).Seconds(), text())
-			select {
-			case <-quit:
-				fmt.Fprint(os.Stderr, clearLine)
-				return
-			case <-time.After(interval):
-			}
-		}
-	})
-	return func() {
-		close(quit)
-		wait.Wait()
 	}
 }

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+)
+
+// progressPlace is where a terminal shows progress: what to write first, around each text, and last.
+type progressPlace struct{ open, format, close string }
+
+var (
+	onLastLine = progressPlace{"", "\r\x1b[K%4.0f s  %s", "\r\x1b[K"}
+	// inTitle leaves the screen to a command. The terminal's own title is saved and restored.
+	inTitle = progressPlace{"recording the command; Ctrl-C ends it\n\x1b[22;2t", "\x1b]2;%.0f s  %s\a", "\x1b]2;\a\x1b[23;2t"}
+)
+
+// show keeps a text up to date on standard error, if that is a terminal, until stop is called.
+func (p progressPlace) show(wanted bool, text func() string) (stop func()) {
+	const interval = 250 * time.Millisecond
+	if !wanted || !term.IsTerminal(int(os.Stderr.Fd())) {
+		return func() {}
+	}
+	quit, start := make(chan struct{}), time.Now()
+	fmt.Fprint(os.Stderr, p.open)
+	var wait sync.WaitGroup
+	wait.Go(func() {
+		for {
+			fmt.Fprintf(os.Stderr, p.format, time.Since(start).Seconds(), text())
+			select {
+			case <-quit:
+				fmt.Fprint(os.Stderr, p.close)
+				return
+			case <-time.After(interval):
+			}
+		}
+	})
+	return func() {
+		close(quit)
+		wait.Wait()
+	}
+}
