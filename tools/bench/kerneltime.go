@@ -122,7 +122,7 @@ func meanDepth(profile *stack.Profile) float64 {
 
 // samplingPrograms lists the files in /proc that describe a process's perf_event programs.
 func samplingPrograms(process string) []string {
-	return slices.DeleteFunc(must(filepath.Glob(process + "/fdinfo/*")), func(path string) bool {
+	return slices.DeleteFunc(must(filepath.Glob(process+"/fdinfo/*")), func(path string) bool {
 		info, _ := os.ReadFile(path)
 		return !strings.Contains(string(info), "prog_type:\t7\n")
 	})
