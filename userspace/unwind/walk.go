@@ -12,7 +12,8 @@ import (
 const (
 	wordSize = 8
 	// maxComparisons bounds the search for loops. It allows some ten thousand changes of stack in one walk.
-	maxComparisons = 1 << 26
+	maxComparisons  = 1 << 26
+	framesRechecked = 64
 )
 
 // reachedFirstFrame is the outcome of a step that finds the true end of the stack. Any other outcome is empty, for a
@@ -31,6 +32,8 @@ type walk struct {
 	// recent holds the last few mappings, the latest first.
 	recent      [4]code
 	comparisons int
+	// beforeRun counts the frames that precede the current run of ordinary steps.
+	beforeRun int
 	// sure, unless zero, is how many frames stand if the walk does not reach the first frame.
 	sure        int
 	buffer      [wordSize]byte
@@ -141,15 +144,17 @@ func (w *walk) checkCaller() stack.Reason {
 			return stack.BadReturnAddress
 		}
 	}
-	// An ordinary step pops the return address, so a run of them ends with the stack's memory.
-	if slot := uint64(w.caller.origins[stack.RIP]); slot >= w.current.sp() && slot < w.caller.sp() {
-		return ""
+	// An ordinary step pops the return address, so a run of them ends with the stack's memory. It can still come back
+	// to a frame from before the last step of another kind.
+	earlier := w.frames[max(0, w.beforeRun-framesRechecked):w.beforeRun]
+	if slot := uint64(w.caller.origins[stack.RIP]); slot < w.current.sp() || slot >= w.caller.sp() {
+		if w.comparisons += len(w.frames); w.comparisons > maxComparisons {
+			return stack.TooDeep
+		}
+		earlier, w.beforeRun = w.frames, len(w.frames)
 	}
-	if w.comparisons += len(w.frames); w.comparisons > maxComparisons {
-		return stack.TooDeep
-	}
-	for i := range w.frames {
-		if frame := &w.frames[i]; frame.PC == w.caller.pc() && frame.SP == w.caller.sp() {
+	for i := range earlier {
+		if frame := &earlier[i]; frame.PC == w.caller.pc() && frame.SP == w.caller.sp() {
 			return stack.BadUnwindInfo
 		}
 	}

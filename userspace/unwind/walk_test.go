@@ -70,6 +70,10 @@ func TestKindsOfFrame(t *testing.T) {
 			pc: framed, registers: set{stack.RBP: slot(0)}, stack: words{slot(0), framed},
 			callers: words{framed}, incomplete: stack.BadUnwindInfo,
 		},
+		"circle through a call": {
+			pc: leaf, stack: append(words{sigreturn}, context(0, slot(0))...),
+			callers: words{sigreturn, 0}, incomplete: stack.NoUnwindInfo,
+		},
 		"circle of signals": {pc: sigreturn, stack: context(sigreturn, slot(0)), incomplete: stack.NoUnwindInfo},
 	} {
 		t.Run(name, func(t *testing.T) {
