@@ -10,16 +10,16 @@ import (
 // ErrTruncated says that a value runs past the end of the data.
 var ErrTruncated = errors.New("truncated data")
 
-// Cursor is a position in Data. A read past the end returns zero, moves to the end and is remembered by Err.
+// Cursor is a position in Data. A read past the end returns zero, moves to the end and sets Overrun.
 type Cursor struct {
 	Data     []byte
 	Position int
-	overrun  bool
+	Overrun  bool
 }
 
 // Err returns ErrTruncated if any read has passed the end.
 func (c *Cursor) Err() error {
-	if c.overrun {
+	if c.Overrun {
 		return ErrTruncated
 	}
 	return nil
@@ -31,20 +31,31 @@ func (c *Cursor) More() bool { return c.Position < len(c.Data) }
 // Rest returns the bytes that are left, without moving.
 func (c *Cursor) Rest() []byte { return c.Data[c.Position:] }
 
-// Bytes returns the next n bytes without copying them.
-func (c *Cursor) Bytes(n uint64) []byte {
+// Fail treats the rest as missing.
+func (c *Cursor) Fail() { c.Position, c.Overrun = len(c.Data), true }
+
+// Skip passes n bytes, and reports whether they were there.
+func (c *Cursor) Skip(n uint64) bool {
 	if n > uint64(len(c.Data)-c.Position) {
-		c.Position, c.overrun = len(c.Data), true
-		return nil
+		c.Fail()
+		return false
 	}
 	c.Position += int(n)
-	return c.Data[c.Position-int(n) : c.Position]
+	return true
+}
+
+// Bytes returns the next n bytes without copying them.
+func (c *Cursor) Bytes(n uint64) []byte {
+	if start := c.Position; c.Skip(n) {
+		return c.Data[start:c.Position]
+	}
+	return nil
 }
 
 // Byte reads one byte.
 func (c *Cursor) Byte() byte {
 	if c.Position >= len(c.Data) {
-		c.overrun = true
+		c.Overrun = true
 		return 0
 	}
 	c.Position++
@@ -52,13 +63,13 @@ func (c *Cursor) Byte() byte {
 }
 
 // Unsigned reads a number of up to eight bytes.
-func (c *Cursor) Unsigned(size int) uint64 {
-	data := c.Bytes(uint64(size))
-	if len(data) == 4 {
-		return uint64(binary.LittleEndian.Uint32(data))
+func (c *Cursor) Unsigned(size int) (value uint64) {
+	if size <= 8 && c.Position+8 <= len(c.Data) {
+		value = binary.LittleEndian.Uint64(c.Data[c.Position:]) & (1<<(8*uint(size)) - 1)
+		c.Position += size
+		return value
 	}
-	var value uint64
-	for i, b := range data {
+	for i, b := range c.Bytes(uint64(size)) {
 		value |= uint64(b) << (8 * i)
 	}
 	return value

@@ -90,6 +90,7 @@ func (n *namer) lookUp(all []counted) {
 		if content := file.content.Load(); content != nil && content.object != nil {
 			if held += content.memory(); held > n.files.limit {
 				content.object.Release()
+				n.files.counters.update(func(s *Stats) { s.Evictions++ })
 			}
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"debug/dwarf"
 	"slices"
 	"unsafe"
+
+	"github.com/stackweave/stackweave/internal/cursor"
 )
 
 const (
@@ -41,9 +43,9 @@ func (f *file) abbreviationsAt(key abbreviationsKey) abbreviations {
 	if known {
 		return table
 	}
-	f.parse("abbrev", key.offset, func(c *cursor) {
+	f.parse("abbrev", key.offset, func(c *cursor.Cursor) {
 		table, f.pool = append(f.draft[:0], abbreviation{}), f.pool[:0]
-		for code := c.uleb(); code != 0 && code < maxAbbreviationCode; code = c.uleb() {
+		for code := c.ULEB(); code != 0 && code < maxAbbreviationCode; code = c.ULEB() {
 			if missing := int(code) + 1 - len(table); missing > 0 {
 				table = append(table, make(abbreviations, missing)...)
 			}
@@ -82,16 +84,16 @@ func (table abbreviations) memory() int {
 }
 
 // parseAbbreviation takes the room for its attributes from a pool, which it returns.
-func parseAbbreviation(c *cursor, pool []attribute, offsetSize int) (abbreviation, []attribute) {
-	a, first := abbreviation{tag: dwarf.Tag(c.uleb()), hasChildren: c.byte() != 0}, len(pool)
+func parseAbbreviation(c *cursor.Cursor, pool []attribute, offsetSize int) (abbreviation, []attribute) {
+	a, first := abbreviation{tag: dwarf.Tag(c.ULEB()), hasChildren: c.Byte() != 0}, len(pool)
 	for {
-		name, form := c.uleb(), Form(c.uleb())
-		if name == 0 && form == 0 || c.short {
+		name, form := c.ULEB(), Form(c.ULEB())
+		if name == 0 && form == 0 || c.Overrun {
 			break
 		}
 		next := attribute{name: uint16(name), form: form, size: int16(form.size(offsetSize))}
 		if form == formImplicitConst {
-			next.implicit = c.sleb()
+			next.implicit = c.SLEB()
 		}
 		if next.size == variableSize || a.size == variableSize {
 			a.size = variableSize
@@ -103,7 +105,7 @@ func parseAbbreviation(c *cursor, pool []attribute, offsetSize int) (abbreviatio
 			pool = append(pool, next)
 		}
 	}
-	if c.short || len(pool)-first > maxAttributes {
+	if c.Overrun || len(pool)-first > maxAttributes {
 		return abbreviation{}, pool[:first]
 	}
 	a.attributes = pool[first:len(pool):len(pool)]

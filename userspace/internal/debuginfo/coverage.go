@@ -1,6 +1,10 @@
 package debuginfo
 
-import "math"
+import (
+	"math"
+
+	"github.com/stackweave/stackweave/internal/cursor"
+)
 
 // coverage tells which unit describes an address. It starts from .debug_aranges, and reads the units' own ranges
 // only when that fails: clang writes none, so a binary may have them for all of its units, some or none.
@@ -37,20 +41,20 @@ func (r *Reader) scannedUnit(address uint64) (uint64, bool) {
 }
 
 func (r *Reader) listedSpans() (list []span) {
-	all := cursor{data: r.main.read("aranges", 0, r.main.section("aranges").Size())}
-	for all.more() && len(r.coverage.mentioned) < maxUnits {
-		start := all.at
-		length, offsetSize := all.length()
-		lengthSize := all.at - start
-		c := cursor{data: all.bytes(length)}
-		version, owner, pointerSize, segmentSize := c.fixed(2), c.fixed(offsetSize), c.byte(), c.byte()
+	all := cursor.Cursor{Data: r.main.read("aranges", 0, r.main.section("aranges").Size())}
+	for all.More() && len(r.coverage.mentioned) < maxUnits {
+		start := all.Position
+		length, offsetSize := readLength(&all)
+		lengthSize := all.Position - start
+		c := cursor.Cursor{Data: all.Bytes(length)}
+		version, owner, pointerSize, segmentSize := c.Unsigned(2), c.Unsigned(offsetSize), c.Byte(), c.Byte()
 		if version != 2 || pointerSize != addressSize || segmentSize != 0 {
 			continue
 		}
 		r.coverage.mentioned[owner] = true
-		c.skip(uint64(-(lengthSize + c.at) & (2*addressSize - 1)))
-		for c.more() && len(list) < maxRanges {
-			start, size := c.fixed(addressSize), c.fixed(addressSize)
+		c.Skip(uint64(-(lengthSize + c.Position) & (2*addressSize - 1)))
+		for c.More() && len(list) < maxRanges {
+			start, size := c.Unsigned(addressSize), c.Unsigned(addressSize)
 			if code := (Range{start, start + size}); !r.discarded(code) {
 				list = append(list, span{code, owner})
 			}

@@ -3,6 +3,8 @@ package debuginfo
 import (
 	"debug/dwarf"
 	"iter"
+
+	"github.com/stackweave/stackweave/internal/cursor"
 )
 
 const (
@@ -36,11 +38,11 @@ func (e Entry) Value(name dwarf.Attr) Value {
 		if wanted.form == formImplicitConst {
 			return Value{Form: wanted.form, Number: uint64(wanted.implicit), unit: e.unit}
 		}
-		c := cursor{data: e.data}
+		c := cursor.Cursor{Data: e.data}
 		for j := range i {
 			e.unit.skipValue(&c, &attributes[j])
 		}
-		v := c.value(wanted.form, e.unit.offsetSize)
+		v := readValue(&c, wanted.form, e.unit.offsetSize)
 		v.unit = e.unit
 		return v
 	}
@@ -83,11 +85,11 @@ func (e Entry) walk(visit func(below Entry, depth int) bool) {
 		return
 	}
 	u := e.unit
-	c := cursor{data: u.file.reader.load(u)}
-	c.skip(e.offset + uint64(e.end))
-	start := c.at
-	defer func() { u.file.reader.spend(c.at - start) }()
-	for depth := 1; depth > 0 && depth < maxDepth && c.more(); {
+	c := cursor.Cursor{Data: u.file.reader.load(u)}
+	c.Skip(e.offset + uint64(e.end))
+	start := c.Position
+	defer func() { u.file.reader.spend(c.Position - start) }()
+	for depth := 1; depth > 0 && depth < maxDepth && c.More(); {
 		switch below := u.next(&c); {
 		case below.shape == nil:
 			depth--

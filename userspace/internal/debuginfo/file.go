@@ -3,6 +3,7 @@ package debuginfo
 import (
 	"sort"
 
+	"github.com/stackweave/stackweave/internal/cursor"
 	"github.com/stackweave/stackweave/internal/elffile"
 )
 
@@ -73,34 +74,34 @@ func (f *file) read(section string, offset, size uint64) []byte {
 }
 
 // parse runs a parser on something whose size is not known beforehand, again on more bytes if they fall short.
-func (f *file) parse(section string, offset uint64, parser func(*cursor)) bool {
+func (f *file) parse(section string, offset uint64, parser func(*cursor.Cursor)) bool {
 	if f == nil || f.reader.credit <= 0 {
 		return false
 	}
 	paged := f.section(section)
-	c := &cursor{data: paged.Rest(offset)}
+	c := &cursor.Cursor{Data: paged.Rest(offset)}
 	for {
 		parser(c)
-		f.reader.spend(c.at)
-		size := uint64(len(c.data))
-		if !c.short || size >= maxListSize {
-			return !c.short
+		f.reader.spend(c.Position)
+		size := uint64(len(c.Data))
+		if !c.Overrun || size >= maxListSize {
+			return !c.Overrun
 		}
-		if *c = (cursor{data: paged.Read(offset, max(4<<10, 4*size))}); uint64(len(c.data)) == size {
+		if *c = (cursor.Cursor{Data: paged.Read(offset, max(4<<10, 4*size))}); uint64(len(c.Data)) == size {
 			return false
 		}
 	}
 }
 
 func (f *file) word(section string, offset uint64, size int) (uint64, bool) {
-	c := cursor{data: f.read(section, offset, uint64(size))}
-	value := c.fixed(size)
-	return value, !c.short
+	c := cursor.Cursor{Data: f.read(section, offset, uint64(size))}
+	value := c.Unsigned(size)
+	return value, !c.Overrun
 }
 
 func (f *file) text(section string, offset uint64) string {
 	var text []byte
-	f.parse(section, offset, func(c *cursor) { text = c.text() })
+	f.parse(section, offset, func(c *cursor.Cursor) { text = c.Text() })
 	return string(text[:min(len(text), maxTextSize)])
 }
 
@@ -108,14 +109,14 @@ func (f *file) text(section string, offset uint64) string {
 func (f *file) scanTo(offset uint64) {
 	size := f.section("info").Size()
 	for f.scanned <= offset && f.scanned < size && f.reader.credit > 0 {
-		c := cursor{data: f.read("info", f.scanned, 12)}
-		length, _ := c.length()
-		if c.short || length == 0 || length > size || len(f.starts) >= maxUnits {
+		c := cursor.Cursor{Data: f.read("info", f.scanned, 12)}
+		length, _ := readLength(&c)
+		if c.Overrun || length == 0 || length > size || len(f.starts) >= maxUnits {
 			f.scanned = size
 			return
 		}
 		f.starts = append(f.starts, f.scanned)
-		f.scanned += uint64(c.at) + length
+		f.scanned += uint64(c.Position) + length
 	}
 }
 

@@ -1,5 +1,7 @@
 package debuginfo
 
+import "github.com/stackweave/stackweave/internal/cursor"
+
 // Form is the way in which a value is stored: a DW_FORM constant.
 type Form uint16
 
@@ -90,42 +92,42 @@ type Value struct {
 }
 
 // value reads a value of any form but formImplicitConst, which the abbreviation holds.
-func (c *cursor) value(form Form, offsetSize int) Value {
+func readValue(c *cursor.Cursor, form Form, offsetSize int) Value {
 	if form == formIndirect {
-		form = Form(c.uleb())
+		form = Form(c.ULEB())
 	}
 	v := Value{Form: form}
 	switch size := form.size(offsetSize); {
 	case form == formFlagPresent:
 		v.Number = 1
 	case size != variableSize:
-		v.Number = c.fixed(size)
+		v.Number = c.Unsigned(size)
 	default:
-		v.Number, v.Bytes = c.variable(form)
+		v.Number, v.Bytes = readVariable(c, form)
 	}
 	return v
 }
 
-func (c *cursor) variable(form Form) (uint64, []byte) {
+func readVariable(c *cursor.Cursor, form Form) (uint64, []byte) {
 	switch form {
 	case formExprloc, formBlock:
-		return 0, c.bytes(c.uleb())
+		return 0, c.Bytes(c.ULEB())
 	case formString:
-		return 0, c.text()
+		return 0, c.Text()
 	case formUdata, formRefUdata, formStrx, formAddrx, formLoclistx, formRnglistx, formGNUAddrIndex, formGNUStrIndex:
-		return c.uleb(), nil
+		return c.ULEB(), nil
 	case formSdata:
-		return uint64(c.sleb()), nil
+		return uint64(c.SLEB()), nil
 	case formBlock1:
-		return 0, c.bytes(c.fixed(1))
+		return 0, c.Bytes(c.Unsigned(1))
 	case formBlock2:
-		return 0, c.bytes(c.fixed(2))
+		return 0, c.Bytes(c.Unsigned(2))
 	case formBlock4:
-		return 0, c.bytes(c.fixed(4))
+		return 0, c.Bytes(c.Unsigned(4))
 	case formData16:
-		return 0, c.bytes(16)
+		return 0, c.Bytes(16)
 	}
-	c.fail()
+	c.Fail()
 	return 0, nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"sort"
+
+	"github.com/stackweave/stackweave/internal/cursor"
 )
 
 // The opcodes of a line program that move a register that we keep.
@@ -70,22 +72,22 @@ func (u *unit) readLines() *lineTable {
 	if !start.Present() {
 		return t
 	}
-	prefix := cursor{data: u.file.read("line", start.Number, 12)}
-	length, offsetSize := prefix.length()
-	program := cursor{data: u.file.read("line", start.Number+uint64(prefix.at), length)}
-	version := program.fixed(2)
+	prefix := cursor.Cursor{Data: u.file.read("line", start.Number, 12)}
+	length, offsetSize := readLength(&prefix)
+	program := cursor.Cursor{Data: u.file.read("line", start.Number+uint64(prefix.Position), length)}
+	version := program.Unsigned(2)
 	if version >= 5 {
-		program.skip(2)
+		program.Skip(2)
 	}
-	c := cursor{data: slices.Clone(program.bytes(program.fixed(offsetSize)))} // file names keep it alive
-	h := lineHeader{instructionSize: c.byte()}
+	c := cursor.Cursor{Data: slices.Clone(program.Bytes(program.Unsigned(offsetSize)))} // file names keep it alive
+	h := lineHeader{instructionSize: c.Byte()}
 	if version >= 4 {
-		c.skip(1)
+		c.Skip(1)
 	}
-	c.skip(1)
-	h.lineBase, h.lineRange, h.opcodeBase = int8(c.byte()), c.byte(), c.byte()
-	h.operandCounts = c.bytes(uint64(h.opcodeBase) - 1)
-	if c.short || version < 2 || version > 5 || h.lineRange == 0 {
+	c.Skip(1)
+	h.lineBase, h.lineRange, h.opcodeBase = int8(c.Byte()), c.Byte(), c.Byte()
+	h.operandCounts = c.Bytes(uint64(h.opcodeBase) - 1)
+	if c.Overrun || version < 2 || version > 5 || h.lineRange == 0 {
 		return t
 	}
 	if version >= 5 {
@@ -99,20 +101,20 @@ func (u *unit) readLines() *lineTable {
 	return t
 }
 
-func (u *unit) readPaths(c *cursor, offsetSize int) []pathEntry {
+func (u *unit) readPaths(c *cursor.Cursor, offsetSize int) []pathEntry {
 	type field struct {
 		content uint64
 		form    Form
 	}
-	fields := make([]field, c.byte())
+	fields := make([]field, c.Byte())
 	for i := range fields {
-		fields[i] = field{c.uleb(), Form(c.uleb())}
+		fields[i] = field{c.ULEB(), Form(c.ULEB())}
 	}
-	paths := make([]pathEntry, min(c.uleb(), maxFiles, uint64(len(c.data))))
+	paths := make([]pathEntry, min(c.ULEB(), maxFiles, uint64(len(c.Data))))
 	for i := range paths {
 		for _, field := range fields {
-			switch v := c.value(field.form, offsetSize); {
-			case c.short:
+			switch v := readValue(c, field.form, offsetSize); {
+			case c.Overrun:
 				return paths[:i]
 			case field.content == contentPath:
 				v.unit = u
@@ -126,11 +128,11 @@ func (u *unit) readPaths(c *cursor, offsetSize int) []pathEntry {
 	return paths
 }
 
-func readOldPaths(c *cursor, areFiles bool) (paths []pathEntry) {
-	for name := c.text(); len(name) > 0 && len(paths) < maxFiles-1; name = c.text() {
+func readOldPaths(c *cursor.Cursor, areFiles bool) (paths []pathEntry) {
+	for name := c.Text(); len(name) > 0 && len(paths) < maxFiles-1; name = c.Text() {
 		entry := pathEntry{name: Value{Form: formString, Bytes: name}}
 		if areFiles {
-			entry.directory, _, _ = c.uleb(), c.uleb(), c.uleb()
+			entry.directory, _, _ = c.ULEB(), c.ULEB(), c.ULEB()
 		}
 		paths = append(paths, entry)
 	}
@@ -144,43 +146,43 @@ type lineState struct {
 	first                       int
 }
 
-func (t *lineTable) run(c *cursor, h *lineHeader) {
+func (t *lineTable) run(c *cursor.Cursor, h *lineHeader) {
 	var list []span
-	t.rows = make([]row, 0, min(len(c.data)/4, maxRows))
+	t.rows = make([]row, 0, min(len(c.Data)/4, maxRows))
 	s := lineState{line: 1, file: 1}
 	step := uint64(h.instructionSize)
-	for c.more() && len(t.rows) < maxRows {
-		switch opcode := c.byte(); {
+	for c.More() && len(t.rows) < maxRows {
+		switch opcode := c.Byte(); {
 		case opcode >= h.opcodeBase:
 			adjusted := opcode - h.opcodeBase
 			s.address += uint64(adjusted/h.lineRange) * step
 			s.line += uint64(int64(h.lineBase) + int64(adjusted%h.lineRange))
 			t.add(&s)
 		case opcode == lineExtended:
-			operands := cursor{data: c.bytes(c.uleb())}
-			switch operands.byte() {
+			operands := cursor.Cursor{Data: c.Bytes(c.ULEB())}
+			switch operands.Byte() {
 			case lineSetAddress:
-				s.address = operands.fixed(addressSize)
+				s.address = operands.Unsigned(addressSize)
 			case lineEndSequence:
 				list = t.endSequence(list, &s)
 			}
 		case opcode == lineCopy:
 			t.add(&s)
 		case opcode == lineAdvancePC:
-			s.address += c.uleb() * step
+			s.address += c.ULEB() * step
 		case opcode == lineAdvanceLine:
-			s.line += uint64(c.sleb())
+			s.line += uint64(c.SLEB())
 		case opcode == lineSetFile:
-			s.file = c.uleb()
+			s.file = c.ULEB()
 		case opcode == lineSetColumn:
-			s.column = c.uleb()
+			s.column = c.ULEB()
 		case opcode == lineConstAddPC:
 			s.address += uint64((255-h.opcodeBase)/h.lineRange) * step
 		case opcode == lineFixedAdvancePC:
-			s.address += c.fixed(2)
+			s.address += c.Unsigned(2)
 		default:
 			for range h.operandCounts[opcode-1] {
-				c.uleb()
+				c.ULEB()
 			}
 		}
 	}

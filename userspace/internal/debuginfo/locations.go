@@ -1,5 +1,7 @@
 package debuginfo
 
+import "github.com/stackweave/stackweave/internal/cursor"
+
 // The kinds of entry in a location list of DWARF 5. Split DWARF 4 has the first three.
 const (
 	locationBaseIndex = iota + 1
@@ -80,7 +82,7 @@ func (v Value) LocationAt(address uint64) (expression []byte) {
 	case u.skeleton != nil:
 		offset += u.locListsBase - u.listsHeaderSize()
 	}
-	u.file.parse(section, offset, func(c *cursor) {
+	u.file.parse(section, offset, func(c *cursor.Cursor) {
 		if u.version < 5 && u.skeleton == nil {
 			expression = u.searchOldLocations(c, address)
 		} else {
@@ -90,48 +92,48 @@ func (v Value) LocationAt(address uint64) (expression []byte) {
 	return expression
 }
 
-func (u *unit) searchOldLocations(c *cursor, address uint64) []byte {
+func (u *unit) searchOldLocations(c *cursor.Cursor, address uint64) []byte {
 	for base := u.base; ; {
-		switch start, end := c.fixed(addressSize), c.fixed(addressSize); {
-		case start == 0 && end == 0 || c.short:
+		switch start, end := c.Unsigned(addressSize), c.Unsigned(addressSize); {
+		case start == 0 && end == 0 || c.Overrun:
 			return nil
 		case start == ^uint64(0):
 			base = end
 		default:
-			if expression := c.bytes(c.fixed(2)); (Range{base + start, base + end}).Holds(address) {
+			if expression := c.Bytes(c.Unsigned(2)); (Range{base + start, base + end}).Holds(address) {
 				return expression
 			}
 		}
 	}
 }
 
-func (u *unit) searchLocations(c *cursor, address uint64) (otherwise []byte) {
+func (u *unit) searchLocations(c *cursor.Cursor, address uint64) (otherwise []byte) {
 	indexed := func() uint64 {
-		found, _ := u.indexedAddress(c.uleb())
+		found, _ := u.indexedAddress(c.ULEB())
 		return found
 	}
 	// number reads what has a fixed size in split DWARF 4.
 	number := func(size int) uint64 {
 		if u.version < 5 {
-			return c.fixed(size)
+			return c.Unsigned(size)
 		}
-		return c.uleb()
+		return c.ULEB()
 	}
 	for base := u.base; ; {
 		var covered Range
-		switch c.byte() {
+		switch c.Byte() {
 		case locationBaseIndex:
 			base = indexed()
 			continue
 		case locationBase:
-			base = c.fixed(addressSize)
+			base = c.Unsigned(addressSize)
 			continue
 		case locationGNUViews:
-			c.uleb()
-			c.uleb()
+			c.ULEB()
+			c.ULEB()
 			continue
 		case locationDefault:
-			otherwise = c.bytes(c.uleb())
+			otherwise = c.Bytes(c.ULEB())
 			continue
 		case locationIndexIndex:
 			covered = Range{indexed(), indexed()}
@@ -139,16 +141,16 @@ func (u *unit) searchLocations(c *cursor, address uint64) (otherwise []byte) {
 			covered.Start = indexed()
 			covered.End = covered.Start + number(4)
 		case locationOffsets:
-			covered = Range{base + c.uleb(), base + c.uleb()}
+			covered = Range{base + c.ULEB(), base + c.ULEB()}
 		case locationStartEnd:
-			covered = Range{c.fixed(addressSize), c.fixed(addressSize)}
+			covered = Range{c.Unsigned(addressSize), c.Unsigned(addressSize)}
 		case locationStartLength:
-			covered.Start = c.fixed(addressSize)
-			covered.End = covered.Start + c.uleb()
+			covered.Start = c.Unsigned(addressSize)
+			covered.End = covered.Start + c.ULEB()
 		default:
 			return otherwise
 		}
-		if expression := c.bytes(number(2)); covered.Holds(address) {
+		if expression := c.Bytes(number(2)); covered.Holds(address) {
 			return expression
 		}
 	}

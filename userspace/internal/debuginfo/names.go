@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"strings"
+
+	"github.com/stackweave/stackweave/internal/cursor"
 )
 
 const (
@@ -145,16 +147,16 @@ func (u *unit) readContainers() []container {
 	// open holds, for each level, the container that it began or -1.
 	var open []int32
 	nearest, lastFunction := int32(-1), 0
-	c := cursor{data: u.contents()}
-	for c.skip(u.root.offset); c.more() && len(open) < maxDepth && len(containers) < maxRanges; {
-		offset := c.at
+	c := cursor.Cursor{Data: u.contents()}
+	for c.Skip(u.root.offset); c.More() && len(open) < maxDepth && len(containers) < maxRanges; {
+		offset := c.Position
 		shape := u.shapeAt(&c)
 		if shape == nil {
 			if len(open) == 0 {
 				break
 			}
 			if ended := open[len(open)-1]; ended >= 0 {
-				containers[ended].end, nearest = uint32(c.at), containers[ended].parent
+				containers[ended].end, nearest = uint32(c.Position), containers[ended].parent
 				if lastFunction <= int(containers[ended].start) {
 					containers = containers[:ended]
 				}

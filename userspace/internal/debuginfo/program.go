@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/stackweave/stackweave/internal/cursor"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -50,9 +51,9 @@ func (r *Reader) readProgram(u *unit) *program {
 	var ranges []Range
 	// This loop is where the time goes, so it decodes no more than it must.
 	u = p.unit
-	c := cursor{data: r.load(u)}
-	for c.skip(u.root.offset); c.more() && len(list) < maxRanges; {
-		offset := c.at
+	c := cursor.Cursor{Data: r.load(u)}
+	for c.Skip(u.root.offset); c.More() && len(list) < maxRanges; {
+		offset := c.Position
 		shape := u.shapeAt(&c)
 		if shape == nil {
 			continue
@@ -61,7 +62,7 @@ func (r *Reader) readProgram(u *unit) *program {
 			u.skipAttributes(&c, shape)
 			continue
 		}
-		c.at = offset
+		c.Position = offset
 		if e := u.next(&c); e.shape != nil {
 			ranges = e.AppendRanges(ranges[:0])
 			for _, code := range ranges {

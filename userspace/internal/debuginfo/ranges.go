@@ -5,6 +5,8 @@ import (
 	"debug/dwarf"
 	"slices"
 	"sort"
+
+	"github.com/stackweave/stackweave/internal/cursor"
 )
 
 // The kinds of entry in a range list of DWARF 5.
@@ -32,7 +34,7 @@ func (e Entry) AppendRanges(ranges []Range) []Range {
 	u, first := e.unit, len(ranges)
 	if list := e.Value(dwarf.AttrRanges); list.Present() {
 		section, offset, holder := u.rangeList(list)
-		holder.parse(section, offset, func(c *cursor) {
+		holder.parse(section, offset, func(c *cursor.Cursor) {
 			if u.version < 5 {
 				ranges = u.appendOldRanges(ranges[:first], c)
 			} else {
@@ -73,10 +75,10 @@ func (u *unit) rangeList(list Value) (section string, offset uint64, holder *fil
 	return "rnglists", list.Number, u.file
 }
 
-func (u *unit) appendOldRanges(ranges []Range, c *cursor) []Range {
+func (u *unit) appendOldRanges(ranges []Range, c *cursor.Cursor) []Range {
 	for base := u.base; ; {
-		switch start, end := c.fixed(addressSize), c.fixed(addressSize); {
-		case start == 0 && end == 0 || c.short:
+		switch start, end := c.Unsigned(addressSize), c.Unsigned(addressSize); {
+		case start == 0 && end == 0 || c.Overrun:
 			return ranges
 		case start == ^uint64(0):
 			base = end
@@ -86,30 +88,30 @@ func (u *unit) appendOldRanges(ranges []Range, c *cursor) []Range {
 	}
 }
 
-func (u *unit) appendRanges(ranges []Range, c *cursor) []Range {
+func (u *unit) appendRanges(ranges []Range, c *cursor.Cursor) []Range {
 	indexed := func() uint64 {
-		address, _ := u.indexedAddress(c.uleb())
+		address, _ := u.indexedAddress(c.ULEB())
 		return address
 	}
 	for base := u.base; len(ranges) < maxRanges; {
 		var start uint64
-		switch c.byte() {
+		switch c.Byte() {
 		case rangeBaseIndex:
 			base = indexed()
 		case rangeBase:
-			base = c.fixed(addressSize)
+			base = c.Unsigned(addressSize)
 		case rangeOffsets:
-			ranges = appendRelative(ranges, base, c.uleb(), c.uleb())
+			ranges = appendRelative(ranges, base, c.ULEB(), c.ULEB())
 		case rangeIndexIndex:
 			ranges = append(ranges, Range{indexed(), indexed()})
 		case rangeStartEnd:
-			ranges = append(ranges, Range{c.fixed(addressSize), c.fixed(addressSize)})
+			ranges = append(ranges, Range{c.Unsigned(addressSize), c.Unsigned(addressSize)})
 		case rangeIndexLength:
 			start = indexed()
-			ranges = append(ranges, Range{start, start + c.uleb()})
+			ranges = append(ranges, Range{start, start + c.ULEB()})
 		case rangeStartLength:
-			start = c.fixed(addressSize)
-			ranges = append(ranges, Range{start, start + c.uleb()})
+			start = c.Unsigned(addressSize)
+			ranges = append(ranges, Range{start, start + c.ULEB()})
 		default:
 			return ranges
 		}

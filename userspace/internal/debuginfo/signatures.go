@@ -1,5 +1,7 @@
 package debuginfo
 
+import "github.com/stackweave/stackweave/internal/cursor"
+
 // typePlace is where the entry of a type unit's one type is.
 type typePlace struct {
 	file         *file
@@ -28,12 +30,12 @@ func (r *Reader) readSignatures(f *file) {
 	const maxHeaderSize = 40
 	f.scanTo(f.section("info").Size())
 	for _, start := range f.starts {
-		c := cursor{data: f.read("info", start, maxHeaderSize)}
-		_, offsetSize := c.length()
-		if version := c.fixed(2); f.holdsTypes || version == 5 && c.byte() == unitType {
-			c.skip(uint64(offsetSize) + 1) // the abbreviations' offset and the size of an address
-			signature := c.fixed(8)
-			r.signatures[signature] = typePlace{f, start, c.fixed(offsetSize)}
+		c := cursor.Cursor{Data: f.read("info", start, maxHeaderSize)}
+		_, offsetSize := readLength(&c)
+		if version := c.Unsigned(2); f.holdsTypes || version == 5 && c.Byte() == unitType {
+			c.Skip(uint64(offsetSize) + 1) // the abbreviations' offset and the size of an address
+			signature := c.Unsigned(8)
+			r.signatures[signature] = typePlace{f, start, c.Unsigned(offsetSize)}
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"debug/dwarf"
 	"slices"
+
+	"github.com/stackweave/stackweave/internal/cursor"
 )
 
 // The unit types of DWARF 5 that have more in their header.
@@ -51,32 +53,32 @@ type unit struct {
 
 // readUnit returns nil for a unit that cannot be read.
 func (f *file) readUnit(offset, abbreviationsBase uint64) *unit {
-	c := cursor{data: f.read("info", offset, 48)}
-	length, offsetSize := c.length()
-	u := &unit{file: f, offset: offset, size: uint64(c.at) + length, offsetSize: offsetSize}
+	c := cursor.Cursor{Data: f.read("info", offset, 48)}
+	length, offsetSize := readLength(&c)
+	u := &unit{file: f, offset: offset, size: uint64(c.Position) + length, offsetSize: offsetSize}
 	var table uint64
 	var pointerSize uint8
-	if u.version = int(c.fixed(2)); u.version < 5 {
-		table, pointerSize = c.fixed(offsetSize), c.byte()
+	if u.version = int(c.Unsigned(2)); u.version < 5 {
+		table, pointerSize = c.Unsigned(offsetSize), c.Byte()
 		if f.holdsTypes {
-			c.skip(8 + uint64(offsetSize))
+			c.Skip(8 + uint64(offsetSize))
 		}
 	} else {
-		kind := c.byte()
-		pointerSize, table = c.byte(), c.fixed(offsetSize)
+		kind := c.Byte()
+		pointerSize, table = c.Byte(), c.Unsigned(offsetSize)
 		switch kind {
 		case unitSkeleton, unitSplitCompile:
-			u.id = c.fixed(8)
+			u.id = c.Unsigned(8)
 		case unitType, unitSplitType:
-			u.id = c.fixed(8)
-			c.fixed(offsetSize)
+			u.id = c.Unsigned(8)
+			c.Unsigned(offsetSize)
 		}
 	}
-	if c.short || u.version < 2 || u.version > 5 || pointerSize != addressSize || length > maxUnitSize {
+	if c.Overrun || u.version < 2 || u.version > 5 || pointerSize != addressSize || length > maxUnitSize {
 		return nil
 	}
 	u.abbreviations = f.abbreviationsAt(abbreviationsKey{abbreviationsBase + table, offsetSize})
-	root, ok := u.entryAt(uint64(c.at))
+	root, ok := u.entryAt(uint64(c.Position))
 	if !ok {
 		return nil
 	}
@@ -101,9 +103,9 @@ func (u *unit) entryAt(offset uint64) (e Entry, ok bool) {
 	switch {
 	case offset >= u.size:
 	case u.data != nil:
-		e = u.next(&cursor{data: u.data[min(offset, uint64(len(u.data))):]})
+		e = u.next(&cursor.Cursor{Data: u.data[min(offset, uint64(len(u.data))):]})
 	default:
-		u.file.parse("info", u.offset+offset, func(c *cursor) { e = u.next(c) })
+		u.file.parse("info", u.offset+offset, func(c *cursor.Cursor) { e = u.next(c) })
 	}
 	e.offset = offset
 	return e, e.shape != nil
@@ -118,33 +120,33 @@ func (u *unit) contents() []byte {
 }
 
 // next decodes the entry at the cursor. It has no shape if it ends a list of siblings, or is malformed.
-func (u *unit) next(c *cursor) Entry {
-	offset := c.at
+func (u *unit) next(c *cursor.Cursor) Entry {
+	offset := c.Position
 	shape := u.shapeAt(c)
-	start := c.at
+	start := c.Position
 	if shape != nil {
 		u.skipAttributes(c, shape)
 	}
-	if c.short {
+	if c.Overrun {
 		return Entry{}
 	}
-	return Entry{unit: u, offset: uint64(offset), end: uint32(c.at - offset), shape: shape, data: c.data[start:c.at]}
+	return Entry{unit: u, offset: uint64(offset), end: uint32(c.Position - offset), shape: shape, data: c.Data[start:c.Position]}
 }
 
-func (u *unit) shapeAt(c *cursor) *abbreviation {
-	code := c.uleb()
+func (u *unit) shapeAt(c *cursor.Cursor) *abbreviation {
+	code := c.ULEB()
 	if code < uint64(len(u.abbreviations)) && u.abbreviations[code].tag != 0 {
 		return &u.abbreviations[code]
 	}
 	if code != 0 {
-		c.fail()
+		c.Fail()
 	}
 	return nil
 }
 
-func (u *unit) skipAttributes(c *cursor, shape *abbreviation) {
+func (u *unit) skipAttributes(c *cursor.Cursor, shape *abbreviation) {
 	if shape.size != variableSize {
-		c.skip(uint64(shape.size))
+		c.Skip(uint64(shape.size))
 		return
 	}
 	for i := range shape.attributes {
@@ -152,13 +154,21 @@ func (u *unit) skipAttributes(c *cursor, shape *abbreviation) {
 	}
 }
 
-func (u *unit) skipValue(c *cursor, a *attribute) {
+func (u *unit) skipValue(c *cursor.Cursor, a *attribute) {
 	switch {
 	case a.size != variableSize:
-		c.skip(uint64(a.size))
+		c.Skip(uint64(a.size))
 	case a.form == formIndirect:
-		c.value(a.form, u.offsetSize)
+		readValue(c, a.form, u.offsetSize)
 	default:
-		c.variable(a.form)
+		readVariable(c, a.form)
 	}
+}
+
+// readLength reads the field that begins a unit or a table, which also tells the size of offsets in it.
+func readLength(c *cursor.Cursor) (length uint64, offsetSize int) {
+	if length = c.Unsigned(4); length == 0xffffffff {
+		return c.Unsigned(8), 8
+	}
+	return length, 4
 }
