@@ -198,7 +198,8 @@ main = do
       never <- newEmptyMVar
       sleeper <- forkIO (sink 1 never >>= print)
       evaluate (sum kept) >> yield >> putStrLn "ready" >> hFlush stdout
-      repeatedly (\n -> performMajorGC >> return (n + head kept))
+      -- A busy machine preempts a program where it reads its clock, so that is seldom done.
+      repeatedly (\n -> replicateM_ 1000 performMajorGC >> return (n + head kept))
       killThread sleeper
     ["deadlock"] -> deadlock
     _ -> fail ("unknown mode " ++ mode)
