@@ -35,9 +35,18 @@ type withdrawal struct {
 	tables []*kernel.Place
 }
 
+// coldestFirst takes a file that no harvest has met yet to have been sampled when it was announced.
 func (fs *files) coldestFirst() []*file {
 	all := fs.all()
-	slices.SortFunc(all, func(a, b *file) int { return a.lastSampled.Compare(b.lastSampled) })
+	used := make(map[*file]time.Time, len(all))
+	for _, f := range all {
+		if used[f] = f.lastSampled; f.lastSampled.IsZero() {
+			f.mutex.Lock()
+			used[f] = f.announced
+			f.mutex.Unlock()
+		}
+	}
+	slices.SortFunc(all, func(a, b *file) int { return used[a].Compare(used[b]) })
 	return all
 }
 
@@ -100,6 +109,9 @@ func (fs *files) free(w withdrawal) {
 }
 
 func (fs *files) discard(f *file) {
+	f.mutex.Lock()
+	f.discarded = true
+	f.mutex.Unlock()
 	if content := f.content.Load(); content != nil {
 		content.close()
 	}

@@ -46,7 +46,8 @@ type file struct {
 	table     *kernel.Place
 	handOvers int64
 	compiling bool
-	withdrawn bool
+	// A file is withdrawn from the kernel first, and discarded once its last stacks have their names.
+	withdrawn, discarded bool
 }
 
 // await returns the file's content, or nil if it cannot be opened. A nil file has none.
@@ -179,7 +180,7 @@ func (fs *files) open(f *file, record *kernel.File, shared *sharedRoot) {
 	alive := content == nil && isAlive(record.PID)
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	if content != nil && content != f.content.Load() && (f.withdrawn || !f.content.CompareAndSwap(nil, content)) {
+	if content != nil && content != f.content.Load() && (f.discarded || !f.content.CompareAndSwap(nil, content)) {
 		content.close()
 	}
 	if alive {
