@@ -28,10 +28,11 @@ func benchRecord(s *session) {
 		perf := run(exec.Command("perf", "record", "--no-buildid-cache", "--call-graph", "dwarf", "-F", frequency, "-o", s.path("perf.data"),
 			"-p", strconv.Itoa(loop.Process.Pid), "--", "sleep", seconds)).cpu
 		endGroup(loop)
-		perf += run(exec.Command("perf", "script", "-i", s.path("perf.data"))).cpu
+		// To find inlined calls, which we do, perf would spend minutes in addr2line.
+		perf += run(exec.Command("perf", "script", "--no-inline", "-i", s.path("perf.data"))).cpu
 		ours, theirs = append(ours, last.cpu.Seconds()), append(theirs, perf.Seconds())
 	}
-	printRatio("CPU time for 30 s of a compile loop", "s", "perf record and perf script", ours, theirs)
+	printRatio("CPU time for 30 s of a compile loop", "s", "perf record and perf script --no-inline", ours, theirs)
 	fmt.Printf("    %s; %.2f s in BPF, at most %d MB resident\n", last.summary, last.inBPF.Seconds(), last.peakBytes>>20)
 }
 
