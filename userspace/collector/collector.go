@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/doctor"
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
@@ -77,7 +76,7 @@ type Collector struct {
 
 	// harvesting guards what follows.
 	harvesting     sync.Mutex
-	gathered       export.Merger
+	gathered       gathering
 	since, stopped time.Time
 	lostAtFlush    int64
 	thinnedAtFlush int64
@@ -176,7 +175,7 @@ func (c *Collector) Flush() *stack.Profile {
 	defer c.harvesting.Unlock()
 	end := cmp.Or(c.stopped, time.Now())
 	c.harvest()
-	profile := c.gathered.Profile()
+	profile := c.gathered.take()
 	c.processes.nameLateJIT(profile.Samples)
 	profile.Types, profile.Start, profile.Duration = c.types(), c.since, end.Sub(c.since)
 	if lost := c.counters.read().Lost; lost > c.lostAtFlush {
@@ -188,7 +187,7 @@ func (c *Collector) Flush() *stack.Profile {
 		c.thinnedAtFlush = thinned
 	}
 	profile.Notes = append(profile.Notes, c.receiver.finisher.comparison.notes()...)
-	c.gathered, c.since = export.Merger{}, end
+	c.since = end
 	return profile
 }
 

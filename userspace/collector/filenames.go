@@ -1,26 +1,26 @@
 package collector
 
 import (
-	"time"
 	"unsafe"
 
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// markUsed notes a sample at an offset, and reports, once, that the offset has yet to be located.
-func (f *file) markUsed(now time.Time, pid int, offset uint32) bool {
-	f.lastSampled, f.lastUser = now, pid
-	if _, known := f.names[offset]; known {
-		return false
+// nameAt returns the location at an offset. A new one is blank, and is reported so once, until locate fills it in.
+func (f *file) nameAt(offset uint32) (location *stack.Location, blank bool) {
+	if location = f.names[offset]; location != nil {
+		return location, false
 	}
 	if f.names == nil {
 		f.names = map[uint32]*stack.Location{}
 	}
-	location := f.olderNames[offset]
-	if f.names[offset] = location; location != nil {
+	if location = f.olderNames[offset]; location != nil {
 		f.nameBytes, f.olderBytes = f.nameBytes+sizeOf(location), f.olderBytes-sizeOf(location)
+	} else {
+		location, blank = new(stack.Location), true
 	}
-	return location == nil
+	f.names[offset] = location
+	return location, blank
 }
 
 func (f *file) locate(offsets []uint64) {
@@ -34,7 +34,7 @@ func (f *file) locate(offsets []uint64) {
 		locations = f.unnamed(offsets)
 	}
 	for i, location := range locations {
-		f.names[uint32(offsets[i])] = location
+		*f.names[uint32(offsets[i])] = *location
 		f.nameBytes += sizeOf(location)
 	}
 }

@@ -1,7 +1,6 @@
 package collector
 
 import (
-	"slices"
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
@@ -11,11 +10,20 @@ import (
 // harvestInterval is the longest that a recording goes without naming its stacks and freeing what has gone cold.
 const harvestInterval = 30 * time.Second
 
-// counted is a tally with what its ids stand for.
+// tallyKey is what a tally counts.
+type tallyKey struct {
+	stack, owner uint64
+	event        uint32
+}
+
+func tallyKeyOf(t kernel.Tally) tallyKey { return tallyKey{t.Stack, t.Owner, t.Event} }
+
+// counted is the sum of the tallies with one key, and what its ids stand for.
 type counted struct {
-	kernel.Tally
-	stack *takenStack
-	owner *owner
+	key         tallyKey
+	hits, value int64
+	stack       *takenStack
+	owner       *owner
 }
 
 func (c *Collector) askForHarvest() {
@@ -54,8 +62,8 @@ func (c *Collector) harvest() {
 	all := c.resolve(append(tallies, timed...))
 	profile := c.profileOf(all)
 	c.trace(traced, all, profile.Samples)
-	profile.Samples = slices.DeleteFunc(profile.Samples, func(s stack.Sample) bool { return slices.Max(s.Values) == 0 })
-	c.gathered.Add(profile)
+	profile.Samples = distinct(profile.Samples, all)
+	c.gathered.add(profile)
 	c.files.free(withdrawn)
 	c.files.trimSymbols()
 	c.receiver.forgetUnused()
@@ -66,17 +74,19 @@ func (c *Collector) harvest() {
 
 // resolve looks up the stack and owner of each tally, and leaves out those of dropped processes.
 func (c *Collector) resolve(tallies []kernel.Tally) []counted {
-	all := make([]counted, 0, len(tallies))
+	all, indexes := make([]counted, 0, len(tallies)), make(map[tallyKey]int, len(tallies))
 	patience := time.Now().Add(describePatience)
 	var ownerless, discarded int64
 	for _, tally := range tallies {
-		owner := c.processes.owner(tally.Owner)
-		if owner == nil {
-			ownerless += int64(tally.Hits)
+		key, hits, value := tallyKeyOf(tally), int64(tally.Hits), int64(tally.Value)
+		if i, known := indexes[key]; known {
+			all[i].hits, all[i].value = all[i].hits+hits, all[i].value+value
+		} else if owner := c.processes.owner(tally.Owner); owner == nil {
+			ownerless += hits
 		} else if c.processes.isKept(owner.process, patience) {
-			all = append(all, counted{tally, c.receiver.stack(tally.Stack), owner})
+			indexes[key], all = len(all), append(all, counted{key, hits, value, c.receiver.stack(tally.Stack), owner})
 		} else {
-			discarded += int64(tally.Hits)
+			discarded += hits
 		}
 	}
 	c.lostHere += ownerless
@@ -84,7 +94,7 @@ func (c *Collector) resolve(tallies []kernel.Tally) []counted {
 		s.Lost, s.Thinned = c.kernel.Lost()+c.kernel.Missed()+c.lostHere, c.kernel.Thinned()
 		s.Discarded += discarded
 		for i := range all {
-			s.addSamples(all[i].stack, int64(all[i].Hits))
+			s.addSamples(all[i].stack, all[i].hits)
 		}
 	})
 	return all
@@ -96,10 +106,10 @@ func (c *Collector) profileOf(all []counted) *stack.Profile {
 	for i, locations := range c.namer.name(all) {
 		owner := all[i].owner
 		profile.Samples[i] = stack.Sample{
-			Stack: withoutHook(c.events[all[i].Event], locations), Values: values[i*width : (i+1)*width],
+			Stack: withoutHook(c.events[all[i].key.event], locations), Values: values[i*width : (i+1)*width : (i+1)*width],
 			Process: owner.Name, PID: owner.PID, Thread: owner.ThreadName, TID: owner.TID, Labels: owner.process.labels(),
 		}
-		profile.Samples[i].Values[all[i].Event] = int64(all[i].Value)
+		profile.Samples[i].Values[all[i].key.event] = all[i].value
 	}
 	return profile
 }

@@ -99,7 +99,7 @@ func (n *namer) stitch(locations []*stack.Location, frames []kernel.Frame) []*st
 			}
 		default:
 			part = ghc.Part(max(0, slices.Index(haskellKinds[:], kind)))
-			if file := n.file(frame); file != nil {
+			if file := n.file(frame); file != nil && isBare(locations[i]) {
 				locations[i] = file.haskellName(frame)
 			}
 		}
@@ -116,10 +116,14 @@ func (n *namer) stitch(locations []*stack.Location, frames []kernel.Frame) []*st
 	return ghc.Stitch(locations, parts, n.haskell.Plumbing)
 }
 
+func isBare(location *stack.Location) bool {
+	return location.Kind != stack.Haskell && len(location.Lines) == 0
+}
+
 // haskellName improves on what symbols could say about a frame that the walk knows to be Haskell.
 func (f *file) haskellName(frame kernel.Frame) *stack.Location {
 	location := f.names[frame.Offset()]
-	if location.Kind == stack.Haskell || len(location.Lines) > 0 {
+	if !isBare(location) {
 		return location
 	}
 	improved := *location

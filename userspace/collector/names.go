@@ -45,18 +45,29 @@ func (n *namer) file(frame kernel.Frame) *file {
 	return n.recent
 }
 
-// name returns the locations of each stack, leaf first.
+// unnamed is the places of a harvest that have yet to be looked up, so that all of a file's are found at once.
+type unnamed struct {
+	now       time.Time
+	offsets   map[*file][]uint64
+	addresses map[*process][]uint64
+}
+
+// name returns the locations of each stack, leaf first, and notes which files are in use.
 func (n *namer) name(all []counted) [][]*stack.Location {
 	n.recent = nil
-	n.lookUp(all)
+	wanted := unnamed{time.Now(), map[*file][]uint64{}, map[*process][]uint64{}}
 	named := make([][]*stack.Location, len(all))
-	shared := map[*takenStack][]*stack.Location{}
 	for i := range all {
-		taken := all[i].stack
-		if shared[taken] == nil {
-			shared[taken] = n.locations(taken, all[i].owner.process)
+		const markers = 2
+		frames := all[i].stack.frames
+		named[i] = make([]*stack.Location, len(frames), len(frames)+markers)
+		for j, frame := range frames {
+			named[i][j] = n.location(frame, all[i].owner, &wanted)
 		}
-		named[i] = shared[taken]
+	}
+	n.lookUp(&wanted)
+	for i := range all {
+		named[i] = n.finish(named[i], all[i].stack, all[i].owner.process)
 	}
 	if len(n.kernelNames) > maxKernelNames {
 		clear(n.kernelNames)
@@ -64,27 +75,37 @@ func (n *namer) name(all []counted) [][]*stack.Location {
 	return named
 }
 
-// lookUp finds the names that are not known yet, all of a file's at once, and notes which files are in use.
-func (n *namer) lookUp(all []counted) {
-	now := time.Now()
-	offsets, addresses := map[*file][]uint64{}, map[*process][]uint64{}
-	for i := range all {
-		owner := all[i].owner
-		for _, frame := range all[i].stack.frames {
-			switch frame.Kind() {
-			case kernel.InKernel:
-			case kernel.AtAddress:
-				addresses[owner.process] = append(addresses[owner.process], frame.Address())
-			default:
-				file := n.file(frame)
-				if file != nil && file.markUsed(now, owner.PID, frame.Offset()) {
-					offsets[file] = append(offsets[file], uint64(frame.Offset()))
-				}
-			}
+// location returns a frame's location, which may be blank until lookUp. For JIT code it is nil.
+func (n *namer) location(frame kernel.Frame, owner *owner, wanted *unnamed) *stack.Location {
+	switch {
+	case frame == kernel.Elided:
+		return elided
+	case frame.Kind() == kernel.AtAddress:
+		wanted.addresses[owner.process] = append(wanted.addresses[owner.process], frame.Address())
+		return nil
+	case frame.Kind() == kernel.InKernel:
+		location := n.kernelNames[frame]
+		if location == nil {
+			location = n.kernel.Locate(frame.Address())
+			n.kernelNames[frame] = location
 		}
+		return location
 	}
+	file := n.file(frame)
+	if file == nil {
+		return nowhere
+	}
+	file.lastSampled, file.lastUser = wanted.now, owner.PID
+	location, blank := file.nameAt(frame.Offset())
+	if blank {
+		wanted.offsets[file] = append(wanted.offsets[file], uint64(frame.Offset()))
+	}
+	return location
+}
+
+func (n *namer) lookUp(wanted *unnamed) {
 	held := n.files.tableBytes.Load()
-	for file, offsets := range offsets {
+	for file, offsets := range wanted.offsets {
 		file.locate(offsets)
 		// One harvest can meet more files than the limit has room for.
 		if content := file.content.Load(); content != nil && content.object != nil {
@@ -94,15 +115,17 @@ func (n *namer) lookUp(all []counted) {
 			}
 		}
 	}
-	for process, addresses := range addresses {
+	for process, addresses := range wanted.addresses {
 		process.jit.locate(addresses)
 	}
 }
 
-func (n *namer) locations(taken *takenStack, process *process) []*stack.Location {
-	locations := make([]*stack.Location, 0, len(taken.frames)+2)
-	for _, frame := range taken.frames {
-		locations = append(locations, n.location(frame, process))
+// finish adds to a stack's locations those of JIT code, Haskell's stitching, and the markers.
+func (n *namer) finish(locations []*stack.Location, taken *takenStack, process *process) []*stack.Location {
+	for i, location := range locations {
+		if location == nil {
+			locations[i] = process.jit.names[taken.frames[i].Address()]
+		}
 	}
 	locations = n.stitch(locations, taken.frames)
 	if taken.kernelDepth == kernel.MaxKernelFrames {
@@ -115,22 +138,4 @@ func (n *namer) locations(taken *takenStack, process *process) []*stack.Location
 		locations = append(locations, n.markers[reason])
 	}
 	return locations
-}
-
-func (n *namer) location(frame kernel.Frame, process *process) *stack.Location {
-	switch {
-	case frame == kernel.Elided:
-		return elided
-	case frame.Kind() == kernel.AtAddress:
-		return process.jit.names[frame.Address()]
-	case frame.Kind() == kernel.InKernel:
-		if n.kernelNames[frame] == nil {
-			n.kernelNames[frame] = n.kernel.Locate(frame.Address())
-		}
-		return n.kernelNames[frame]
-	}
-	if file := n.file(frame); file != nil {
-		return file.names[frame.Offset()]
-	}
-	return nowhere
 }

@@ -79,16 +79,15 @@ func (c *Collector) trace(hits []kernel.Hit, all []counted, samples []stack.Samp
 	if c.options.Trace == nil || len(hits) == 0 {
 		return
 	}
-	keyOf := func(t kernel.Tally) kernel.Tally { return kernel.Tally{Stack: t.Stack, Owner: t.Owner, Event: t.Event} }
-	named := map[kernel.Tally]*stack.Sample{}
+	named := map[tallyKey]*stack.Sample{}
 	for i := range all {
-		named[keyOf(all[i].Tally)] = &samples[i]
+		named[all[i].key] = &samples[i]
 	}
 	slices.SortStableFunc(hits, func(a, b kernel.Hit) int { return cmp.Compare(a.Time, b.Time) })
 	boot := time.Now().Round(0).Add(-kernel.Now())
 	events := make([]Event, 0, len(hits))
 	for _, hit := range hits {
-		if sample := named[keyOf(hit.Tally)]; sample != nil {
+		if sample := named[tallyKeyOf(hit.Tally)]; sample != nil {
 			events = append(events, Event{
 				Type: c.events[hit.Event].Type, Time: boot.Add(hit.Time), Value: int64(hit.Value), Stack: sample.Stack,
 				Process: sample.Process, Thread: hit.ThreadName, PID: sample.PID, TID: hit.TID, CPU: hit.CPU,

@@ -1,6 +1,7 @@
 package ghc
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -54,30 +55,29 @@ func CollectorDepth(parts []Part) (depth int) {
 	return depth
 }
 
-// Stitch turns the locations of a stack, leaf first, into what a profile shows.
+// Stitch turns the locations of a stack, leaf first, into what a profile shows. It does so in place.
 func Stitch(locations []*stack.Location, parts []Part, showPlumbing bool) []*stack.Location {
-	// The marker goes before the location at this index. An interrupt of the coordinator is no collection.
 	collection := CollectorDepth(parts)
-	if collection == 0 || locations[collection-1].Kind == stack.Kernel {
-		collection = -1
-	}
-	shown := make([]*stack.Location, 0, len(locations)+1)
+	// An interrupt of the coordinator is no collection.
+	isCollecting := collection > 0 && locations[collection-1].Kind != stack.Kernel
+	shown, inCollection := locations[:0], 0
+	var previous *stack.Location
 	for i, location := range locations {
-		if i == collection {
-			shown = append(shown, collecting)
-		}
 		switch {
 		case !showPlumbing && isPlumbing(location, parts[i]):
-		case i > 0 && parts[i] == Return && parts[i-1] == Code && inOneProcedure(location, locations[i-1]):
+		case i > 0 && parts[i] == Return && parts[i-1] == Code && inOneProcedure(location, previous):
 			// About half the time, running code has its own frame on top.
-		case location.Kind == stack.Marker && len(shown) > 0 && shown[len(shown)-1] == location:
+		case len(shown) > 0 && shown[len(shown)-1] == location && location.Kind == stack.Marker:
 			// A deep stack can be cut short twice in one place.
 		default:
 			shown = append(shown, location)
 		}
+		if previous = location; i < collection {
+			inCollection = len(shown)
+		}
 	}
-	if collection == len(locations) {
-		shown = append(shown, collecting)
+	if isCollecting {
+		return slices.Insert(shown, inCollection, collecting)
 	}
 	return shown
 }

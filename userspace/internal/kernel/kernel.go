@@ -10,6 +10,7 @@ import (
 	"math/bits"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -39,6 +40,7 @@ type Kernel struct {
 	slots      slots
 	targets    []byte
 	slabs      slabs
+	fixedBytes func() int64
 }
 
 // Load verifies the programs and makes their maps. It attaches no trigger.
@@ -48,6 +50,7 @@ func Load(config Config) (_ *Kernel, err error) {
 		return nil, err
 	}
 	k := new(Kernel)
+	k.fixedBytes = sync.OnceValue(k.measureMaps)
 	if k.collection, err = ebpf.NewCollection(spec); err != nil {
 		return nil, fmt.Errorf("load BPF programs: %w", err)
 	}
@@ -105,8 +108,10 @@ func (k *Kernel) Program(name string) *ebpf.Program { return k.collection.Progra
 func (k *Kernel) Map(name string) *ebpf.Map { return k.collection.Maps[name] }
 
 // MapBytes is the kernel memory that all maps take, tables included.
-func (k *Kernel) MapBytes() int64 {
-	total := k.slabs.reservedBytes()
+func (k *Kernel) MapBytes() int64 { return k.fixedBytes() + k.slabs.reservedBytes() }
+
+// measureMaps need be done only once, since every map is allocated in full when it is made.
+func (k *Kernel) measureMaps() (total int64) {
 	for _, m := range k.collection.Maps {
 		if info, err := m.Info(); err == nil {
 			bytes, _ := info.Memlock()
