@@ -121,8 +121,11 @@ func (a *agent) finishIntervals(ctx context.Context, untidy chan<- struct{}) {
 		case <-ctx.Done():
 			return
 		}
-		a.sampler.flush()
-		err := a.history.Finish()
+		var err error
+		a.memory.burst(func() {
+			a.sampler.flush()
+			err = a.history.Finish()
+		})
 		if err != nil && !failing {
 			a.log.Printf("%v; new intervals wait in memory", err)
 		} else if err == nil && failing {

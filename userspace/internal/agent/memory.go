@@ -9,11 +9,10 @@ import (
 )
 
 const (
-	// This leaves room for what one interval allocates.
 	idleGCPercent = 50
 	// One thread has room for the work of this many CPUs, and each further one costs memory and wake-ups.
 	cpusPerThread = 16
-	// A query allocates many times what it keeps, and someone is waiting for it.
+	// A query, and the end of an interval, allocate many times what they keep.
 	burstGCPercent = 100
 	worthReturning = 2 << 20
 
@@ -70,13 +69,13 @@ func (m *memory) burst(work func()) {
 	work()
 }
 
-// settle follows work. The agent idles for most of an interval, so if a collection is half due it is made now, when
+// settle follows work. The agent idles for most of an interval, so if a collection is nearly due it is made now, when
 // the least is live, and what it frees goes back to the system.
 func (m *memory) settle() {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	allocated, room := readMetric("/gc/heap/allocs:bytes"), readMetric("/gc/heap/live:bytes")*idleGCPercent/100
-	if m.bursts == 0 && allocated-m.settledAt > max(worthReturning, room/2) {
+	if m.bursts == 0 && allocated-m.settledAt > max(worthReturning, room*2/3) {
 		m.settledAt = allocated
 		debug.FreeOSMemory()
 	}
