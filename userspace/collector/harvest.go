@@ -8,7 +8,8 @@ import (
 )
 
 // harvestInterval is the longest that a recording goes without naming its stacks and freeing what has gone cold.
-const harvestInterval = 30 * time.Second
+// It is no usual length of a recording, which would then have two harvests to merge for the sake of its last moment.
+const harvestInterval = 40 * time.Second
 
 // tallyKey is what a tally counts.
 type tallyKey struct {

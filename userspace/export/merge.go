@@ -74,6 +74,10 @@ func (m *Merger) Add(p *stack.Profile) {
 			m.sampleIDs[string(key)] = index
 			added := sample
 			added.Stack, added.Values = m.stacks.Clone(shared), m.values.Clone(zeros)
+			if index == cap(m.merged.Samples) {
+				// Append alone grows a long slice by a quarter, and so copies each sample five times.
+				m.merged.Samples = slices.Grow(m.merged.Samples, index)
+			}
 			m.merged.Samples = append(m.merged.Samples, added)
 		}
 		for i, column := range columns {
