@@ -98,9 +98,9 @@ func TestDerivedRowsAgreeWithCFI(t *testing.T) {
 	}
 }
 
-func TestEndsInCall(t *testing.T) {
+func TestEndsInIndirectCall(t *testing.T) {
 	for code, want := range map[string]bool{
-		"\xe8\x00\x01\x00\x00":         true,  // call rel32
+		"\xe8\x00\x01\x00\x00":         false, // call rel32
 		"\x41\xff\xd1":                 true,  // call *%r9
 		"\xff\x50\x08":                 true,  // call *8(%rax)
 		"\xff\x14\x24":                 true,  // call *(%rsp)
@@ -111,8 +111,8 @@ func TestEndsInCall(t *testing.T) {
 		"\xff\x14":                     false,
 		"":                             false,
 	} {
-		if got := EndsInCall([]byte(code)); got != want {
-			t.Errorf("EndsInCall(%x) = %v", code, got)
+		if got := endsInIndirectCall([]byte(code)); got != want {
+			t.Errorf("endsInIndirectCall(%x) = %v", code, got)
 		}
 	}
 }

@@ -97,18 +97,10 @@ func whole(operand x86asm.Arg) uint8 {
 	return noRegister
 }
 
-// MaxCallLength is how many of the bytes before a return address EndsInCall looks at.
-const MaxCallLength = 7
-
-const directCallLength, directCall = 5, 0xe8
-
-// EndsInCall reports whether code can end in a call instruction.
-func EndsInCall(code []byte) bool {
-	return len(code) >= directCallLength && code[len(code)-directCallLength] == directCall || endsInIndirectCall(code)
-}
+const maxCallLength, directCallLength, directCall = 7, 5, 0xe8
 
 func endsInIndirectCall(code []byte) bool {
-	for length := 2; length <= min(len(code), MaxCallLength); length++ {
+	for length := 2; length <= min(len(code), maxCallLength); length++ {
 		if call := code[len(code)-length:]; call[0] == 0xff && call[1]>>3&7 == 2 && 1+operandLength(call[1:]) == length {
 			return true
 		}
@@ -137,7 +129,7 @@ func (f *File) FollowsCall(offset uint64) bool {
 	if !ok {
 		return false
 	}
-	before := c.before(offset, MaxCallLength)
+	before := c.before(offset, maxCallLength)
 	if call := len(before) - directCallLength; call >= 0 && before[call] == directCall {
 		target, inFile := f.elf.OffsetOf(offset + c.segment.shift + uint64(int32(binary.LittleEndian.Uint32(before[call+1:]))))
 		if _, isCode := f.segmentAt(target); inFile && isCode {
