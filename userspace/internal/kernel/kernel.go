@@ -4,6 +4,7 @@ package kernel
 //go:generate go tool bpf2go -cc clang-16 -strip llvm-strip-16 -target amd64 -no-global-types -type frame_limit -type frame_kind -type outcome -type special_stack -type file_flag -type record_kind -type tally_limit -type owner_record -type tally_record -type file_record -type registers_record -type stack_record -type memory_record -type mapping -type file_key -type file_state -type slot_control -type tally -type record_header -type event_setting -type meter -type moment -type hit_record -type sleep -type sleep_flag -type wake_record bpf ../../../bpf/stackweave.c -- -mcpu=v3 -Wall -Werror -I/usr/include/x86_64-linux-gnu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -52,7 +53,7 @@ func Load(config Config) (_ *Kernel, err error) {
 	k := new(Kernel)
 	k.fixedBytes = sync.OnceValue(k.measureMaps)
 	if k.collection, err = ebpf.NewCollection(spec); err != nil {
-		return nil, fmt.Errorf("load BPF programs: %w", err)
+		return nil, fmt.Errorf("load BPF programs: %w", cmp.Or(refusal(), err))
 	}
 	defer func() {
 		if err != nil {
@@ -64,6 +65,16 @@ func Load(config Config) (_ *Kernel, err error) {
 		return nil, err
 	}
 	return k, k.startFilter(config.Filter)
+}
+
+// refusal returns why even a plain map cannot be made, or nil. For other maps, of which any may come first, the library
+// reports a missing feature in place of the kernel's error.
+func refusal() error {
+	plain, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Array, KeySize: 4, ValueSize: 4, MaxEntries: 1})
+	if err == nil {
+		_ = plain.Close()
+	}
+	return err
 }
 
 func specFor(config Config) (*ebpf.CollectionSpec, error) {
