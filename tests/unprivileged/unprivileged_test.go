@@ -106,7 +106,8 @@ func TestGoBeyondTheCopy(t *testing.T) {
 	h := newHome(t)
 	testkit.Run(t, "cp", testkit.BuildGo(t, "go", "pure", "-ldflags=-s -w", "../golang/testdata/pure/main.go"), h.path("pure"))
 	h.record(t, "-F", "999", "--", "./pure", "plain", "clock", "callers")
-	profile := testkit.ReadFolded(t, h.path("out.folded"))
+	// A signal's handler has a third stack, from which this mode finds no way back.
+	profile := testkit.ReadFolded(t, h.path("out.folded")).Without(`runtime.sigtramp`)
 	const inMain = `^pure;runtime.goexit;runtime.main;main.main;`
 	profile.Matching(`main.burn`).RequireShare(t, 0.97, inMain+`main.outer;main.inlined;main.burn`)
 	profile.Matching(`time.now;`).RequireShare(t, 0.97, inMain+`main.clock;time.Now;(time.runtimeNow;)?time.now;`)

@@ -16,17 +16,23 @@ type shape struct {
 	// framed says that rbp points at the frame's record. In Go code that is rsp + recordAt, once the prologue is over.
 	framed, inGo bool
 	recordAt     uint64
+	// popped says that rbp is the caller's again. Its slot is below rsp, and so not in the copy.
+	popped bool
 }
 
 // followChain adds the callers of the last frame that the copy shows, from the kernel's walk by frame pointers. That
 // walk reads the stack itself, and so follows Go from the scheduler's stack to the goroutine's. It is believed only
 // through frames whose rows say that they keep a frame pointer. It reports whether it reached the first frame.
-func (s *stacks) followChain(taken copied, last *stack.Frame) bool {
-	at := s.shapeAt(taken.placeOf(last.Site()))
-	if at.inGo && last.FP != last.SP+at.recordAt {
+func (s *stacks) followChain(taken copied, frames []stack.Frame) bool {
+	last := &frames[len(frames)-1]
+	at, record := s.shapeAt(taken.placeOf(last.Site())), last.FP
+	if len(frames) == 2 && s.shapeAt(taken.placeOf(frames[0].Site())).popped {
+		record, _ = taken.registers.Get(stack.RBP)
+	}
+	if at.inGo && record != last.SP+at.recordAt {
 		return false
 	}
-	for _, address := range taken.chainFrom(last.FP) {
+	for _, address := range taken.chainFrom(record) {
 		if !at.framed || taken.process.mappingAt(address-1) == nil {
 			break
 		}
@@ -79,5 +85,6 @@ func shapeOf(row *unwindtables.Row) shape {
 	return shape{
 		first:  rule.Kind == unwindtables.RuleEnd,
 		framed: savesRBP && rule.Kind == unwindtables.RuleBP && rule.Offset == frameRecordSize,
+		popped: savesRBP && rule.Kind == unwindtables.RuleSP && rule.Offset < frameRecordSize,
 	}
 }

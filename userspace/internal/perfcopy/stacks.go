@@ -64,7 +64,7 @@ func (s *stacks) walk(taken copied) (places string, incomplete stack.Reason) {
 	for i := range backtrace.Frames {
 		s.appendPlace(taken.placeOf(backtrace.Frames[i].Site()))
 	}
-	if backtrace.Incomplete == stack.StackCopyEnded && s.followChain(taken, &backtrace.Frames[len(backtrace.Frames)-1]) {
+	if backtrace.Incomplete == stack.StackCopyEnded && s.followChain(taken, backtrace.Frames) {
 		backtrace.Incomplete = ""
 	}
 	return string(s.buffer), backtrace.Incomplete
