@@ -70,7 +70,9 @@ FRAME_OF(of_4_mb, 4 << 20, of_1_mb)
 
 FRAME int compare(const void *a, const void *b)
 {
-	leaf();
+	/* Often enough that a good part of the samples fall here, whatever the library's sort costs. */
+	for (int i = 0; i < 8; i++)
+		leaf();
 	return *(const int *)a - *(const int *)b;
 }
 
