@@ -85,7 +85,7 @@ func (w *waiting) awaitProbe(t *testing.T) {
 }
 
 // recordWhile records for as long as a function runs. The function must itself wait for the recording to start.
-func recordWhile(t *testing.T, work func(), args ...string) testkit.Recording {
+func recordWhile(t *testing.T, work func(recorder int), args ...string) testkit.Recording {
 	t.Helper()
 	testkit.NeedRoot(t)
 	r := testkit.Recording{Path: filepath.Join(t.TempDir(), "profile.pb.gz")}
@@ -95,13 +95,31 @@ func recordWhile(t *testing.T, work func(), args ...string) testkit.Recording {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	work()
+	work(cmd.Process.Pid)
 	_ = cmd.Process.Signal(os.Interrupt)
 	if err := cmd.Wait(); err != nil {
 		t.Fatalf("%v\n%s", err, &summary)
 	}
 	r.Summary = summary.String()
 	return r
+}
+
+// awaitPerfEvents returns once a process holds so many perf events.
+func awaitPerfEvents(t *testing.T, pid, count int) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		held := 0
+		descriptors, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/fd/*")
+		for _, path := range descriptors {
+			if target, _ := os.Readlink(path); target == "anon_inode:[perf_event]" {
+				held++
+			}
+		}
+		if held >= count {
+			return
+		}
+	}
+	t.Fatalf("the recording has not opened %d perf events", count)
 }
 
 // refusal runs the command, which must fail, and returns what it said.

@@ -68,7 +68,9 @@ func TestProbeIsOnlyInTheRecordedProcesses(t *testing.T) {
 	known := buildKnown(t)
 	chosen, bystander := startWaiting(t, known, 400), startWaiting(t, known, 4)
 	probe := "uprobe:" + known + ":probed"
-	r := recordWhile(t, func() {
+	r := recordWhile(t, func(recorder int) {
+		// The breakpoint comes with the first event. Children inherit only the next two, one for each thread.
+		awaitPerfEvents(t, recorder, 3)
 		chosen.awaitProbe(t)
 		if bystander.release(t) {
 			t.Error("the probe is in a process that is not being recorded")
@@ -90,7 +92,7 @@ func TestProbeByNameReachesLaterProcesses(t *testing.T) {
 		t.Fatal(err)
 	}
 	probe, first := "uprobe:"+known+":probed", startWaiting(t, known, 0)
-	r := recordWhile(t, func() {
+	r := recordWhile(t, func(int) {
 		first.awaitProbe(t)
 		later, bystander := startWaiting(t, known, 400), startWaiting(t, other, 4)
 		later.awaitProbe(t)
@@ -108,7 +110,7 @@ func TestProbeInTheWholeNamespace(t *testing.T) {
 	}
 	known := buildKnown(t)
 	probe, first := "uprobe:"+known+":probed", startWaiting(t, known, 100)
-	r := recordWhile(t, func() {
+	r := recordWhile(t, func(int) {
 		first.awaitProbe(t)
 		first.release(t)
 		testkit.Run(t, known, "calls", "300")
