@@ -18,24 +18,30 @@ func TestPushOutlastsAnOutageAndAKill(t *testing.T) {
 	if !testkit.Confined(t) {
 		return
 	}
+	type label struct{ Name, Value string }
 	var up atomic.Bool
 	var received atomic.Int64
 	parca := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var request struct {
-			Series []struct{ Samples []struct{ RawProfile []byte } }
+			Series []struct {
+				Labels  struct{ Labels []label }
+				Samples []struct{ RawProfile []byte }
+			}
 		}
 		if err := json.NewDecoder(r.Body).Decode(&request); err != nil || !up.Load() {
 			http.Error(w, "down", http.StatusServiceUnavailable)
 			return
 		}
-		pushed, err := profile.ParseData(request.Series[0].Samples[0].RawProfile)
-		if err != nil {
-			t.Error(err)
-			return
-		}
-		for _, sample := range pushed.Sample {
-			if slices.Contains(sample.Label["comm"], "pushed") {
-				received.Add(sample.Value[0])
+		for _, series := range request.Series {
+			pushed, err := profile.ParseData(series.Samples[0].RawProfile)
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			if slices.Contains(series.Labels.Labels, label{"comm", "pushed"}) {
+				for _, sample := range pushed.Sample {
+					received.Add(sample.Value[0])
+				}
 			}
 		}
 		w.Header().Set("Content-Type", "application/json")

@@ -36,24 +36,29 @@ type parcaReceiver struct {
 
 func (p *parcaReceiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var request struct {
-		Series []struct{ Samples []struct{ RawProfile []byte } }
+		Series []struct {
+			Labels  json.RawMessage
+			Samples []struct{ RawProfile []byte }
+		}
 	}
 	if p.down.Load() || json.NewDecoder(r.Body).Decode(&request) != nil {
 		http.Error(w, "down", http.StatusServiceUnavailable)
 		return
 	}
-	profile := must(export.Read(bytes.NewReader(request.Series[0].Samples[0].RawProfile)))
-	key := fmt.Sprint(profile.Start, profile.Types, len(profile.Samples))
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if p.seen[key] {
-		p.repeated++
-	} else if profile.Types[0].Event == "samples" {
-		for _, sample := range profile.Samples {
-			p.samples += sample.Values[0]
+	for _, series := range request.Series {
+		profile := must(export.Read(bytes.NewReader(series.Samples[0].RawProfile)))
+		key := fmt.Sprint(string(series.Labels), profile.Start, profile.Types, len(profile.Samples))
+		if p.seen[key] {
+			p.repeated++
+		} else if profile.Types[0].Event == "samples" {
+			for _, sample := range profile.Samples {
+				p.samples += sample.Values[0]
+			}
 		}
+		p.seen[key] = true
 	}
-	p.seen[key] = true
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = w.Write([]byte("{}"))
 }

@@ -6,12 +6,36 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // A cursor's record has a fixed width and is overwritten in place, which needs no room on the disk.
-const cursorFormat = "%020d %010d\n"
+const cursorFormat = "%020d %010d %010d\n"
+
+// Window is how far a consumer may work ahead of its first unfinished part.
+const Window = 32
+
+// Progress tells which parts of an interval a consumer has dealt with. The zero value is none.
+type Progress struct {
+	first int
+	// ahead has a bit for each part of the window, the lowest for first.
+	ahead uint32
+}
+
+// First returns the first part that is not dealt with.
+func (p Progress) First() int { return p.first }
+
+// Has reports whether a part is dealt with.
+func (p Progress) Has(part int) bool { return part < p.first || p.ahead>>(part-p.first)&1 != 0 }
+
+// Add notes that a part in the window is dealt with.
+func (p *Progress) Add(part int) {
+	for p.ahead |= 1 << (part - p.first); p.ahead&1 != 0; p.ahead >>= 1 {
+		p.first++
+	}
+}
 
 // Cursor is a consumer's durable place in the history. The intervals ahead of it are kept, within the limits of age
 // and size. Only one goroutine may move it.
@@ -19,10 +43,10 @@ type Cursor struct {
 	history *History
 	record  *os.File
 
-	// The history's mutex guards the rest. done is the last interval that is dealt with, and sent counts the parts of
+	// The history's mutex guards the rest. done is the last interval that is dealt with, and sent has the parts of
 	// the next that are.
 	done   uint64
-	sent   int
+	sent   Progress
 	missed uint64
 }
 
@@ -42,7 +66,10 @@ func (h *History) Cursor(name string) (*Cursor, error) {
 		return nil, errors.Join(fmt.Errorf("open a cursor: %w", err), record.Close())
 	}
 	// The newest intervals may have been passed and then lost. Their numbers must not come again.
-	h.next = max(h.next, c.done+1+uint64(min(c.sent, 1)))
+	h.next = max(h.next, c.done+1)
+	if c.sent != (Progress{}) {
+		h.next = max(h.next, c.done+2)
+	}
 	h.cursors[name] = c
 	return c, nil
 }
@@ -52,23 +79,31 @@ func (c *Cursor) load() error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Sscanf(string(text), "%d %d", &c.done, &c.sent)
-	if err == nil && c.sent >= 0 && fmt.Sprintf(cursorFormat, c.done, c.sent) == string(text) {
+	if c.parse(string(text)) {
 		return nil
 	}
 	if len(text) > 0 {
 		c.history.counters.Damaged++
 		c.history.options.Log.Printf("%s is damaged; it starts again after the newest interval", c.record.Name())
 	}
-	c.done, c.sent = c.history.next-1, 0
+	c.done, c.sent = c.history.next-1, Progress{}
 	if err := c.record.Truncate(0); err != nil {
 		return err
 	}
 	return errors.Join(c.save(c.done, c.sent), c.history.store.directory.Sync())
 }
 
-func (c *Cursor) save(done uint64, sent int) error {
-	_, err := c.record.WriteAt(fmt.Appendf(nil, cursorFormat, done, sent), 0)
+func (c *Cursor) parse(record string) bool {
+	if strings.Count(record, " ") == 1 { // the last field is optional
+		record = strings.Replace(record, "\n", " 0000000000\n", 1)
+	}
+	_, err := fmt.Sscanf(record, "%d %d %d", &c.done, &c.sent.first, &c.sent.ahead)
+	return err == nil && c.sent.first >= 0 && c.sent.ahead&1 == 0 &&
+		record == fmt.Sprintf(cursorFormat, c.done, c.sent.first, c.sent.ahead)
+}
+
+func (c *Cursor) save(done uint64, sent Progress) error {
+	_, err := c.record.WriteAt(fmt.Appendf(nil, cursorFormat, done, sent.first, sent.ahead), 0)
 	if err == nil {
 		err = c.record.Sync()
 	}
@@ -78,8 +113,8 @@ func (c *Cursor) save(done uint64, sent int) error {
 	return nil
 }
 
-// Next waits for the oldest interval that is not Done, and returns it with the number last given to Sent for it.
-func (c *Cursor) Next(ctx context.Context) (profile *stack.Profile, sent int, err error) {
+// Next waits for the oldest interval that is not Done, and returns it with what was last given to Sent for it.
+func (c *Cursor) Next(ctx context.Context) (profile *stack.Profile, sent Progress, err error) {
 	for {
 		f, sent, grown := c.peek()
 		if f == nil {
@@ -87,7 +122,7 @@ func (c *Cursor) Next(ctx context.Context) (profile *stack.Profile, sent int, er
 			case <-grown:
 				continue
 			case <-ctx.Done():
-				return nil, 0, ctx.Err()
+				return nil, Progress{}, ctx.Err()
 			}
 		}
 		if profile, err := c.history.read(f, decodeProfile); !errors.Is(err, errSetAside) {
@@ -97,27 +132,27 @@ func (c *Cursor) Next(ctx context.Context) (profile *stack.Profile, sent int, er
 }
 
 // peek moves past intervals that are gone, and returns the next or nil.
-func (c *Cursor) peek() (next *file, sent int, grown <-chan struct{}) {
+func (c *Cursor) peek() (next *file, sent Progress, grown <-chan struct{}) {
 	h := c.history
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	ahead := h.index.from(0, c.done+1)
 	if len(ahead) == 0 {
-		return nil, 0, h.grown
+		return nil, Progress{}, h.grown
 	}
 	if gone := ahead[0].first - 1 - c.done; gone > 0 {
-		c.done, c.sent, c.missed = c.done+gone, 0, c.missed+gone
+		c.done, c.sent, c.missed = c.done+gone, Progress{}, c.missed+gone
 	}
 	return ahead[0], c.sent, nil
 }
 
-// Sent records that so many parts of the interval from Next are dealt with. It holds in memory even if saving fails.
-func (c *Cursor) Sent(parts int) error { return c.move(0, parts) }
+// Sent records which parts of the interval from Next are dealt with. It holds in memory even if saving fails.
+func (c *Cursor) Sent(parts Progress) error { return c.move(0, parts) }
 
 // Done moves past the interval from Next. It holds in memory even if saving fails.
-func (c *Cursor) Done() error { return c.move(1, 0) }
+func (c *Cursor) Done() error { return c.move(1, Progress{}) }
 
-func (c *Cursor) move(intervals uint64, sent int) error {
+func (c *Cursor) move(intervals uint64, sent Progress) error {
 	c.history.mutex.Lock()
 	c.done, c.sent = c.done+intervals, sent
 	done := c.done

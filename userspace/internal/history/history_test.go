@@ -270,22 +270,29 @@ func TestCursor(t *testing.T) {
 		cursor, err = f.Cursor("backend")
 		f.must(err)
 	}
-	next := func(wantInterval, wantSent int) {
+	var none, some Progress
+	some.Add(1)
+	some.Add(0)
+	some.Add(Window + 1)
+	if some.First() != 2 || !some.Has(1) || some.Has(2) || !some.Has(Window+1) || some.Has(Window+2) {
+		t.Errorf("got %+v", some)
+	}
+	next := func(wantInterval int, wantSent Progress) {
 		t.Helper()
 		got, sent, err := cursor.Next(t.Context())
 		if f.must(err); !got.Start.Equal(at(wantInterval)) || sent != wantSent || got.Samples[0].Stack[0].Lines[0].Line != 7 {
-			t.Fatalf("got %s with %d parts sent, want interval %d with %d", got.Start, sent, wantInterval, wantSent)
+			t.Fatalf("got %s with %v sent, want interval %d with %v", got.Start, sent, wantInterval, wantSent)
 		}
 	}
 	resume()
 	f.grow(60)
-	next(1, 0)
-	f.must(cursor.Sent(2))
+	next(1, none)
+	f.must(cursor.Sent(some))
 	resume()
-	next(1, 2)
+	next(1, some)
 	f.must(os.Remove(f.glob("interval_0000000002*")[0]))
 	for i := 2; i <= 60; i++ {
-		next(i, 0)
+		next(i, none)
 		f.must(cursor.Done())
 	}
 	if cursor.Missed() != 1 || cursor.Pending() != 0 {
@@ -295,7 +302,7 @@ func TestCursor(t *testing.T) {
 	f.must(os.Remove(f.glob("interval_0000000061*")[0]))
 	resume()
 	f.grow(1)
-	next(61, 0)
+	next(61, none)
 	f.must(cursor.Done())
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -375,8 +382,8 @@ func TestStoredVersion1(t *testing.T) {
 	cursor, err := f.Cursor("backend")
 	f.must(err)
 	_, sent, err := cursor.Next(t.Context())
-	if total != 7*19 || sum.Types[0].Period != time.Second/19 || cursor.Pending() != 2 || sent != 1 || err != nil || f.logged.Len() > 0 {
-		t.Errorf("total %d, types %v, %d pending, %d sent, error %v, logged %q", total, sum.Types, cursor.Pending(), sent, err, &f.logged)
+	if total != 7*19 || sum.Types[0].Period != time.Second/19 || cursor.Pending() != 2 || sent != (Progress{first: 1}) || err != nil || f.logged.Len() > 0 {
+		t.Errorf("total %d, types %v, %d pending, %v sent, error %v, logged %q", total, sum.Types, cursor.Pending(), sent, err, &f.logged)
 	}
 }
 

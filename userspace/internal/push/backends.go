@@ -1,13 +1,8 @@
 package push
 
 import (
-	"bytes"
-	"encoding/json"
-	"maps"
-	"slices"
+	"cmp"
 
-	"github.com/stackweave/stackweave/userspace/export"
-	"github.com/stackweave/stackweave/userspace/internal/wire"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -27,25 +22,37 @@ type backend struct {
 	// cpu is the type of on-CPU samples that the server knows, and offCPU its name for off-CPU time.
 	cpu    stack.SampleType
 	offCPU string
-	// seriesLabel, if set, must be the same throughout a request.
-	seriesLabel string
 	// maxDepth and maxLabels are zero where there is no limit.
 	maxDepth, maxLabels int
-	// labelNames translates our labels, and serviceLabel names the service.
-	labelNames   map[string]string
-	serviceLabel string
+	labelName           func(ours string) string
+	needsService        bool
+	// divideLabels returns the labels that make a series, and those to leave on its samples.
+	divideLabels func(map[string]string) (shared, own map[string]string)
+	// maxSeries bounds the series of a request.
+	maxSeries int
+	// dropsRepeats is set if the server may keep only one of a series' profiles that start in the same millisecond.
+	dropsRepeats bool
 
 	encode func(p part, grpc bool) ([]byte, error)
 }
+
+const serviceLabel = "service_name"
 
 var backends = [...]*backend{
 	{
 		name: "pyroscope", usage: "the Pyroscope server at `URL`, such as http://localhost:4040",
 		httpPath: "/push.v1.PusherService/Push", contentType: "application/proto",
 		cpu: stack.SampleType{Event: "cpu", Unit: "nanoseconds"}, offCPU: "off_cpu",
-		// A request with several series is not atomic, so a retry could count some twice.
-		seriesLabel: "service_name", serviceLabel: "service_name",
 		maxDepth: 1000, maxLabels: 29, // and __name__
+		labelName: func(name string) string { return name }, needsService: true,
+		// The server makes finer series of the samples' labels.
+		divideLabels: func(labels map[string]string) (shared, own map[string]string) {
+			shared = map[string]string{serviceLabel: labels[serviceLabel]}
+			delete(labels, serviceLabel)
+			return shared, labels
+		},
+		// A request with several series is not atomic, so a retry could count some twice.
+		maxSeries: 1, dropsRepeats: true,
 		encode: encodePyroscope,
 	},
 	{
@@ -53,8 +60,11 @@ var backends = [...]*backend{
 		httpPath: "/api/profiles/writeraw", contentType: "application/json",
 		grpcPath: "/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw",
 		cpu:      stack.SampleType{Event: "samples", Unit: "samples"}, offCPU: "wallclock",
-		seriesLabel: "node", // Parca names the agent by it
-		encode:      encodeParca,
+		labelName: identifier,
+		// The server ignores the samples' labels.
+		divideLabels: func(labels map[string]string) (shared, own map[string]string) { return labels, nil },
+		maxSeries:    maxPartSamples,
+		encode:       encodeParca,
 	},
 	{
 		name: "otlp", usage: "the OTLP receiver at `URL`, such as http://localhost:4318 or grpc://localhost:4317",
@@ -63,75 +73,16 @@ var backends = [...]*backend{
 		headers:  map[string]string{"OTLP-Profiles-Development-Version": "1"},
 		compress: true, strictRetries: true, checkAnswer: checkPartialSuccess,
 		cpu: stack.SampleType{Event: "samples", Unit: "samples"}, offCPU: "off_cpu",
-		serviceLabel: "service.name",
-		labelNames: map[string]string{
-			"service_name": "service.name", "node": "host.name", "executable": "process.executable.path",
-			"container_id": "container.id", "cgroup": "process.linux.cgroup",
-			"namespace": "k8s.namespace.name", "pod": "k8s.pod.name", "container": "k8s.container.name",
-		},
-		encode: func(p part, _ bool) ([]byte, error) { return p.as(export.OTLP) },
+		labelName: func(name string) string { return cmp.Or(otlpNames[name], name) }, needsService: true,
+		divideLabels: func(labels map[string]string) (shared, own map[string]string) { return labels, labels },
+		// The receiver may be Pyroscope, which takes up to half a second for each resource, one after the other.
+		maxSeries: 8, dropsRepeats: true,
+		encode: encodeOTLP,
 	},
 }
 
-func (p part) as(format export.Format) ([]byte, error) {
-	var body bytes.Buffer
-	err := export.Write(&body, format, p.Profile, export.Options{})
-	return body.Bytes(), err
-}
-
-// label is a LabelPair of Pyroscope and a Label of Parca.
-type label struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-func (p part) seriesLabels(name string) []label {
-	labels := []label{{"__name__", name}}
-	for _, key := range slices.Sorted(maps.Keys(p.series)) {
-		labels = append(labels, label{key, p.series[key]})
-	}
-	return labels
-}
-
-func appendLabels(m *wire.Message, labels []label) {
-	for _, l := range labels {
-		m.Nest(1, func(m *wire.Message) { // labels
-			m.Text(1, l.Name)
-			m.Text(2, l.Value)
-		})
-	}
-}
-
-// encodePyroscope writes a push.v1.PushRequest. The server makes series of the samples' labels.
-func encodePyroscope(p part, _ bool) ([]byte, error) {
-	profile, err := p.as(export.Pprof)
-	name := p.Types[0].Event
-	if name == "cpu" {
-		name = "process_cpu"
-	}
-	var request wire.Message
-	request.Nest(1, func(m *wire.Message) { // series
-		appendLabels(m, p.seriesLabels(name))
-		m.Nest(2, func(m *wire.Message) { m.Bytes(1, profile) }) // samples, raw_profile
-	})
-	return request, err
-}
-
-// encodeParca writes a WriteRawRequest, under the name that Parca's page opens by itself.
-func encodeParca(p part, grpc bool) ([]byte, error) {
-	profile, err := p.as(export.Pprof)
-	if err != nil {
-		return nil, err
-	}
-	labels := p.seriesLabels("parca_agent")
-	if !grpc {
-		type object = map[string]any
-		return json.Marshal(object{"series": []object{{"labels": object{"labels": labels}, "samples": []object{{"rawProfile": profile}}}}})
-	}
-	var request wire.Message
-	request.Nest(2, func(m *wire.Message) { // series
-		m.Nest(1, func(m *wire.Message) { appendLabels(m, labels) }) // labels
-		m.Nest(2, func(m *wire.Message) { m.Bytes(1, profile) })     // samples, raw_profile
-	})
-	return request, nil
+var otlpNames = map[string]string{
+	serviceLabel: "service.name", "node": "host.name", "executable": "process.executable.path",
+	"container_id": "container.id", "cgroup": "process.linux.cgroup",
+	"namespace": "k8s.namespace.name", "pod": "k8s.pod.name", "container": "k8s.container.name",
 }

@@ -15,6 +15,8 @@ import (
 	"unicode"
 
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/stackweave/stackweave/userspace/internal/history"
 )
 
 const (
@@ -50,7 +52,7 @@ func newClient(b *backend, options endpointOptions) (*client, error) {
 		return nil, err
 	}
 	transport := &http.Transport{
-		TLSClientConfig: config, Protocols: &http.Protocols{}, IdleConnTimeout: 90 * time.Second,
+		TLSClientConfig: config, Protocols: &http.Protocols{}, IdleConnTimeout: 90 * time.Second, MaxIdleConnsPerHost: history.Window,
 	}
 	transport.Protocols.SetHTTP1(!c.grpc)
 	transport.Protocols.SetHTTP2(true)
@@ -96,8 +98,8 @@ func (c *client) exposesCredentials() bool {
 }
 
 // post makes one try. An error that is not a refusal is worth another.
-func (c *client) post(ctx context.Context, message []byte) error {
-	request, err := c.newRequest(ctx, message)
+func (c *client) post(ctx context.Context, body []byte) error {
+	request, err := c.newRequest(ctx, body)
 	if err != nil {
 		return err
 	}
@@ -127,7 +129,7 @@ func (c *client) post(ctx context.Context, message []byte) error {
 	return nil
 }
 
-func (c *client) newRequest(ctx context.Context, message []byte) (*http.Request, error) {
+func (c *client) newRequest(ctx context.Context, body []byte) (*http.Request, error) {
 	authorization, err := c.options.authorization()
 	if err != nil {
 		return nil, err
@@ -142,32 +144,39 @@ func (c *client) newRequest(ctx context.Context, message []byte) (*http.Request,
 	if c.options.tenant != "" {
 		header.Set("X-Scope-OrgID", c.options.tenant)
 	}
-	encoding, compressed := "Content-Encoding", byte(0)
-	if c.compress {
-		if message, err = compress(message); err != nil {
-			return nil, err
-		}
-		compressed = 1
-	}
+	encoding := "Content-Encoding"
 	if c.grpc {
 		encoding = "Grpc-Encoding"
 		header.Set("Content-Type", "application/grpc")
 		header.Set("Te", "trailers")
-		message = append(binary.BigEndian.AppendUint32([]byte{compressed}, uint32(len(message))), message...)
 	}
 	if c.compress {
 		header.Set(encoding, "gzip")
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url.String(), bytes.NewReader(message))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url.String(), bytes.NewReader(body))
 	if err == nil {
 		request.Header = header
 	}
 	return request, err
 }
 
+// body returns what is posted for a part.
+func (c *client) body(p part) ([]byte, error) {
+	message, err := c.encode(p, c.grpc)
+	compressed := byte(0)
+	if err == nil && c.compress {
+		compressed = 1
+		message, err = compress(message)
+	}
+	if c.grpc {
+		message = append(binary.BigEndian.AppendUint32([]byte{compressed}, uint32(len(message))), message...)
+	}
+	return message, err
+}
+
 func compress(message []byte) ([]byte, error) {
 	var body bytes.Buffer
-	compressor, err := gzip.NewWriterLevel(&body, gzip.BestSpeed)
+	compressor, err := gzip.NewWriterLevel(&body, gzip.StatelessCompression)
 	if err != nil {
 		return nil, err
 	}

@@ -2,13 +2,12 @@ package push
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,10 +15,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/google/pprof/profile"
 	"github.com/spf13/pflag"
 
 	"github.com/stackweave/stackweave/userspace/internal/history"
@@ -105,98 +104,6 @@ func onCPU(process string, value int64, frames ...string) stack.Sample {
 	return stack.Sample{Process: process, Stack: named(frames...), Values: []int64{value, 0, 0}}
 }
 
-// series is one profile as a server gets it.
-type series struct {
-	labels string
-	*profile.Profile
-	size int
-}
-
-// server takes Pyroscope's requests and those of Parca's gateway, and answers with the status that answer gives.
-type server struct {
-	*httptest.Server
-	sync.Mutex
-	answer   func(*http.Request) int
-	accepted []series
-}
-
-func startServer(t *testing.T) *server {
-	s := &server{}
-	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.Lock()
-		defer s.Unlock()
-		if s.answer != nil {
-			if status := s.answer(r); status != http.StatusOK {
-				w.WriteHeader(status)
-				return
-			}
-		}
-		got, err := decodeSeries(r)
-		if err != nil {
-			t.Error(err)
-		}
-		s.accepted = append(s.accepted, got)
-	}))
-	t.Cleanup(s.Close)
-	return s
-}
-
-func decodeSeries(r *http.Request) (got series, err error) {
-	body, _ := io.ReadAll(r.Body)
-	var raw []byte
-	switch r.URL.Path + " " + r.Header.Get("Content-Type") {
-	case "/push.v1.PusherService/Push application/proto":
-		message := findField(body, 1).Bytes
-		raw = findField(findField(message, 2).Bytes, 1).Bytes
-		for ; message[0] == 1<<3|2; message = message[2+message[1]:] {
-			got.labels += fmt.Sprintf("%s=%s ", findField(message[2:], 1).Bytes, findField(message[2:], 2).Bytes)
-		}
-	case "/api/profiles/writeraw application/json":
-		var request struct {
-			Series [1]struct {
-				Labels  struct{ Labels []label }
-				Samples [1]struct{ RawProfile []byte }
-			}
-		}
-		err = json.Unmarshal(body, &request)
-		for _, l := range request.Series[0].Labels.Labels {
-			got.labels += l.Name + "=" + l.Value + " "
-		}
-		raw = request.Series[0].Samples[0].RawProfile
-	}
-	unzipped, zipErr := gzip.NewReader(bytes.NewReader(raw))
-	if err = errors.Join(err, zipErr); err != nil {
-		return got, fmt.Errorf("%s: %w", r.URL, err)
-	}
-	raw, _ = io.ReadAll(unzipped)
-	got.size = len(raw)
-	got.Profile, err = profile.ParseData(raw)
-	return got, err
-}
-
-func (s *server) setAnswer(answer func(*http.Request) int) {
-	s.Lock()
-	defer s.Unlock()
-	s.answer = answer
-}
-
-func (s *server) received() []series {
-	s.Lock()
-	defer s.Unlock()
-	return slices.Clone(s.accepted)
-}
-
-// lines describes each sample that was accepted.
-func (s *server) lines() (lines []string) {
-	for _, got := range s.received() {
-		for _, sample := range got.Sample {
-			lines = append(lines, fmt.Sprintf("%s%s:%s:%s:%s %v %s %d", got.labels, got.SampleType[0].Type, got.SampleType[0].Unit,
-				got.PeriodType.Type, got.PeriodType.Unit, sample.Label, sample.Location[0].Line[0].Function.Name, sample.Value[0]))
-		}
-	}
-	return lines
-}
-
 func requireLines(t *testing.T, got []string, want ...string) {
 	t.Helper()
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
@@ -219,9 +126,101 @@ func TestEachBackendGetsTheTypesThatItKnows(t *testing.T) {
 		"__name__=off_cpu service_name=shop off_cpu:nanoseconds:samples:count"+rest+"100",
 		"__name__=page_faults service_name=shop page_faults:count:samples:count"+rest+"4")
 	requireLines(t, parca.lines(),
-		"__name__=parca_agent node=n1 samples:count:cpu:nanoseconds map[systemd_unit:[shop.service]] bill 6",
-		"__name__=parca_agent node=n1 wallclock:nanoseconds:samples:count map[systemd_unit:[shop.service]] bill 100",
-		"__name__=parca_agent node=n1 page_faults:count:samples:count map[systemd_unit:[shop.service]] bill 4")
+		"__name__=parca_agent node=n1 systemd_unit=shop.service samples:count:cpu:nanoseconds map[] bill 6",
+		"__name__=parca_agent node=n1 systemd_unit=shop.service wallclock:nanoseconds:samples:count map[] bill 100",
+		"__name__=parca_agent node=n1 systemd_unit=shop.service page_faults:count:samples:count map[] bill 4")
+}
+
+// Parca keeps only the labels of a series, and takes a request whole or not at all.
+func TestParcaGetsASeriesForEachSetOfLabels(t *testing.T) {
+	p := interval()
+	var want []string
+	for i := range 100 {
+		sample := onCPU("shop", int64(i+1), "f")
+		sample.Labels = map[string]string{"team.name": fmt.Sprint(i)}
+		p.Samples = append(p.Samples, sample)
+		want = append(want, fmt.Sprintf("__name__=parca_agent team_name=%d samples:count:cpu:nanoseconds map[] f %d", i, i+1))
+	}
+	s := startServer(t)
+	a := startAgent(t, t.TempDir(), "--parca", s.URL)
+	a.finish(p)
+	if a.await(drained); a.pusher.Stats()[0].Sent != 1 {
+		t.Errorf("got %+v", a.pusher.Stats())
+	}
+	requireLines(t, s.lines(), want...)
+}
+
+func TestALabelCanBeSelectedWhateverItsBytes(t *testing.T) {
+	got := backends[0].labels(&stack.Sample{Process: "caf\xc3", Labels: map[string]string{"comm": "caf\ufffd", "team": "café"}})
+	if want := map[string]string{"service_name": "caf?", "comm": "caf?", "team": "café"}; !maps.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+// services returns an interval in which service i has i samples, counting from 1.
+func services(n int) *stack.Profile {
+	p := interval()
+	for i := range n {
+		p.Samples = append(p.Samples, onCPU(fmt.Sprintf("s%03d", i), int64(i+1), "f"))
+	}
+	return p
+}
+
+// Pyroscope answers when it flushes. This server flushes only once it holds a whole window of requests.
+func TestManyServicesShareOneOfPyroscopesFlushes(t *testing.T) {
+	var arrived atomic.Int64
+	flushed := make(chan struct{})
+	s := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		switch arrived.Add(1) {
+		case 1: // the first goes alone, to see whether the server is there
+			return
+		case history.Window:
+			close(flushed)
+		}
+		select {
+		case <-flushed:
+		case <-r.Context().Done():
+		}
+	}))
+	t.Cleanup(s.Close)
+	a := startAgent(t, t.TempDir(), "--pyroscope", s.URL)
+	a.finish(services(100))
+	if a.await(drained); a.pusher.Stats()[0] != (Stats{Backend: "pyroscope", Sent: 100}) {
+		t.Errorf("got %+v", a.pusher.Stats())
+	}
+}
+
+func TestARoundThatFailsInPartIsNotRepeatedAfterARestart(t *testing.T) {
+	s, directory, tries := startServer(t), t.TempDir(), 0
+	s.setAnswer(func(*http.Request) int {
+		if tries++; tries%2 == 1 && tries < history.Window {
+			return http.StatusOK
+		}
+		return http.StatusTooManyRequests
+	})
+	a := startAgent(t, directory, "--pyroscope", s.URL)
+	a.finish(services(70))
+	a.await(func(s Stats) bool { return s.Failures > 0 })
+	a.stop()
+	s.setAnswer(nil)
+	startAgent(t, directory, "--pyroscope", s.URL).await(drained)
+	got := s.lines()
+	if slices.Sort(got); len(got) != 70 || len(slices.Compact(got)) != 70 {
+		t.Errorf("got %d lines:\n%s", len(got), strings.Join(got, "\n"))
+	}
+}
+
+func TestAnOTLPRequestHasFewResources(t *testing.T) {
+	resources := 0
+	for _, part := range backends[2].split(services(100)) {
+		if resources += len(part.series); len(part.series) > 8 || !part.header.Start.Equal(started) {
+			t.Errorf("a part has %d resources, and starts at %s", len(part.series), part.header.Start)
+		}
+	}
+	if resources != 100 {
+		t.Errorf("got %d resources", resources)
+	}
 }
 
 func TestALargeIntervalFitsPyroscopesLimits(t *testing.T) {
@@ -238,18 +237,22 @@ func TestALargeIntervalFitsPyroscopesLimits(t *testing.T) {
 		deep.Labels[fmt.Sprint("label", i)] = "x"
 	}
 	p.Samples = append(p.Samples, deep)
-	var total int64
+	// Of a series' profiles that start in one millisecond, Pyroscope keeps one.
+	kept := map[string]int64{}
 	for _, part := range backends[0].split(p) {
 		body, err := encodePyroscope(part, false)
 		check(t, err)
 		request := httptest.NewRequest(http.MethodPost, backends[0].httpPath, bytes.NewReader(body))
 		request.Header.Set("Content-Type", backends[0].contentType)
-		got, err := decodeSeries(request)
-		if check(t, err); got.size > maxPartBytes || len(got.Sample) > 16_000 {
+		all, err := decodeSeries(request)
+		check(t, err)
+		got := all[0]
+		key := fmt.Sprint(got.labels, got.TimeNanos/1e6)
+		if kept[key] = 0; got.size > maxPartBytes || len(got.Sample) > 16_000 {
 			t.Errorf("a part has %d bytes and %d samples", got.size, len(got.Sample))
 		}
 		for _, sample := range got.Sample {
-			total += sample.Value[0]
+			kept[key] += sample.Value[0]
 			if len(sample.Location) < 3 {
 				continue
 			}
@@ -258,6 +261,10 @@ func TestALargeIntervalFitsPyroscopesLimits(t *testing.T) {
 				t.Errorf("the deep stack has %d frames and %d labels", len(sample.Location), len(sample.Label))
 			}
 		}
+	}
+	var total int64
+	for value := range maps.Values(kept) {
+		total += value
 	}
 	if total != 21_501*1000 {
 		t.Errorf("the parts add up to %d", total)
@@ -285,7 +292,7 @@ func TestAnOutageAndARestartLoseNothingAndRepeatNothing(t *testing.T) {
 	for _, got := range s.received() {
 		values = append(values, got.Sample[0].Value[0])
 	}
-	if !slices.Equal(values, []int64{1000, 2000, 3000, 4000}) {
+	if slices.Sort(values[1:3]); !slices.Equal(values, []int64{1000, 2000, 3000, 4000}) {
 		t.Errorf("the server got %v", values)
 	}
 }

@@ -7,23 +7,15 @@ import (
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/userspace/internal/tally"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// The bounds on a part, well inside those of the strictest backend: Pyroscope takes 2 MB and 16,000 samples at once.
+// Pyroscope's bounds on a label.
 const (
-	maxPartBytes   = 1 << 20
-	maxPartSamples = 10_000
-	maxLabelName   = 1024
-	maxLabelValue  = 2048
+	maxLabelName  = 1024
+	maxLabelValue = 2048
 )
-
-// part is what one request holds: samples of one event.
-type part struct {
-	*stack.Profile
-	// series has the labels that were taken from all the samples.
-	series map[string]string
-}
 
 // split cuts an interval into parts. It gives the same parts each time, so that a restart can go on in the middle.
 func (b *backend) split(interval *stack.Profile) (parts []part) {
@@ -32,27 +24,44 @@ func (b *backend) split(interval *stack.Profile) (parts []part) {
 		isCPU := !hasCPU && t.Unit == "samples" && t.Period > 0
 		hasCPU = hasCPU || isCPU
 		event := b.extract(interval, column, isCPU)
-		groups := map[string][]stack.Sample{}
-		for _, sample := range event.Samples {
-			value := sample.Labels[b.seriesLabel]
-			groups[value] = append(groups[value], sample)
-		}
-		for _, value := range slices.Sorted(maps.Keys(groups)) {
-			var series map[string]string
-			if value != "" {
-				series = map[string]string{b.seriesLabel: value}
-			}
-			for _, samples := range cut(groups[value]) {
-				for _, sample := range samples {
-					delete(sample.Labels, b.seriesLabel)
-				}
-				profile := *event
-				profile.Samples = samples
-				parts = append(parts, part{&profile, series})
-			}
-		}
+		parts = append(parts, b.pack(event, b.group(event.Samples))...)
 	}
 	return parts
+}
+
+// series is samples that a server files under the same labels.
+type series struct {
+	labels  map[string]string
+	samples []stack.Sample
+}
+
+// group sorts samples into series, and puts them in the backend's terms.
+func (b *backend) group(samples []stack.Sample) []*series {
+	type owner struct{ process, labels string }
+	type filing struct {
+		series *series
+		labels map[string]string
+	}
+	filings, all := map[owner]filing{}, map[string]*series{}
+	for _, sample := range samples {
+		who := owner{sample.Process, tally.LabelsKey(sample.Labels)}
+		f, known := filings[who]
+		if !known {
+			shared, own := b.divideLabels(b.labels(&sample))
+			key := tally.LabelsKey(shared)
+			if all[key] == nil {
+				all[key] = &series{labels: shared}
+			}
+			f = filing{all[key], own}
+			filings[who] = f
+		}
+		f.series.samples = append(f.series.samples, stack.Sample{Stack: b.shorten(sample.Stack), Values: sample.Values, Labels: f.labels})
+	}
+	var sorted []*series
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		sorted = append(sorted, all[key])
+	}
+	return sorted
 }
 
 // extract returns one event in the backend's terms. Process ids go, since each would start a series.
@@ -77,12 +86,7 @@ func (b *backend) extract(interval *stack.Profile, column int, isCPU bool) *stac
 			})
 		}
 	}
-	event = export.Merge(event)
-	for i := range event.Samples {
-		sample := &event.Samples[i]
-		sample.Stack, sample.Labels, sample.Process = b.shorten(sample.Stack), b.labels(sample), ""
-	}
-	return event
+	return export.Merge(event)
 }
 
 // identifier spells a name as Prometheus would take it.
@@ -114,15 +118,17 @@ func (b *backend) shorten(frames []*stack.Location) []*stack.Location {
 func (b *backend) labels(sample *stack.Sample) map[string]string {
 	labels := map[string]string{}
 	add := func(name, value string) {
+		name = b.labelName(name)
 		if value != "" && len(name) <= maxLabelName && !strings.HasPrefix(name, "__") && (b.maxLabels == 0 || len(labels) < b.maxLabels) {
-			value = strings.ToValidUTF8(value, "\ufffd")
-			labels[cmp.Or(b.labelNames[name], name)] = strings.ToValidUTF8(value[:min(len(value), maxLabelValue)], "")
+			// A selector cannot hold U+FFFD, which a process name that was cut within a character ends in.
+			value = strings.ReplaceAll(strings.ToValidUTF8(value, "\ufffd"), "\ufffd", "?")
+			labels[name] = strings.ToValidUTF8(value[:min(len(value), maxLabelValue)], "")
 		}
 	}
-	if b.serviceLabel != "" {
-		add(b.serviceLabel, serviceName(sample))
+	if b.needsService {
+		add(serviceLabel, serviceName(sample))
 	}
-	for _, name := range slices.Concat([]string{"service_name", "node", "namespace", "pod", "container", "comm"}, slices.Sorted(maps.Keys(sample.Labels))) {
+	for _, name := range slices.Concat([]string{serviceLabel, "node", "namespace", "pod", "container", "comm"}, slices.Sorted(maps.Keys(sample.Labels))) {
 		add(name, sample.Labels[name])
 	}
 	return labels
@@ -140,58 +146,4 @@ func serviceName(sample *stack.Sample) string {
 	// Kernel threads have a CPU's number after a slash.
 	process, _, _ := strings.Cut(sample.Process, "/")
 	return cmp.Or(labels["container"], unit, process, "unknown")
-}
-
-// cut divides samples so that no run is too large, by an estimate that errs on the high side.
-func cut(samples []stack.Sample) (runs [][]stack.Sample) {
-	start, size := 0, newSizer()
-	for i := range samples {
-		if size.add(&samples[i]); i > start && (size.bytes > maxPartBytes || i-start == maxPartSamples) {
-			runs = append(runs, samples[start:i])
-			start, size = i, newSizer()
-			size.add(&samples[i])
-		}
-	}
-	return append(runs, samples[start:])
-}
-
-type sizer struct {
-	bytes     int
-	locations map[*stack.Location]bool
-	texts     map[string]bool
-}
-
-func newSizer() *sizer {
-	return &sizer{locations: map[*stack.Location]bool{}, texts: map[string]bool{}}
-}
-
-func (s *sizer) add(sample *stack.Sample) {
-	s.bytes += 32 + 3*len(sample.Stack)
-	for name, value := range sample.Labels {
-		s.bytes += 10
-		s.addTexts(name, value)
-	}
-	for _, location := range sample.Stack {
-		if s.locations[location] {
-			continue
-		}
-		s.locations[location] = true
-		s.bytes += 48 + 48*location.Depth()
-		s.addTexts(location.Name(0))
-		if location.Object != nil {
-			s.addTexts(location.Object.Path, location.Object.BuildID)
-		}
-		for _, line := range location.Lines {
-			s.addTexts(line.Function, line.SystemName, line.File, line.Package)
-		}
-	}
-}
-
-func (s *sizer) addTexts(texts ...string) {
-	for _, text := range texts {
-		if !s.texts[text] {
-			s.texts[text] = true
-			s.bytes += 4 + len(text)
-		}
-	}
 }

@@ -1,0 +1,98 @@
+package push
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/userspace/internal/wire"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+func (p part) write(format export.Format, samples []stack.Sample) ([]byte, error) {
+	var body bytes.Buffer
+	profile := p.header
+	profile.Samples = samples
+	err := export.Write(&body, format, &profile, export.Options{})
+	return body.Bytes(), err
+}
+
+// label is a LabelPair of Pyroscope and a Label of Parca.
+type label struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+func (s series) named(name string) []label {
+	labels := []label{{"__name__", name}}
+	for _, key := range slices.Sorted(maps.Keys(s.labels)) {
+		labels = append(labels, label{key, s.labels[key]})
+	}
+	return labels
+}
+
+func appendLabels(m *wire.Message, labels []label) {
+	for _, l := range labels {
+		m.Nest(1, func(m *wire.Message) { // labels
+			m.Text(1, l.Name)
+			m.Text(2, l.Value)
+		})
+	}
+}
+
+// encodePyroscope writes a push.v1.PushRequest.
+func encodePyroscope(p part, _ bool) ([]byte, error) {
+	name := p.header.Types[0].Event
+	if name == "cpu" {
+		name = "process_cpu"
+	}
+	var request wire.Message
+	for _, s := range p.series {
+		profile, err := p.write(export.Pprof, s.samples)
+		if err != nil {
+			return nil, err
+		}
+		request.Nest(1, func(m *wire.Message) { // series
+			appendLabels(m, s.named(name))
+			m.Nest(2, func(m *wire.Message) { m.Bytes(1, profile) }) // samples, raw_profile
+		})
+	}
+	return request, nil
+}
+
+// encodeParca writes a WriteRawRequest, under the name that Parca's page opens by itself.
+func encodeParca(p part, grpc bool) ([]byte, error) {
+	type object = map[string]any
+	var request wire.Message
+	var objects []object
+	for _, s := range p.series {
+		profile, err := p.write(export.Pprof, s.samples)
+		if err != nil {
+			return nil, err
+		}
+		labels := s.named("parca_agent")
+		if !grpc {
+			objects = append(objects, object{"labels": object{"labels": labels}, "samples": []object{{"rawProfile": profile}}})
+			continue
+		}
+		request.Nest(2, func(m *wire.Message) { // series
+			m.Nest(1, func(m *wire.Message) { appendLabels(m, labels) }) // labels
+			m.Nest(2, func(m *wire.Message) { m.Bytes(1, profile) })     // samples, raw_profile
+		})
+	}
+	if !grpc {
+		return json.Marshal(object{"series": objects})
+	}
+	return request, nil
+}
+
+// encodeOTLP writes an ExportProfilesServiceRequest, with a resource for each series.
+func encodeOTLP(p part, _ bool) ([]byte, error) {
+	samples := make([]stack.Sample, 0, p.samples)
+	for _, s := range p.series {
+		samples = append(samples, s.samples...)
+	}
+	return p.write(export.OTLP, samples)
+}
