@@ -104,7 +104,7 @@ func benchAgentSoak(s *session) {
 	fmt.Printf("  %d intervals stored, numbered up to %d; the agent had counted %.0f before it was stopped\n", len(files), last, finished)
 	receiver.mutex.Lock()
 	defer receiver.mutex.Unlock()
-	fmt.Printf("  the backend has %d samples, and got %d requests twice\n", receiver.samples, receiver.repeated)
+	fmt.Printf("  the backend has %d samples, and got %d series twice\n", receiver.samples, receiver.repeated)
 	if float64(last) < finished || receiver.samples != samples || crashes < steps-1 || 100*complete < 99*samples {
 		check(errors.New("the agent lost something, or under 99% of its stacks are complete"))
 	}

@@ -39,6 +39,8 @@ type sender struct {
 	// accepting is set while the server takes requests. Until then they go one at a time, a delay apart.
 	accepting bool
 	delay     time.Duration
+	// outageLogged is set while the log's last word is that requests fail.
+	outageLogged bool
 }
 
 // request is a part on its way.
@@ -142,19 +144,21 @@ func (s *sender) try(requests []*request, sent *history.Progress) (kept []*reque
 			}
 			asked = max(asked, min(answer.retryAfter, longestAskedDelay))
 		}
-		s.complain(&s.lastFailure, "kept for another try", r.err)
+		if s.complain(&s.lastFailure, "kept for another try", r.err) {
+			s.outageLogged = true
+		}
 		kept = append(kept, r)
 	}
-	if s.accepting = len(kept) == 0; s.accepting && s.delay > firstDelay {
+	if s.accepting = len(kept) == 0; s.accepting {
 		s.resume()
 	}
 	return kept, asked
 }
 
 func (s *sender) resume() {
-	if s.delay = firstDelay; !s.lastFailure.IsZero() {
+	if s.delay = firstDelay; s.outageLogged {
 		s.log.Printf("%s: sending again; %d intervals are pending", s.name, s.cursor.Pending())
-		s.lastFailure = time.Time{}
+		s.outageLogged = false
 	}
 }
 
@@ -167,11 +171,13 @@ func (s *sender) backOff(asked time.Duration) bool {
 }
 
 // complain logs an error, if there is one, unless one of its kind was logged a moment ago.
-func (s *sender) complain(last *time.Time, what string, err error) {
-	if err != nil && time.Since(*last) >= complaintGap {
-		*last = time.Now()
-		s.log.Printf("%s: %s: %s", s.name, what, printable.String(err.Error()))
+func (s *sender) complain(last *time.Time, what string, err error) (logged bool) {
+	if err == nil || time.Since(*last) < complaintGap {
+		return false
 	}
+	*last = time.Now()
+	s.log.Printf("%s: %s: %s", s.name, what, printable.String(err.Error()))
+	return true
 }
 
 // sleep returns false if it was cut short by Close.
