@@ -36,7 +36,7 @@ spec:
         app.kubernetes.io/name: stackweave
     spec:
       hostPID: true
-      # Names come from the node's files, so the agent needs no access to the API server.
+      # Names come from the node's files, under /proc/1/root, so the agent needs no access to the API server.
       automountServiceAccountToken: false
       enableServiceLinks: false
       nodeSelector:
@@ -92,8 +92,6 @@ spec:
             - {name: history, mountPath: /var/lib/stackweave}
             - {name: config, mountPath: /etc/stackweave, readOnly: true}
             - {name: token, mountPath: /etc/stackweave-token, readOnly: true}
-            # Only the names of the links in it are read: they tell each container's pod and namespace.
-            - {name: container-names, mountPath: /var/log/containers, readOnly: true}
       volumes:
         - name: history
           hostPath: {path: /var/lib/stackweave-pod, type: DirectoryOrCreate}
@@ -101,5 +99,3 @@ spec:
           configMap: {name: stackweave}
         - name: token
           secret: {secretName: stackweave-token, defaultMode: 256}
-        - name: container-names
-          hostPath: {path: /var/log/containers, type: DirectoryOrCreate}

@@ -1,10 +1,45 @@
 package labels
 
 import (
+	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strings"
 )
+
+// cgroupRoot returns the node's path of the agent's cgroup namespace, if it has one of its own. The kernel then gives
+// paths relative to it, and that of the node's first process tells how deep it lies.
+func cgroupRoot(root string) string {
+	const mount = "sys/fs/cgroup"
+	first, _ := os.ReadFile(path.Join(root, "proc/1/cgroup"))
+	_, relative, _ := strings.Cut("\n"+string(first), "\n0::")
+	own, err := os.Stat(path.Join(root, mount))
+	if depth := strings.Count(relative, "/.."); depth > 0 && err == nil {
+		return findDirectory(path.Join(root, nodeRoot, mount), "/", depth, own)
+	}
+	return ""
+}
+
+// findDirectory returns the path from top of a directory that lies so many levels below the one at name, or "".
+func findDirectory(top, name string, depth int, wanted fs.FileInfo) string {
+	if depth == 0 {
+		if info, err := os.Stat(path.Join(top, name)); err == nil && os.SameFile(info, wanted) {
+			return name
+		}
+		return ""
+	}
+	entries, _ := os.ReadDir(path.Join(top, name)) // cgroups come and go
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			continue
+		}
+		if found := findDirectory(top, path.Join(name, entry.Name()), depth-1, wanted); found != "" {
+			return found
+		}
+	}
+	return ""
+}
 
 // unitOf returns the innermost systemd unit that can hold processes.
 func unitOf(cgroup string) string {

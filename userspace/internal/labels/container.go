@@ -18,10 +18,13 @@ const (
 	retryAfter = 2 * time.Second
 )
 
-// bundles lists where containerd, k3s and CRI-O keep a container's OCI configuration.
+// bundles lists where containerd, by itself and in k3s, k0s and MicroK8s, and CRI-O keep a container's OCI configuration.
+// It is there before the container's first process, unlike the kubelet's link to the log.
 var bundles = []string{
 	"run/containerd/io.containerd.runtime.v2.task/k8s.io/ID/config.json",
 	"run/k3s/containerd/io.containerd.runtime.v2.task/k8s.io/ID/config.json",
+	"run/k0s/containerd/io.containerd.runtime.v2.task/k8s.io/ID/config.json",
+	"var/snap/microk8s/common/run/containerd/io.containerd.runtime.v2.task/k8s.io/ID/config.json",
 	"run/containers/storage/overlay-containers/ID/userdata/config.json",
 }
 
@@ -44,12 +47,14 @@ func (l *Labeller) container(cgroup string) container {
 		return c
 	}
 	c = container{id: id, podUID: podUID, docker: strings.Contains(cgroup, "docker"), looked: time.Now()}
-	if id != "" {
-		c.readBundle(l.options.Root)
-		c.readDocker(l.options.Root)
-	}
-	if podUID != "" && c.name == "" {
-		c.readLogNames(l.options.Root)
+	for _, root := range []string{l.options.Root, path.Join(l.options.Root, nodeRoot)} {
+		if id != "" && c.name == "" {
+			c.readBundle(root)
+			c.readDocker(root)
+		}
+		if podUID != "" && c.name == "" {
+			c.readLogNames(root)
+		}
 	}
 	c.name = cmp.Or(c.name, c.dockerName)
 	remember(l.containers, id+podUID, c)
@@ -69,20 +74,31 @@ func (c *container) readBundle(root string) {
 	for _, bundle := range bundles {
 		var config struct{ Annotations map[string]string }
 		if readJSON(path.Join(root, strings.Replace(bundle, "ID", c.id, 1)), &config) {
-			notes := config.Annotations
-			c.namespace = cmp.Or(notes["io.kubernetes.cri.sandbox-namespace"], notes["io.kubernetes.pod.namespace"])
-			c.pod = cmp.Or(notes["io.kubernetes.cri.sandbox-name"], notes["io.kubernetes.pod.name"])
-			c.name = cmp.Or(notes["io.kubernetes.cri.container-name"], notes["io.kubernetes.container.name"])
-			c.image = cmp.Or(notes["io.kubernetes.cri.image-name"], notes["io.kubernetes.cri-o.ImageName"])
+			c.readNotes(config.Annotations)
 			return
 		}
 	}
 }
 
+// readNotes takes the names from containerd's annotations, or from the kubelet's labels, which other runtimes keep.
+func (c *container) readNotes(notes map[string]string) {
+	c.namespace = cmp.Or(notes["io.kubernetes.cri.sandbox-namespace"], notes["io.kubernetes.pod.namespace"], c.namespace)
+	c.pod = cmp.Or(notes["io.kubernetes.cri.sandbox-name"], notes["io.kubernetes.pod.name"], c.pod)
+	c.name = cmp.Or(notes["io.kubernetes.cri.container-name"], notes["io.kubernetes.container.name"], c.name)
+	c.image = cmp.Or(notes["io.kubernetes.cri.image-name"], notes["io.kubernetes.cri-o.ImageName"], c.image)
+}
+
 func (c *container) readDocker(root string) {
-	var config struct{ Name string }
-	if readJSON(path.Join(root, "var/lib/docker/containers", c.id, "config.v2.json"), &config) {
-		c.docker, c.dockerName = true, strings.TrimPrefix(config.Name, "/")
+	var config struct {
+		Name   string
+		Config struct{ Labels map[string]string }
+	}
+	if !readJSON(path.Join(root, "var/lib/docker/containers", c.id, "config.v2.json"), &config) {
+		return
+	}
+	c.docker, c.dockerName = true, strings.TrimPrefix(config.Name, "/")
+	if c.podUID != "" { // elsewhere the labels are the image's own
+		c.readNotes(config.Config.Labels)
 	}
 }
 

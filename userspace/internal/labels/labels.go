@@ -20,6 +20,8 @@ const (
 	maxValueBytes = 2048
 	// A cache that reaches maxCached entries starts again.
 	maxCached = 4096
+	// nodeRoot is where an agent in a container finds the node's files, if it shares the node's processes.
+	nodeRoot = "proc/1/root"
 )
 
 // Options configures a Labeller.
@@ -30,7 +32,7 @@ type Options struct {
 	// Extra holds labels that every process starts with.
 	Extra map[string]string
 	Rules []*Rule
-	// Root is the directory that the node's files are read under.
+	// Root is the directory that stands for the agent's own root.
 	Root string
 }
 
@@ -41,6 +43,8 @@ type Labeller struct {
 	node map[string]string
 	// readsImage is set if a rule can use a label that takes reading the executable.
 	readsImage bool
+	// cgroupRoot is the node's path of the cgroup that the agent knows as "/", or empty.
+	cgroupRoot string
 
 	mutex      sync.Mutex
 	containers map[string]container
@@ -54,7 +58,7 @@ func New(options Options) (*Labeller, error) {
 		return nil, fmt.Errorf("read the kernel's release: %w", err)
 	}
 	l := &Labeller{
-		options: options, containers: map[string]container{}, sets: map[string]map[string]string{},
+		options: options, cgroupRoot: cgroupRoot(options.Root), containers: map[string]container{}, sets: map[string]map[string]string{},
 		node: map[string]string{
 			metaKernelRelease: unix.ByteSliceToString(system.Release[:]),
 			metaKernelMachine: unix.ByteSliceToString(system.Machine[:]),
@@ -110,6 +114,9 @@ func (s set) put(name, value string) {
 }
 
 func (l *Labeller) describe(process collector.Process) set {
+	if l.cgroupRoot != "" && process.Cgroup != "" {
+		process.Cgroup = path.Join(l.cgroupRoot, process.Cgroup)
+	}
 	s := set{}
 	s.put("node", l.options.Node)
 	for name, value := range l.options.Extra {

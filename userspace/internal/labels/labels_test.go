@@ -87,13 +87,16 @@ func TestActions(t *testing.T) {
 
 func TestNodeFiles(t *testing.T) {
 	const uid = "11111111-2222-3333-4444-555555555555"
+	const docker = "var/lib/docker/containers/ID/config.v2.json"
+	const kubeletLabels = `{"Name":"/k8s_side-car","Config":{"Labels":{"io.kubernetes.pod.namespace":"shop",
+		"io.kubernetes.pod.name":"web-0","io.kubernetes.container.name":"side-car"}}}`
 	systemd := "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod" + strings.ReplaceAll(uid, "-", "_") + ".slice/"
 	inPod := "container=side-car container_id=ID namespace=shop pod=web-0"
 	for _, c := range []struct{ cgroup, file, content, want string }{
 		{"/system.slice/ssh.service", "", "", "systemd_unit=ssh.service"},
 		{"/user.slice/user-1.slice/user@1.service/app.slice/term.scope/tab", "", "", "systemd_unit=term.scope"},
 		{"/machine.slice/libpod-conmon-ID.scope", "", "", "systemd_unit=libpod-conmon-ID.scope"},
-		{"/docker/ID/inner", "var/lib/docker/containers/ID/config.v2.json", `{"Name":"/db"}`, "container=db container_id=ID"},
+		{"/docker/ID/inner", docker, `{"Name":"/db"}`, "container=db container_id=ID"},
 		{"/kubepods/pod" + uid + "/ID", "var/log/containers/web-0_shop_side-car-ID.log", "", inPod},
 		{"/../../pod" + uid + "/ID", "var/log/containers/web-0_shop_side-car-" + id[:9] + ".log", "", inPod},
 		{"/kubepods/pod" + uid + "/ID", "var/log/pods/shop_web-0_" + uid + "/x", "", "container_id=ID namespace=shop pod=web-0"},
@@ -102,15 +105,43 @@ func TestNodeFiles(t *testing.T) {
 			"io.kubernetes.cri.sandbox-name":"web-0","io.kubernetes.cri.container-name":"side-car"}}`,
 			inPod + " systemd_unit=cri-containerd-ID.scope",
 		},
-		{systemd + "crio-ID.scope/container", bundles[2], `{"annotations":`, "container_id=ID systemd_unit=crio-ID.scope"},
+		{systemd + "crio-ID.scope/container", bundles[len(bundles)-1], `{"annotations":`, "container_id=ID systemd_unit=crio-ID.scope"},
+		{"/kubepods/pod" + uid + "/ID", docker, kubeletLabels, inPod},
+		{"/docker/ID", docker, kubeletLabels, "container=k8s_side-car container_id=ID"},
 	} {
-		root, expand := t.TempDir(), strings.NewReplacer("ID", id).Replace
-		if c.file != "" {
-			write(t, filepath.Join(root, expand(c.file)), c.content)
+		// The agent runs on the node, or in a container that has none of the node's files.
+		for _, node := range []string{"", "proc/1/root"} {
+			root, expand := t.TempDir(), strings.NewReplacer("ID", id).Replace
+			if c.file != "" {
+				write(t, filepath.Join(root, node, expand(c.file)), c.content)
+			}
+			labels := maps.Clone(label(t, Options{Root: root}, collector.Process{Cgroup: expand(c.cgroup)}))
+			if delete(labels, "cgroup"); spell(labels) != expand(c.want) {
+				t.Errorf("%s under %q: got %s, want %s", c.cgroup, node, spell(labels), c.want)
+			}
 		}
-		labels := maps.Clone(label(t, Options{Root: root}, collector.Process{Cgroup: expand(c.cgroup)}))
-		if delete(labels, "cgroup"); spell(labels) != expand(c.want) {
-			t.Errorf("%s: got %s, want %s", c.cgroup, spell(labels), c.want)
+	}
+}
+
+func TestCgroupsAreTheNodesInACgroupNamespace(t *testing.T) {
+	root := t.TempDir()
+	hierarchy := filepath.Join(root, "proc/1/root/sys/fs/cgroup")
+	for _, cgroup := range []string{"init.scope", "kubepods/pod1/other", "kubepods/pod2/" + id} {
+		write(t, filepath.Join(hierarchy, cgroup, "cgroup.procs"), "")
+	}
+	write(t, filepath.Join(root, "proc/1/cgroup"), "0::/../../../init.scope\n")
+	write(t, filepath.Join(root, "sys/fs/other"), "")
+	if got := label(t, Options{Root: root}, collector.Process{Cgroup: "/../x"})["cgroup"]; got != "/../x" {
+		t.Errorf("with no mount to go by, got %s", got)
+	}
+	if err := os.Symlink(filepath.Join(hierarchy, "kubepods/pod2", id), filepath.Join(root, "sys/fs/cgroup")); err != nil {
+		t.Fatal(err)
+	}
+	for seen, want := range map[string]string{
+		"/": "/kubepods/pod2/" + id, "/../../pod1/other": "/kubepods/pod1/other", "/../../..": "/", "": "",
+	} {
+		if got := label(t, Options{Root: root}, collector.Process{Cgroup: seen})["cgroup"]; got != want {
+			t.Errorf("%s: got %s, want %s", seen, got, want)
 		}
 	}
 }
