@@ -45,7 +45,7 @@ type pprofReader struct {
 
 func readPprof(data []byte) (*stack.Profile, error) {
 	r := pprofReader{
-		data: data, objects: map[uint64]*stack.Object{}, functions: map[uint64]function{},
+		data: data, objects: map[uint64]*stack.Object{},
 		otherLocations: map[uint64]*stack.Location{}, labelSets: map[string]*stack.Sample{},
 	}
 	samples := r.survey()
@@ -76,6 +76,11 @@ func (r *pprofReader) survey() int {
 			r.Fail(checkCount("entries in a table", counts[field.Number]))
 		}
 	}
+	// The counts are not yet known to be of real entries, so only so much room is made for them.
+	const mostReserved = 1 << 16
+	r.strings = make([]string, 0, min(counts[profileString], mostReserved))
+	r.functions = make(map[uint64]function, min(counts[profileFunction], mostReserved))
+	r.locations = make([]*stack.Location, 0, min(counts[profileLocation], mostReserved))
 	r.each(profileString, func(text []byte) { r.strings = append(r.strings, string(text)) })
 	if len(r.strings) == 0 || r.strings[0] != "" {
 		r.Fail(errors.New("no string table"))

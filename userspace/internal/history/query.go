@@ -38,7 +38,7 @@ func (h *History) Query(ctx context.Context, query Query) (*stack.Profile, error
 		options := QueryBounds
 		options.Detail = query.Detail && !slices.ContainsFunc(files, func(f *file) bool { return f.level > 0 })
 		sum = tally.New(options)
-		err := h.each(ctx, files, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, query.Filter) })
+		err := h.eachAhead(ctx, files, func(profile *stack.Profile) { sum.Add(profile, query.Filter) })
 		if open != nil {
 			sum.Add(open, query.Filter)
 		}
@@ -119,6 +119,19 @@ func (h *History) each(ctx context.Context, files []*file, decoder decoder, visi
 		}
 	}
 	return damage
+}
+
+// eachAhead decodes each profile while the one before is being visited, which takes about as long.
+func (h *History) eachAhead(ctx context.Context, files []*file, visit func(*stack.Profile)) (err error) {
+	decoded := make(chan *stack.Profile)
+	go func() {
+		defer close(decoded)
+		err = h.each(ctx, files, decodeProfile, func(profile *stack.Profile) { decoded <- profile })
+	}()
+	for profile := range decoded {
+		visit(profile)
+	}
+	return err
 }
 
 func sizeOf(files []*file) (size int64) {
