@@ -128,3 +128,13 @@ func Confined(t *testing.T) bool {
 	}
 	return false
 }
+
+// Eventually waits until something holds, and fails the test if it does not within a minute.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("never %s", what)
+		}
+	}
+}

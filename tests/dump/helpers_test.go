@@ -14,7 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 )
@@ -148,7 +147,7 @@ func startAsleep(t *testing.T, program string, args ...string) *target {
 	t.Helper()
 	p := start(t, program, args...)
 	for range 3 { // one thread can wake another while we look
-		eventually(t, "asleep", func() bool { return !slices.Contains(p.statuses("State"), "R") })
+		testkit.Eventually(t, "asleep", func() bool { return !slices.Contains(p.statuses("State"), "R") })
 	}
 	return p
 }
@@ -178,21 +177,12 @@ func (p *target) traced() bool {
 // requireRunning checks that a crowd is free and still answers.
 func (p *target) requireRunning(t *testing.T) {
 	t.Helper()
-	eventually(t, "free", func() bool {
+	testkit.Eventually(t, "free", func() bool {
 		states := p.statuses("State")
 		return !p.traced() && !slices.Contains(states, "t") && !slices.Contains(states, "T")
 	})
 	must(fmt.Fprintln(p.input, "echo"))
 	p.expect(t, "echo\n")
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never %s", what)
-		}
-	}
 }
 
 func must[T any](result T, err error) T {

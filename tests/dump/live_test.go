@@ -90,9 +90,9 @@ func staysStopped(t *testing.T, crowd string) {
 	p := startAsleep(t, crowd, "2")
 	stopped := func() bool { return slices.Equal(p.statuses("State"), []string{"T", "T", "T"}) }
 	_ = p.Process.Signal(syscall.SIGSTOP)
-	eventually(t, "stopped", stopped)
+	testkit.Eventually(t, "stopped", stopped)
 	requireText(t, dumpText(t, "-p", p.pid), "(crowd): stopped", " main at crowd.c")
-	eventually(t, "stopped again", stopped)
+	testkit.Eventually(t, "stopped again", stopped)
 	_ = p.Process.Signal(syscall.SIGCONT)
 	p.requireRunning(t)
 }

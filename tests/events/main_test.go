@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 )
@@ -77,11 +76,12 @@ func (w *waiting) awaitProbe(t *testing.T) {
 	}
 	defer func() { _ = memory.Close() }()
 	code := make([]byte, 1)
-	for deadline := time.Now().Add(time.Minute); code[0] != breakpoint; time.Sleep(10 * time.Millisecond) {
-		if _, err := memory.ReadAt(code, base+offset); err != nil || time.Now().After(deadline) {
-			t.Fatalf("no probe was planted: %v", err)
+	testkit.Eventually(t, "got a probe", func() bool {
+		if _, err := memory.ReadAt(code, base+offset); err != nil {
+			t.Fatal(err)
 		}
-	}
+		return code[0] == breakpoint
+	})
 }
 
 // recordWhile records for as long as a function runs. The function must itself wait for the recording to start.
@@ -107,7 +107,7 @@ func recordWhile(t *testing.T, work func(recorder int), args ...string) testkit.
 // awaitPerfEvents returns once a process holds so many perf events.
 func awaitPerfEvents(t *testing.T, pid, count int) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+	testkit.Eventually(t, "opened its perf events", func() bool {
 		held := 0
 		descriptors, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/fd/*")
 		for _, path := range descriptors {
@@ -115,11 +115,8 @@ func awaitPerfEvents(t *testing.T, pid, count int) {
 				held++
 			}
 		}
-		if held >= count {
-			return
-		}
-	}
-	t.Fatalf("the recording has not opened %d perf events", count)
+		return held >= count
+	})
 }
 
 // refusal runs the command, which must fail, and returns what it said.
