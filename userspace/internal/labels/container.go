@@ -47,11 +47,13 @@ func (l *Labeller) container(cgroup string) container {
 		return c
 	}
 	c = container{id: id, podUID: podUID, docker: strings.Contains(cgroup, "docker"), looked: time.Now()}
-	for _, root := range []string{l.options.Root, path.Join(l.options.Root, nodeRoot)} {
-		if id != "" && c.name == "" {
-			c.readBundle(root)
-			c.readDocker(root)
+	roots := []string{l.options.Root, path.Join(l.options.Root, nodeRoot)}
+	for _, root := range roots {
+		if id == "" || c.readBundle(root) || c.readDocker(root) {
+			break
 		}
+	}
+	for _, root := range roots {
 		if podUID != "" && c.name == "" {
 			c.readLogNames(root)
 		}
@@ -70,36 +72,38 @@ func readJSON(name string, value any) bool {
 	return json.NewDecoder(io.LimitReader(file, maxConfigBytes)).Decode(value) == nil
 }
 
-func (c *container) readBundle(root string) {
+func (c *container) readBundle(root string) (found bool) {
 	for _, bundle := range bundles {
 		var config struct{ Annotations map[string]string }
 		if readJSON(path.Join(root, strings.Replace(bundle, "ID", c.id, 1)), &config) {
 			c.readNotes(config.Annotations)
-			return
+			return true
 		}
 	}
+	return false
 }
 
 // readNotes takes the names from containerd's annotations, or from the kubelet's labels, which other runtimes keep.
 func (c *container) readNotes(notes map[string]string) {
-	c.namespace = cmp.Or(notes["io.kubernetes.cri.sandbox-namespace"], notes["io.kubernetes.pod.namespace"], c.namespace)
-	c.pod = cmp.Or(notes["io.kubernetes.cri.sandbox-name"], notes["io.kubernetes.pod.name"], c.pod)
-	c.name = cmp.Or(notes["io.kubernetes.cri.container-name"], notes["io.kubernetes.container.name"], c.name)
-	c.image = cmp.Or(notes["io.kubernetes.cri.image-name"], notes["io.kubernetes.cri-o.ImageName"], c.image)
+	c.namespace = cmp.Or(notes["io.kubernetes.cri.sandbox-namespace"], notes["io.kubernetes.pod.namespace"])
+	c.pod = cmp.Or(notes["io.kubernetes.cri.sandbox-name"], notes["io.kubernetes.pod.name"])
+	c.name = cmp.Or(notes["io.kubernetes.cri.container-name"], notes["io.kubernetes.container.name"])
+	c.image = cmp.Or(notes["io.kubernetes.cri.image-name"], notes["io.kubernetes.cri-o.ImageName"])
 }
 
-func (c *container) readDocker(root string) {
+func (c *container) readDocker(root string) (found bool) {
 	var config struct {
 		Name   string
 		Config struct{ Labels map[string]string }
 	}
 	if !readJSON(path.Join(root, "var/lib/docker/containers", c.id, "config.v2.json"), &config) {
-		return
+		return false
 	}
 	c.docker, c.dockerName = true, strings.TrimPrefix(config.Name, "/")
 	if c.podUID != "" { // elsewhere the labels are the image's own
 		c.readNotes(config.Config.Labels)
 	}
+	return true
 }
 
 // readLogNames reads the names that the kubelet gives to logs, whatever the runtime:
