@@ -292,7 +292,7 @@ func TestAnOutageAndARestartLoseNothingAndRepeatNothing(t *testing.T) {
 	for _, got := range s.received() {
 		values = append(values, got.Sample[0].Value[0])
 	}
-	if slices.Sort(values[1:3]); !slices.Equal(values, []int64{1000, 2000, 3000, 4000}) {
+	if !slices.Equal(values, []int64{1000, 2000, 3000, 4000}) {
 		t.Errorf("the server got %v", values)
 	}
 }
