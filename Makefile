@@ -14,7 +14,7 @@ AS_ROOT := sudo --preserve-env=CI,STACKWEAVE_CACHE env "PATH=$(PATH)" "GOMODCACH
 endif
 GO_TEST = $(AS_ROOT) go test -count=1 -vet=off -timeout 15m
 
-.PHONY: build run test test-go test-kernels test-tables lint generate check-generated bench dist install setup clean
+.PHONY: build run test test-go test-kernels test-matrix test-tables lint generate check-generated bench dist install setup clean
 .NOTPARALLEL:
 
 build:
@@ -36,6 +36,11 @@ test-go:
 test-kernels:
 	tools/setup packages kernels
 	$(GO_TEST) -v ./tests/kernels
+
+# Tests many releases of each runtime. MATRIX=ocaml picks the tests and environments whose names start so.
+test-matrix:
+	MATRIX='$(MATRIX)' tools/setup packages matrix
+	$(GO_TEST) -timeout 2h -tags matrix -run '^TestMatrix(?i:$(MATRIX))' ./...
 
 # Holds our rows against readelf's, for every ELF file on this machine.
 test-tables:
