@@ -64,6 +64,7 @@ func (r *receiver) run() {
 		case kernel.Hit, kernel.Sleep:
 			c.timeline.add(record)
 		case kernel.Flushed:
+			c.timeline.markFlushed()
 			flushed := tallies
 			r.finisher.afterAll(func() { r.flushed <- flushed })
 			tallies, held = nil, 0

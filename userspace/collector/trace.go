@@ -35,6 +35,14 @@ type timeline struct {
 	hits  []kernel.Hit
 	ended []kernel.Sleep
 	lost  int64
+	// So many of each came before the last flush. The stacks of later ones may still be in the finisher's hands.
+	flushedHits, flushedEnded int
+}
+
+func (t *timeline) markFlushed() {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.flushedHits, t.flushedEnded = len(t.hits), len(t.ended)
 }
 
 func (t *timeline) add(record any) {
@@ -52,13 +60,14 @@ func (t *timeline) add(record any) {
 	}
 }
 
-// takeTimeline empties the timeline, and returns what is to be counted and what is to be traced.
+// takeTimeline takes what came before the last flush, and returns what is to be counted and what is to be traced.
 func (c *Collector) takeTimeline(lasting []kernel.Sleep, now time.Duration) ([]kernel.Tally, []kernel.Hit) {
 	t := &c.timeline
 	t.mutex.Lock()
-	hits, ended := t.hits, t.ended
+	hits, ended := t.hits[:t.flushedHits], t.ended[:t.flushedEnded]
 	c.lostHere += t.lost
-	t.hits, t.ended, t.lost = nil, nil, 0
+	t.hits, t.ended = slices.Clone(t.hits[len(hits):]), slices.Clone(t.ended[len(ended):])
+	t.flushedHits, t.flushedEnded, t.lost = 0, 0, 0
 	t.mutex.Unlock()
 	tallies, slept := c.sleeps.count(lasting, ended, now)
 	for _, hit := range hits {
