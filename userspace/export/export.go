@@ -33,11 +33,15 @@ const (
 // Options adjusts what is written.
 type Options struct {
 	// Event picks the event of a format that holds one, and the event that is shown first in the others.
+	// If it is empty, the profile's DefaultEvent is taken.
 	Event string
 	// Title heads a flame graph.
 	Title string
 	// Base, if set, makes the output a difference against it.
 	Base *stack.Profile
+	// EventsOnly leaves out of a pprof file the last sample type, cpu/nanoseconds, which gives the CPU clock's samples
+	// again as time. "go build -pgo" needs that type; a store does not.
+	EventsOnly bool
 }
 
 // ErrWhichEvent is wrapped by the error for a one-event format that was given several events and no choice.
@@ -127,7 +131,11 @@ func (o Options) event(p *stack.Profile) string { return cmp.Or(o.Event, p.Types
 
 // Write writes a profile. It does not change the profile.
 func Write(w io.Writer, format Format, p *stack.Profile, options Options) error {
-	if err := format.Check(stacktable.Events(p.Types), options); err != nil {
+	events := stacktable.Events(p.Types)
+	if options.Event == "" && slices.Contains(events, p.DefaultEvent) {
+		options.Event = p.DefaultEvent
+	}
+	if err := format.Check(events, options); err != nil {
 		return err
 	}
 	spec, _ := format.spec()

@@ -1,5 +1,10 @@
 package export
 
+// pprof is read and written by hand, not with github.com/google/pprof/profile, for two reasons. That package drops the
+// fields from 1000, which stored history has. And it builds a second copy of each profile, which the agent, reading and
+// writing one for every interval, cannot afford: BenchmarkPprof gives the ratios, and docs/outputs.md quotes them.
+// pprof_library_test.go holds both directions against the package.
+
 // Field numbers of pprof's profile.proto. Those from 1000 are ours: they hold what a stack.Profile knows and pprof has
 // no place for, and other readers skip them. Stored profiles use them, so a number never changes its meaning.
 const (
@@ -9,6 +14,8 @@ const (
 	profileLocation    = 4
 	profileFunction    = 5
 	profileString      = 6
+	profileDropFrames  = 7
+	profileKeepFrames  = 8
 	profileTime        = 9
 	profileDuration    = 10
 	profilePeriodType  = 11
@@ -17,10 +24,11 @@ const (
 	profileDefaultType = 14
 	profileRevision    = 1000 // 1 in a file that has our fields
 
-	typeName   = 1
-	typeUnit   = 2
-	typeOwn    = 1000 // the unit as stack.SampleType spells it
-	typePeriod = 1001
+	typeName     = 1
+	typeUnit     = 2
+	typeOwn      = 1000 // the unit as stack.SampleType spells it
+	typePeriod   = 1001
+	typeRestated = 1010 // on a last type that only gives the CPU clock's samples again, as time
 
 	sampleLocation = 1
 	sampleValue    = 2

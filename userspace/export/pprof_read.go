@@ -1,8 +1,10 @@
 package export
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +37,10 @@ type pprofReader struct {
 	labelSets      map[string]*stack.Sample
 	lines, labels  int
 	program        string
+	// The file's default_sample_type, drop_frames and keep_frames.
+	chosen, drop, keep string
+	// restated is set if the last type is one that we added, and no event.
+	restated bool
 
 	stack      []*stack.Location
 	numbers    []int64
@@ -60,10 +66,26 @@ func readPprof(data []byte) (*stack.Profile, error) {
 	if r.Err != nil {
 		return nil, fmt.Errorf("not a valid pprof file: %w", r.Err)
 	}
-	if !r.ours {
-		adoptTypes(&r.profile, clock)
+	if err := cmp.Or(r.settleTypes(clock), dropFrames(&r.profile, r.drop, r.keep)); err != nil {
+		return nil, err
 	}
 	return &r.profile, nil
+}
+
+// settleTypes leaves one type for each event, and finds the one to show first.
+func (r *pprofReader) settleTypes(clock stack.SampleType) error {
+	p := &r.profile
+	if !r.ours {
+		return adoptTypes(p, clock, r.chosen)
+	}
+	if r.restated && len(p.Types) > 1 {
+		dropLastType(p)
+	}
+	// We name the first event when nobody chose one, as pprof would otherwise show the last.
+	if slices.IndexFunc(p.Types, func(t stack.SampleType) bool { return t.Event == r.chosen }) > 0 {
+		p.DefaultEvent = r.chosen
+	}
+	return nil
 }
 
 // survey checks the size of each table, reads the strings, and returns the number of samples.
@@ -135,6 +157,14 @@ func (r *pprofReader) header() (clock stack.SampleType) {
 		switch field.Number {
 		case profileSampleType:
 			p.Types = append(p.Types, r.sampleType(field.Bytes))
+			s := r.scalars(field.Bytes)
+			r.restated = s.get(typeRestated) != 0
+		case profileDefaultType:
+			r.chosen = r.text(field.Value)
+		case profileDropFrames:
+			r.drop = r.text(field.Value)
+		case profileKeepFrames:
+			r.keep = r.text(field.Value)
 		case profilePeriodType:
 			t := r.sampleType(field.Bytes)
 			clock.Event, clock.Unit = t.Event, t.Unit
@@ -319,40 +349,4 @@ func (r *pprofReader) labelled() *stack.Sample {
 	}
 	r.labelSets[string(r.labelBytes)] = sample
 	return sample
-}
-
-// adoptTypes restates the types of another profiler's file in our terms.
-func adoptTypes(p *stack.Profile, clock stack.SampleType) {
-	period := clock.Period * timeUnit(clock.Unit)
-	isCPU := clock.Event == "cpu" && period > 0
-	// The usual CPU profile states each sample twice, as a count and as a time.
-	if isCPU && len(p.Types) == 2 && p.Types[0].Event == "samples" && p.Types[1].Event == "cpu" {
-		p.Types = p.Types[:1]
-		for i := range p.Samples {
-			p.Samples[i].Values = p.Samples[i].Values[:1]
-		}
-	}
-	for column := range p.Types {
-		t := &p.Types[column]
-		if isCPU && t.Unit == "count" && (t.Event == "samples" || t.Event == "cpu-clock") {
-			*t = stack.SampleType{Event: "cpu-clock", Unit: "samples", Period: period}
-		} else if unit := timeUnit(t.Unit); unit > time.Nanosecond {
-			t.Unit = "nanoseconds"
-			scaleColumn(p.Samples, column, int64(unit))
-		}
-	}
-}
-
-func timeUnit(unit string) time.Duration {
-	switch unit {
-	case "nanoseconds":
-		return time.Nanosecond
-	case "microseconds":
-		return time.Microsecond
-	case "milliseconds":
-		return time.Millisecond
-	case "seconds":
-		return time.Second
-	}
-	return 0
 }

@@ -25,6 +25,29 @@ type pprofWriter struct {
 	pending, message, part wire.Message
 	labels                 map[labelSet]wire.Message
 	hasLines               map[uint64]bool
+	// If tick is not zero, each sample ends in one more value: that of the column clock, times tick.
+	clock int
+	tick  int64
+}
+
+// cpuTime is the type that Go's compiler looks for in a profile. It knows no event by our names.
+var cpuTime = stack.SampleType{Event: "cpu", Unit: "nanoseconds"}
+
+// clockColumn returns the index of the event that samples CPU time, or -1.
+func clockColumn(types []stack.SampleType) int {
+	return slices.IndexFunc(types, func(t stack.SampleType) bool {
+		return strings.HasPrefix(t.Event, "cpu-clock") || strings.HasPrefix(t.Event, "task-clock")
+	})
+}
+
+// restateClock has the writer add cpuTime, if the profile has a CPU clock and room for it.
+func (e *pprofWriter) restateClock(p *stack.Profile) {
+	if e.clock = clockColumn(p.Types); e.clock < 0 || len(p.Types) >= maxTypes || slices.Contains(stacktable.Events(p.Types), cpuTime.Event) {
+		return
+	}
+	if tick := stacktable.Nanoseconds(p.Types[e.clock]); tick > 0 && scalable(p.Samples, e.clock, tick) {
+		e.tick = tick
+	}
 }
 
 // A compressor costs more to set up than a small profile costs to write, and the agent pushes many in a row.
@@ -43,6 +66,9 @@ func writePprof(w *bufio.Writer, p *stack.Profile, options Options) (err error) 
 	defer compressors.Put(zipped)
 	zipped.Reset(w)
 	e := pprofWriter{out: zipped, labels: map[labelSet]wire.Message{}, hasLines: map[uint64]bool{}}
+	if !options.EventsOnly {
+		e.restateClock(p)
+	}
 	e.header(p, options.event(p))
 	for i := range p.Samples {
 		e.sample(&p.Samples[i])
@@ -120,6 +146,12 @@ func (e *pprofWriter) header(p *stack.Profile, shown string) {
 		e.message.Int(typePeriod, int64(t.Period))
 		e.emit(profileSampleType)
 	}
+	if e.tick != 0 {
+		e.message.Uint(typeName, e.text(cpuTime.Event))
+		e.message.Uint(typeUnit, e.text(cpuTime.Unit))
+		e.message.Bool(typeRestated, true)
+		e.emit(profileSampleType)
+	}
 	name, unit, period := periodOf(p.Types)
 	e.message.Uint(typeName, e.text(name))
 	e.message.Uint(typeUnit, e.text(unit))
@@ -168,6 +200,9 @@ func (e *pprofWriter) sample(s *stack.Sample) {
 	e.nest(sampleLocation)
 	for _, value := range s.Values {
 		e.part.Pack(uint64(value))
+	}
+	if e.tick != 0 {
+		e.part.Pack(uint64(s.Values[e.clock] * e.tick))
 	}
 	e.nest(sampleValue)
 	e.identity(s, processLabel, s.Process, pidLabel, s.PID)

@@ -36,4 +36,6 @@ type Profile struct {
 	Duration time.Duration
 	// Notes are sentences to show with the profile, such as what was lost.
 	Notes []string
+	// DefaultEvent is the event to show when the reader asks for none. It is empty unless the profile's maker chose one.
+	DefaultEvent string
 }

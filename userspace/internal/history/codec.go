@@ -74,7 +74,7 @@ func encode(profile *stack.Profile) ([]byte, error) {
 		return nil, err
 	}
 	_, err = member.Write(append(binary.AppendUvarint(binary.AppendUvarint(nil, totalsTag), uint64(len(text))), text...))
-	if err := errors.Join(err, member.Close(), export.Write(&data, export.Pprof, profile, export.Options{})); err != nil {
+	if err := errors.Join(err, member.Close(), export.Write(&data, export.Pprof, profile, export.Options{EventsOnly: true})); err != nil {
 		return nil, fmt.Errorf("encode a profile: %w", err)
 	}
 	return data.Bytes(), nil

@@ -1,0 +1,150 @@
+// Package filter narrows a profile to the stacks and frames that a question is about. It does no I/O.
+package filter
+
+import (
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// Filter says what to keep. The zero value keeps everything.
+//
+// As in pprof, an expression matches a frame if it matches anywhere in its function's name, its source file or its
+// object file. It sees the whole stack, hidden frames too.
+type Filter struct {
+	// Focus keeps only the stacks with a frame that matches, and Ignore drops those.
+	Focus, Ignore *regexp.Regexp
+	// HideKernel gives the kernel's time to the user frame that entered it, or to the process if there is none.
+	HideKernel bool
+}
+
+// New compiles a filter. An empty expression is none.
+func New(focus, ignore string, hideKernel bool) (f Filter, err error) {
+	if f.Focus, err = Compile(focus); err != nil {
+		return Filter{}, fmt.Errorf("focus: %w", err)
+	}
+	if f.Ignore, err = Compile(ignore); err != nil {
+		return Filter{}, fmt.Errorf("ignore: %w", err)
+	}
+	f.HideKernel = hideKernel
+	return f, nil
+}
+
+// Drops reports whether the filter can leave out whole stacks.
+func (f Filter) Drops() bool { return f.Focus != nil || f.Ignore != nil }
+
+// Apply returns what the filter keeps of a profile, which may be nil. The result shares its locations, values and labels.
+func (f Filter) Apply(p *stack.Profile) *stack.Profile {
+	if p == nil || f == (Filter{}) {
+		return p
+	}
+	kept := *p
+	kept.Samples = nil
+	focus, ignore := newMatcher(f.Focus), newMatcher(f.Ignore)
+	for _, sample := range p.Samples {
+		if f.Focus != nil && !focus.inStack(sample.Stack) || f.Ignore != nil && ignore.inStack(sample.Stack) {
+			continue
+		}
+		if f.HideKernel {
+			sample.Stack = withoutKernel(sample.Stack)
+		}
+		kept.Samples = append(kept.Samples, sample)
+	}
+	return &kept
+}
+
+// withoutKernel copies a stack only if it has kernel frames away from its leaf.
+func withoutKernel(frames []*stack.Location) []*stack.Location {
+	for len(frames) > 0 && isKernel(frames[0]) {
+		frames = frames[1:]
+	}
+	if slices.ContainsFunc(frames, isKernel) {
+		return slices.DeleteFunc(slices.Clone(frames), isKernel)
+	}
+	return frames
+}
+
+func isKernel(l *stack.Location) bool { return l.Kind == stack.Kernel }
+
+// matcher runs an expression once for each location and each text.
+type matcher struct {
+	expression *regexp.Regexp
+	locations  map[*stack.Location]bool
+	texts      map[string]bool
+}
+
+func newMatcher(expression *regexp.Regexp) matcher {
+	return matcher{expression, map[*stack.Location]bool{}, map[string]bool{}}
+}
+
+func (m matcher) inStack(frames []*stack.Location) bool {
+	return slices.ContainsFunc(frames, func(l *stack.Location) bool {
+		matches, known := m.locations[l]
+		if !known {
+			matches = m.inLocation(l)
+			m.locations[l] = matches
+		}
+		return matches
+	})
+}
+
+func (m matcher) inLocation(l *stack.Location) bool {
+	for i := range l.Depth() {
+		// A name matches as it is shown, and also without its _[k] or ~, as pprof has it.
+		if m.inText(l.Name(i)) || i < len(l.Lines) && (m.inText(l.Lines[i].Function) || m.inText(l.Lines[i].File)) {
+			return true
+		}
+	}
+	return l.Object != nil && m.inText(l.Object.Path)
+}
+
+func (m matcher) inText(text string) bool {
+	matches, known := m.texts[text]
+	if !known {
+		matches = text != "" && m.expression.MatchString(text)
+		m.texts[text] = matches
+	}
+	return matches
+}
+
+// The limits on an expression. Matching costs a step for each of its parts at each byte of a name.
+const (
+	maxExpressionBytes = 8 << 10
+	maxExpressionParts = 8 << 10
+)
+
+// Compile compiles an expression that comes from a request or a file, or returns nil for an empty one.
+func Compile(expression string) (*regexp.Regexp, error) {
+	if expression == "" {
+		return nil, nil
+	}
+	if len(expression) > maxExpressionBytes {
+		return nil, fmt.Errorf("the expression is longer than %d bytes", maxExpressionBytes)
+	}
+	parsed, err := syntax.Parse(expression, syntax.Perl)
+	if err != nil {
+		return nil, err
+	}
+	if parts(parsed) > maxExpressionParts {
+		return nil, fmt.Errorf("the expression has more than %d parts once its repeats are written out", maxExpressionParts)
+	}
+	return regexp.Compile(expression)
+}
+
+// parts cannot overflow or run deep: the parser bounds both nesting and repeats.
+func parts(expression *syntax.Regexp) int {
+	count := 1
+	if expression.Op == syntax.OpLiteral {
+		count = len(expression.Rune)
+	}
+	for _, sub := range expression.Sub {
+		count += parts(sub)
+	}
+	if expression.Op == syntax.OpRepeat {
+		count *= max(1, expression.Min, expression.Max)
+	}
+	return count
+}
