@@ -1,6 +1,7 @@
 /* Counting. A stack or an owner crosses to user space once in each epoch; after that only its tally moves. */
 #pragma once
 
+#include "cgroup.h"
 #include "files.h"
 
 volatile const __u32 seen_mask;
@@ -35,7 +36,8 @@ INLINE void identify_owner(struct scratch *s, struct task_struct *task)
 		s->owner = mix(mix(mix(id, task->pid), name_word(task, 0)), name_word(task, 1));
 }
 
-INLINE int send_owner_of(struct scratch *s, struct task_struct *task, __u64 cgroup)
+/* address is the task's, as a number. */
+INLINE int send_owner_of(struct scratch *s, struct task_struct *task, __u64 address)
 {
 	struct owner_record *record = (void *)s->bytes;
 	*record = (struct owner_record){{RECORD_OWNER}, s->owner, s->process, .pid = s->pid};
@@ -49,7 +51,7 @@ INLINE int send_owner_of(struct scratch *s, struct task_struct *task, __u64 cgro
 		struct file_state *state = executable ? state_of_file(s, executable, 0, 0) : 0;
 		record->executable = state ? state->id : 0;
 		record->parent_pid = pid_of(s, task->real_parent);
-		record->cgroup = cgroup;
+		record->cgroup = cgroup_of(address);
 	}
 	/* To be described, the process should still be there. */
 	return send(record, sizeof(*record), describe_processes);
@@ -57,7 +59,7 @@ INLINE int send_owner_of(struct scratch *s, struct task_struct *task, __u64 cgro
 
 GLOBAL int send_owner(struct scratch *s)
 {
-	return s && send_owner_of(s, bpf_get_current_task_btf(), bpf_get_current_cgroup_id());
+	return s && send_owner_of(s, bpf_get_current_task_btf(), bpf_get_current_task());
 }
 
 INLINE int send_stack(struct scratch *s)

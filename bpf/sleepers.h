@@ -15,24 +15,6 @@ struct task_struct___running {
 	int on_cpu;
 };
 
-struct kernfs_node {
-	__u64 id;
-};
-
-struct cgroup_subsys_state {
-	struct cgroup *cgroup;
-	struct cgroup_subsys_state *parent;
-};
-
-struct cgroup {
-	struct cgroup_subsys_state self;
-	struct kernfs_node *kn;
-};
-
-struct css_set {
-	struct cgroup *dfl_cgrp;
-};
-
 #pragma clang attribute pop
 
 volatile const __u64 target_cgroup_id;
@@ -92,7 +74,7 @@ INLINE void add_sleeper(struct scratch *s, struct task_struct *task)
 	long bytes = bpf_get_task_stack(task, s->frames, KERNEL_FRAMES * 8, 0);
 	s->at.depth = s->stack.kernel_depth = bytes > 0 ? bytes / 8 : 0;
 	s->stack.process = 0;
-	if (!send_owner_of(s, task, BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id)))
+	if (!send_owner_of(s, task, s->other_task))
 		return;
 	if ((s->stack.has_snapshot = send_live_snapshot(s, task)))
 		s->stack.process = s->process;

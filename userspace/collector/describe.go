@@ -14,7 +14,6 @@ import (
 
 const (
 	maxProcFileBytes = 64 << 10
-	maxKnownCgroups  = 4096
 	longestExec      = 100 * time.Millisecond
 )
 
@@ -26,7 +25,8 @@ type Process struct {
 	Executable string
 	// Image is that program's bytes, or nil. It can be read only until Label returns.
 	Image *io.SectionReader
-	// Cgroup is its path in the cgroup v2 hierarchy, or else in systemd's. It is empty if it is not known.
+	// Cgroup is its path in systemd's v1 hierarchy, or where that is unused in the v2 hierarchy. It is empty if it
+	// is not known.
 	Cgroup string
 	// Arguments is empty if the process was gone before they could be read.
 	Arguments []string
@@ -39,7 +39,7 @@ type describer struct {
 
 	mutex   sync.Mutex
 	label   func(Process) (map[string]string, bool) // nil once closed
-	cgroups map[uint64]string
+	cgroups cgroupPaths
 }
 
 // describe has a goroutine to itself, since a stuck process blocks the readers of its command line.
@@ -71,30 +71,11 @@ func (d *describer) describe(p *process, owner *kernel.Owner) {
 	if d.label == nil {
 		return
 	}
-	facts.Cgroup = d.cgroupPath(owner.Cgroup, cgroups)
+	facts.Cgroup = d.cgroups.find(owner.Cgroup, cgroups)
 	labels, keep := d.label(facts)
 	if p.verdict.Store(&verdict{labels, keep}); !keep {
 		_ = d.kernel.Drop(p.id)
 	}
-}
-
-// cgroupPath reads a process's cgroup file. For one that has exited, another process of its cgroup may have told us.
-func (d *describer) cgroupPath(id uint64, text string) (path string) {
-	for line := range strings.SplitSeq(text, "\n") {
-		_, rest, _ := strings.Cut(line, ":")
-		controllers, inHierarchy, ok := strings.Cut(rest, ":")
-		if ok && (controllers == "" || controllers == "name=systemd") && (path == "" || inHierarchy != "/") {
-			path = strings.TrimSuffix(inHierarchy, " (deleted)")
-		}
-	}
-	if path == "" {
-		return d.cgroups[id]
-	}
-	if len(d.cgroups) >= maxKnownCgroups {
-		clear(d.cgroups)
-	}
-	d.cgroups[id] = path
-	return path
 }
 
 func (d *describer) close() {

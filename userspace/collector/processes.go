@@ -59,7 +59,7 @@ type processes struct {
 func newProcesses(k *kernel.Kernel, files *files, label func(Process) (map[string]string, bool)) *processes {
 	p := &processes{kernel: k, owners: map[uint64]*owner{}, byID: map[uint64]*process{}}
 	if label != nil {
-		p.describer = &describer{label: label, kernel: k, files: files, cgroups: map[uint64]string{}}
+		p.describer = &describer{label: label, kernel: k, files: files, cgroups: cgroupPaths{}}
 	}
 	return p
 }

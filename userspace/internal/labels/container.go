@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -19,12 +20,13 @@ const (
 )
 
 // bundles lists where containerd, by itself and in k3s, k0s and MicroK8s, and CRI-O keep a container's OCI configuration.
-// It is there before the container's first process, unlike the kubelet's link to the log.
+// It is there before the container's first process, unlike the kubelet's link to the log. The star is containerd's
+// namespace: k8s.io for Kubernetes, and any that the user likes for nerdctl.
 var bundles = []string{
-	"run/containerd/io.containerd.runtime.v2.task/k8s.io/ID/config.json",
-	"run/k3s/containerd/io.containerd.runtime.v2.task/k8s.io/ID/config.json",
-	"run/k0s/containerd/io.containerd.runtime.v2.task/k8s.io/ID/config.json",
-	"var/snap/microk8s/common/run/containerd/io.containerd.runtime.v2.task/k8s.io/ID/config.json",
+	"run/containerd/io.containerd.runtime.v2.task/*/ID/config.json",
+	"run/k3s/containerd/io.containerd.runtime.v2.task/*/ID/config.json",
+	"run/k0s/containerd/io.containerd.runtime.v2.task/*/ID/config.json",
+	"var/snap/microk8s/common/run/containerd/io.containerd.runtime.v2.task/*/ID/config.json",
 	"run/containers/storage/overlay-containers/ID/userdata/config.json",
 }
 
@@ -49,7 +51,7 @@ func (l *Labeller) container(cgroup string) container {
 	c = container{id: id, podUID: podUID, docker: strings.Contains(cgroup, "docker"), looked: time.Now()}
 	roots := []string{l.options.Root, path.Join(l.options.Root, nodeRoot)}
 	for _, root := range roots {
-		if id == "" || c.readBundle(root) || c.readDocker(root) {
+		if id == "" || c.readBundle(root) || c.readDocker(root) || podUID == "" && c.readPodman(root, cgroup) {
 			break
 		}
 	}
@@ -74,20 +76,25 @@ func readJSON(name string, value any) bool {
 
 func (c *container) readBundle(root string) (found bool) {
 	for _, bundle := range bundles {
-		var config struct{ Annotations map[string]string }
-		if readJSON(path.Join(root, strings.Replace(bundle, "ID", c.id, 1)), &config) {
-			c.readNotes(config.Annotations)
-			return true
+		names, _ := filepath.Glob(path.Join(root, strings.Replace(bundle, "ID", c.id, 1))) // the pattern is sound
+		for _, name := range names {
+			var config struct{ Annotations map[string]string }
+			// Docker and Podman have bundles too, which name nothing.
+			if readJSON(name, &config) {
+				if c.readNotes(config.Annotations); c.name != "" || c.pod != "" {
+					return true
+				}
+			}
 		}
 	}
 	return false
 }
 
-// readNotes takes the names from containerd's annotations, or from the kubelet's labels, which other runtimes keep.
+// readNotes takes the names from containerd's or nerdctl's annotations, or the kubelet's labels, which other runtimes keep.
 func (c *container) readNotes(notes map[string]string) {
 	c.namespace = cmp.Or(notes["io.kubernetes.cri.sandbox-namespace"], notes["io.kubernetes.pod.namespace"])
 	c.pod = cmp.Or(notes["io.kubernetes.cri.sandbox-name"], notes["io.kubernetes.pod.name"])
-	c.name = cmp.Or(notes["io.kubernetes.cri.container-name"], notes["io.kubernetes.container.name"])
+	c.name = cmp.Or(notes["io.kubernetes.cri.container-name"], notes["io.kubernetes.container.name"], notes["nerdctl/name"])
 	c.image = cmp.Or(notes["io.kubernetes.cri.image-name"], notes["io.kubernetes.cri-o.ImageName"])
 }
 

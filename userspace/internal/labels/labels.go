@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	metaPrefix    = "__meta_"
-	maxValueBytes = 2048
+	metaPrefix = "__meta_"
+	// A label that starts with reservedPrefix, as the meta labels and __tmp_ ones do, is only for the rules to see.
+	reservedPrefix = "__"
+	maxValueBytes  = 2048
 	// A cache that reaches maxCached entries starts again.
 	maxCached = 4096
 	// nodeRoot is where an agent in a container finds the node's files, if it shares the node's processes.
@@ -83,7 +85,7 @@ func (l *Labeller) Label(process collector.Process) (labels map[string]string, k
 	}
 	labels = map[string]string{}
 	for name, value := range set {
-		if !strings.HasPrefix(name, metaPrefix) {
+		if !strings.HasPrefix(name, reservedPrefix) {
 			labels[name] = strings.ToValidUTF8(value[:min(len(value), maxValueBytes)], "\uFFFD")
 		}
 	}

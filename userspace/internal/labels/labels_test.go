@@ -101,7 +101,7 @@ func TestNodeFiles(t *testing.T) {
 		{"/../../pod" + uid + "/ID", "var/log/containers/web-0_shop_side-car-" + id[:9] + ".log", "", inPod},
 		{"/kubepods/pod" + uid + "/ID", "var/log/pods/shop_web-0_" + uid + "/x", "", "container_id=ID namespace=shop pod=web-0"},
 		{
-			systemd + "cri-containerd-ID.scope", bundles[0], `{"annotations":{"io.kubernetes.cri.sandbox-namespace":"shop",
+			systemd + "cri-containerd-ID.scope", strings.Replace(bundles[0], "*", "k8s.io", 1), `{"annotations":{"io.kubernetes.cri.sandbox-namespace":"shop",
 			"io.kubernetes.cri.sandbox-name":"web-0","io.kubernetes.cri.container-name":"side-car"}}`,
 			inPod + " systemd_unit=cri-containerd-ID.scope",
 		},
