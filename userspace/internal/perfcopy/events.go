@@ -57,20 +57,22 @@ func (e *events) copySize() int { return min(largestCopy, e.ringSize/fewestCopie
 
 func (e *events) open(triggers []*trigger.Event) error {
 	for index, event := range triggers {
-		attr, cpus, err := event.WithoutBPF()
+		attrs, cpus, err := event.WithoutBPF()
 		if err != nil {
 			return err
 		}
-		if attr.Bits&unix.PerfBitExcludeUser != 0 && !e.withKernel {
+		if attrs[0].Bits&unix.PerfBitExcludeUser != 0 && !e.withKernel {
 			return fmt.Errorf("event %q is in the kernel, which needs CAP_PERFMON", event.Type.Event)
 		}
-		e.askForCopies(&attr)
 		if index == 0 {
-			attr.Bits |= unix.PerfBitMmap | unix.PerfBitMmap2 | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask
+			attrs[0].Bits |= unix.PerfBitMmap | unix.PerfBitMmap2 | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask
 		}
-		for _, cpu := range cpus {
-			if err := e.openOn(cpu, &attr, index); err != nil {
-				return fmt.Errorf("event %q: %w", event.Type.Event, event.Explain(err))
+		for _, attr := range attrs {
+			e.askForCopies(&attr)
+			for _, cpu := range cpus {
+				if err := e.openOn(cpu, &attr, index); err != nil {
+					return fmt.Errorf("event %q: %w", event.Type.Event, event.Explain(err))
+				}
 			}
 		}
 	}

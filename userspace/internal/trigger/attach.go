@@ -28,7 +28,7 @@ type Target struct {
 func (e *Event) Attach(program *ebpf.Program, target Target) (attached io.Closer, err error) {
 	switch e.Kind {
 	case Sampled, Wall:
-		attached, err = attachCounter(e.counter, program, uint64(target.Index))
+		attached, err = attachCounter(&e.counter, program, uint64(target.Index))
 	case Tracepoint:
 		attached, err = e.attachTracepoints(program, target)
 	case UserProbe:

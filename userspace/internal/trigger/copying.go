@@ -6,16 +6,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// WithoutBPF returns the perf event that writes a sample of its own for each stack, and the CPUs to open it on.
+// WithoutBPF returns the perf events that write a sample of their own for each stack, and the CPUs to open them on.
 // Each sample is worth Every times Worth.
-func (e *Event) WithoutBPF() (attr unix.PerfEventAttr, cpus []int, err error) {
+func (e *Event) WithoutBPF() (attrs []unix.PerfEventAttr, cpus []int, err error) {
 	if e.Kind != Sampled {
-		return attr, nil, fmt.Errorf("event %q needs BPF", e.Type.Event)
+		return nil, nil, fmt.Errorf("event %q needs BPF", e.Type.Event)
 	}
-	attr = e.counter.attributes()
-	attr.Sample *= e.Every
+	for _, c := range e.counter.staggered() {
+		attr := c.attributes()
+		attr.Sample *= e.Every
+		attrs = append(attrs, attr)
+	}
 	cpus, err = onlineCPUs()
-	return attr, cpus, err
+	return attrs, cpus, err
 }
 
 // Explain says what the kernel means by its refusal of that perf event.

@@ -23,22 +23,24 @@ func onlineCPUs() ([]int, error) {
 	return cpus, nil
 }
 
-// everyCPU keeps a counter open on each online CPU.
+// everyCPU keeps counters open on each online CPU.
 type everyCPU struct {
-	counter counter
-	program *ebpf.Program
-	cookie  uint64
-	events  map[int]*cpuEvent
-	stop    func()
+	counters []counter
+	program  *ebpf.Program
+	cookie   uint64
+	events   map[counterOnCPU]*cpuEvent
+	stop     func()
 }
+
+type counterOnCPU struct{ counter, cpu int }
 
 type cpuEvent struct {
 	*perfEvent
 	timeEnabled uint64
 }
 
-func attachCounter(c counter, program *ebpf.Program, cookie uint64) (*everyCPU, error) {
-	all := &everyCPU{counter: c, program: program, cookie: cookie, events: map[int]*cpuEvent{}, stop: func() {}}
+func attachCounter(c *counter, program *ebpf.Program, cookie uint64) (*everyCPU, error) {
+	all := &everyCPU{counters: c.staggered(), program: program, cookie: cookie, events: map[counterOnCPU]*cpuEvent{}, stop: func() {}}
 	// A hybrid processor may offer an event on some of its cores only.
 	if err := all.openMissing(); err != nil && (len(all.events) == 0 || !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENODEV)) {
 		_ = all.Close()
@@ -59,17 +61,19 @@ func (a *everyCPU) openMissing() (firstErr error) {
 	if err != nil {
 		return err
 	}
-	covered, _ := parseRanges(a.counter.cpus)
-	for _, cpu := range cpus {
-		if a.events[cpu] == nil && (covered == nil || slices.Contains(covered, cpu)) {
-			firstErr = cmp.Or(firstErr, a.open(cpu))
+	for i := range a.counters {
+		covered, _ := parseRanges(a.counters[i].cpus)
+		for _, cpu := range cpus {
+			if place := (counterOnCPU{i, cpu}); a.events[place] == nil && (covered == nil || slices.Contains(covered, cpu)) {
+				firstErr = cmp.Or(firstErr, a.open(place))
+			}
 		}
 	}
 	return firstErr
 }
 
-func (a *everyCPU) open(cpu int) error {
-	event, err := openPerfEvent(a.counter.attributes(), -1, cpu)
+func (a *everyCPU) open(place counterOnCPU) error {
+	event, err := openPerfEvent(a.counters[place.counter].attributes(), -1, place.cpu)
 	if err != nil {
 		return err
 	}
@@ -80,14 +84,14 @@ func (a *everyCPU) open(cpu int) error {
 		_ = event.Close()
 		return fmt.Errorf("enable perf event: %w", err)
 	}
-	a.events[cpu] = &cpuEvent{perfEvent: event}
+	a.events[place] = &cpuEvent{perfEvent: event}
 	return nil
 }
 
 // dropStopped closes the events whose time stands still. The kernel stops an event for good when its CPU goes
 // offline, and the CPU may be back before the online list is next read.
 func (a *everyCPU) dropStopped() {
-	for cpu, event := range a.events {
+	for place, event := range a.events {
 		var reading [16]byte
 		_, err := unix.Read(event.fd, reading[:])
 		if now := binary.LittleEndian.Uint64(reading[8:]); err == nil && now != event.timeEnabled {
@@ -95,7 +99,7 @@ func (a *everyCPU) dropStopped() {
 			continue
 		}
 		_ = event.Close()
-		delete(a.events, cpu)
+		delete(a.events, place)
 	}
 }
 
