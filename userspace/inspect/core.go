@@ -54,6 +54,7 @@ type dead struct {
 func (in *Inspector) readCore(core *capture.Core, directory string, options CoreOptions) (_ *Process, err error) {
 	d := &dead{core: core, executable: options.Executable, nearby: []string{directory}}
 	d.space = in.newSpace(&Process{PID: core.PID, Name: core.Name, Notes: core.Damage}, d, d.openFile)
+	d.openBytes = func(m *proc.Mapping) (*os.File, error) { return d.openPath(m.Path) }
 	defer in.endProcess()
 	if options.Sysroot != "" {
 		if d.root, err = proc.OpenDirectory(options.Sysroot); err != nil {
@@ -105,13 +106,10 @@ func (d *dead) openFile(m *proc.Mapping) *file {
 	if program := proc.Find(d.mappings, d.core.Entry); d.executable != "" && program != nil && program.Path == m.Path {
 		return d.tryFile(proc.OpenRegular, d.executable, buildID)
 	}
-	open := proc.OpenRegular
-	if d.root != nil {
-		open = d.root.Open
-	} else if m.Deleted && buildID == "" {
+	if d.root == nil && m.Deleted && buildID == "" {
 		return &file{err: fmt.Errorf("%s was deleted while the process ran", m.Path)}
 	}
-	first := d.tryFile(open, m.Path, buildID)
+	first := d.tryFile(d.openPath, m.Path, buildID)
 	if first.err == nil {
 		return first
 	}
@@ -126,6 +124,13 @@ func (d *dead) openFile(m *proc.Mapping) *file {
 		first.err = fmt.Errorf("%s (build id %s) is missing: say where it is with --exe or --sysroot", m.Path, cmp.Or(buildID, "unknown"))
 	}
 	return first
+}
+
+func (d *dead) openPath(path string) (*os.File, error) {
+	if d.root != nil {
+		return d.root.Open(path)
+	}
+	return proc.OpenRegular(path)
 }
 
 func (d *dead) tryFile(open func(string) (*os.File, error), path, buildID string) *file {

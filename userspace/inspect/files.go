@@ -74,6 +74,10 @@ func (f *file) prepare() {
 
 // endProcess lets go of what belongs to the process that has been read.
 func (in *Inspector) endProcess() {
+	for _, f := range in.embedded {
+		f.Close()
+	}
+	in.embedded = nil
 	if in.root != nil {
 		_ = in.root.Close()
 	}

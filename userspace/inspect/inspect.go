@@ -69,7 +69,9 @@ type Inspector struct {
 	options Options
 	symbols symbolize.Options
 	files   map[version]*file
-	rows    unwind.Cache
+	// embedded holds the files that were found within the files or the memory of the process being read.
+	embedded []*file
+	rows     unwind.Cache
 	// root is that of the process being read, or nil.
 	root *proc.Root
 }

@@ -73,6 +73,7 @@ func (in *Inspector) openLive(id int) (*live, error) {
 	}
 	l := &live{}
 	l.space = in.newSpace(&Process{PID: pid}, nil, l.openFile)
+	l.openBytes = func(m *proc.Mapping) (*os.File, error) { return proc.OpenMapping(pid, m, l.root) }
 	l.process.Name, _ = proc.Name(pid)
 	if l.root, err = proc.OpenRoot(pid); err == nil {
 		if l.names, err = l.root.OpenPerfMap(status); err == nil {
@@ -97,7 +98,7 @@ func (l *live) openFile(m *proc.Mapping) *file {
 		}
 		return l.adoptVDSO(image)
 	}
-	descriptor, err := proc.OpenMapping(l.process.PID, m, l.root)
+	descriptor, err := l.openBytes(m)
 	if err != nil {
 		return &file{err: err}
 	}

@@ -3,6 +3,7 @@ package inspect
 import (
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/capture"
@@ -21,6 +22,9 @@ type space struct {
 	captured []capture.Thread
 	open     func(*proc.Mapping) *file
 	opened   map[fileKey]*file
+	// openBytes opens a mapping's file, whatever it holds.
+	openBytes     func(*proc.Mapping) (*os.File, error)
+	unpackedBytes uint64
 	// perfMap may be nil.
 	perfMap *symbolize.PerfMap
 	// referents holds the code of the closures that Haskell frames refer to.
@@ -73,6 +77,7 @@ func (s *space) setMappings(mappings []proc.Mapping) {
 			}
 		}
 	}
+	s.findEmbedded()
 }
 
 // Code implements unwind.AddressSpace.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/stackweave/stackweave/internal/elffile"
@@ -75,7 +76,11 @@ func OpenMapping(pid int, m *proc.Mapping, root *proc.Root, options symbolize.Op
 func open(r io.ReaderAt, size int64, path string, options symbolize.Options) (_ *File, err error) {
 	f := &File{Path: path}
 	options.FunctionAt = f.functionAt
-	if f.ELF, err = elffile.Open(r, size); err == nil {
+	f.ELF, err = elffile.Open(r, size)
+	if err == nil && strings.HasPrefix(path, proc.MemoryFilePrefix) && loadedSize(f.ELF) > uint64(size) {
+		err = elffile.ErrNotELF // A packer has put one segment there, which happens to be the first.
+	}
+	if err == nil {
 		f.Symbols, err = symbolize.Open(r, size, path, options)
 	}
 	if err != nil {

@@ -63,7 +63,7 @@ func Start(options collector.Options) (*Recorder, error) {
 	}
 	r := &Recorder{
 		triggers: triggers, byThread: options.ByThread, batches: make(chan []record, maxQueuedBatches),
-		processes: processes{byPID: map[int]*process{}, files: map[fileKey]*object.File{}},
+		processes: processes{byPID: map[int]*process{}, files: map[fileKey]*object.File{}, members: map[fileKey]mapping{}},
 		stacks:    stacks{places: map[place]int{}, values: map[stackKey][]int64{}, shapes: map[place]shape{}},
 		stats:     collector.Stats{Incomplete: map[stack.Reason]int64{}},
 	}

@@ -2,9 +2,12 @@ package perfcopy
 
 import (
 	"errors"
-	"os"
+	"fmt"
+	"maps"
 	"slices"
 	"sort"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/userspace/internal/object"
@@ -14,10 +17,14 @@ import (
 
 // processes follows the recorded processes through perf's side-band records.
 type processes struct {
-	byPID   map[int]*process
-	files   map[fileKey]*object.File // nil for a file that is not ELF
-	jits    []*jit
-	symbols symbolize.Options
+	byPID map[int]*process
+	files map[fileKey]*object.File // nil for a file that is not ELF
+	// members holds what has been found at an offset of a file, and unpacked what has been found in memory.
+	members       map[fileKey]mapping
+	unpacked      []*object.File
+	unpackedBytes uint64
+	jits          []*jit
+	symbols       symbolize.Options
 }
 
 type process struct {
@@ -26,19 +33,21 @@ type process struct {
 	// mappings is sorted and has no overlap.
 	mappings []mapping
 	// jit is nil until a sample shows code that no file backs.
-	jit *jit
+	jit               *jit
+	fruitlessSearches int
 }
 
 type mapping struct {
-	start, end, offset uint64
-	file               *object.File // nil for JIT code
-	unreadable         bool
+	start, end, offset   uint64
+	file                 *object.File // nil for JIT code
+	unreadable, searched bool
 }
 
-// fileKey tells a file from one that has since been written over it.
+// fileKey tells a file from one that has since been written over it, and from one in another btrfs subvolume.
 type fileKey struct {
 	path           string
 	device, inode  uint64
+	volume, offset uint64
 	size, modified int64
 }
 
@@ -84,23 +93,31 @@ func (all *processes) resolve(r *mapped) mapping {
 		return m
 	}
 	key := fileKey{path: r.Path, device: r.Device, inode: r.Inode}
-	if info, err := os.Stat(r.Path); err == nil {
-		key.size, key.modified = info.Size(), info.ModTime().UnixNano()
+	var stat unix.Stat_t
+	if unix.Stat(fmt.Sprintf("/proc/%d/root%s", r.pid, r.Path), &stat) == nil || unix.Stat(r.Path, &stat) == nil {
+		key.volume, key.size, key.modified = stat.Dev, stat.Size, stat.Mtim.Nano()
 	}
 	var known bool
-	if m.file, known = all.files[key]; known {
-		return m
+	if m.file, known = all.files[key]; !known {
+		m.file, m.unreadable = all.open(r, key)
 	}
+	if !m.unreadable && r.Offset > 0 && (m.file == nil || r.Offset >= m.file.LoadedEnd()) {
+		all.findMember(r, key, &m)
+	}
+	return m
+}
+
+func (all *processes) open(r *mapped, key fileKey) (file *object.File, unreadable bool) {
 	root, err := proc.OpenRoot(r.pid)
 	if err == nil {
 		defer func() { _ = root.Close() }()
 	}
-	m.file, err = object.OpenMapping(r.pid, &r.Mapping, root, all.symbols)
+	file, err = object.OpenMapping(r.pid, &r.Mapping, root, all.symbols)
 	// Code in shared memory that has no name is a JIT's.
-	if m.unreadable = err != nil && !errors.Is(err, elffile.ErrNotELF) && !r.Deleted; !m.unreadable {
-		all.files[key] = m.file
+	if unreadable = err != nil && !errors.Is(err, elffile.ErrNotELF) && !r.Deleted; !unreadable {
+		all.files[key] = file
 	}
-	return m
+	return file, unreadable
 }
 
 // insert adds a mapping in place of whatever was at its addresses. perf reports no munmap.
@@ -145,7 +162,11 @@ func (all *processes) close() {
 	for _, j := range all.jits {
 		j.close()
 	}
-	for _, file := range all.files {
+	files := slices.AppendSeq(all.unpacked, maps.Values(all.files))
+	for _, member := range all.members {
+		files = append(files, member.file)
+	}
+	for _, file := range files {
 		if file != nil {
 			file.Close()
 		}

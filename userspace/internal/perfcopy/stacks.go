@@ -102,6 +102,7 @@ func (c copied) Code(address uint64) (unwind.Mapping, bool) {
 	if m == nil {
 		return unwind.Mapping{}, false
 	}
+	c.all.findUnpacked(c.pid, c.process, m)
 	code := unwind.Mapping{Start: m.start, End: m.end, Offset: m.offset, Unreadable: m.unreadable}
 	if m.file != nil {
 		tables, err := m.file.Tables()

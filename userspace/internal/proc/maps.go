@@ -17,6 +17,8 @@ const (
 	DeletedSuffix = " (deleted)"
 	// VDSOName stands in place of a path for the kernel's shared library.
 	VDSOName = "[vdso]"
+	// MemoryFilePrefix begins the path of a file that memfd_create has made.
+	MemoryFilePrefix = "/memfd:"
 	// maxMapsLine is far above PATH_MAX, which nested directories can exceed.
 	maxMapsLine = 1 << 20
 )
@@ -34,6 +36,9 @@ type Mapping struct {
 
 // IsFile reports whether a file backs the mapping.
 func (m *Mapping) IsFile() bool { return strings.HasPrefix(m.Path, "/") }
+
+// IsMemoryFile reports whether the file is one that no disk has ever held.
+func (m *Mapping) IsMemoryFile() bool { return strings.HasPrefix(m.Path, MemoryFilePrefix) }
 
 // IsVDSO reports whether the mapping is the kernel's shared library.
 func (m *Mapping) IsVDSO() bool { return m.Path == VDSOName }

@@ -120,6 +120,19 @@ func reopen(handle int, path string, err error) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
+// Duplicate returns a second descriptor of an open file.
+func Duplicate(file *os.File) (*os.File, error) {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	second := -1
+	if closed := raw.Control(func(fd uintptr) { second, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil || err != nil {
+		return nil, &fs.PathError{Op: "duplicate", Path: file.Name(), Err: errors.Join(closed, err)}
+	}
+	return os.NewFile(uintptr(second), file.Name()), nil
+}
+
 func checkRegular(handle int) error {
 	var stat unix.Stat_t
 	var system unix.Statfs_t
