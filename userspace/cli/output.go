@@ -1,21 +1,31 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/userspace/internal/filter"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// outputs is the files that a command writes its profile to.
+// outputs is the files that a command writes its profile to, and what it prints of it.
 type outputs struct {
 	paths   []string
 	options export.Options
+	view    view
+	// defaultEvent is the one that the profile will name, for the formats that hold one event.
+	defaultEvent  string
+	focus, ignore string
+	filter        filter.Filter
+
+	flags   *pflag.FlagSet
 	targets []outputTarget
 }
 
@@ -25,22 +35,38 @@ type outputTarget struct {
 	file *export.File
 }
 
-// addFlags adds -o and --select.
+// addFlags adds -o, --select, the filters and the view's flags.
 func (o *outputs) addFlags(cmd *cobra.Command, defaults ...string) {
 	cmd.Flags().StringArrayVarP(&o.paths, "output", "o", defaults,
 		"write `FILE`: .html, .svg, .folded, .pb.gz, .pprof or .speedscope.json, or - for folded on standard output (repeatable)")
 	cmd.Flags().StringVar(&o.options.Event, "select", "", "the `EVENT` for .folded and .svg, which hold only one")
+	o.flags = cmd.Flags()
+	o.flags.StringVar(&o.focus, "focus", "", "keep only the stacks with a function, source file or object that matches `REGEX`")
+	o.flags.StringVar(&o.ignore, "ignore", "", "drop the stacks with a function, source file or object that matches `REGEX`")
+	o.flags.BoolVar(&o.filter.HideKernel, "hide-kernel", false, "give the kernel's time to the user frame that entered it")
+	o.view.addFlags(cmd)
 }
 
+// asksForView reports whether a view is to be printed even beside files.
+func (o *outputs) asksForView() bool { return o.flags.Changed("top") || o.view.list != "" }
+
 // prepare refuses now what could not be written later. Call close whatever it returns.
-func (o *outputs) prepare(events []string) error {
+func (o *outputs) prepare(events []string) (err error) {
+	if o.filter, err = filter.New(o.focus, o.ignore, o.filter.HideKernel); err != nil {
+		return fmt.Errorf("--%w", err)
+	}
+	if err := o.view.prepare(); err != nil {
+		return err
+	}
+	options := o.options
+	options.Event = cmp.Or(options.Event, o.defaultEvent)
 	for _, path := range o.paths {
 		target, err := outputTarget{format: export.Folded}, error(nil)
 		if path != "-" {
 			target.format, err = export.FormatOf(path)
 		}
 		if err == nil {
-			err = target.format.Check(events, o.options)
+			err = target.format.Check(events, options)
 		}
 		if errors.Is(err, export.ErrWhichEvent) {
 			return fmt.Errorf("write %s: %w: which one? Choose with --select EVENT, or write .html or .pb.gz, which hold all", path, err)
@@ -58,10 +84,31 @@ func (o *outputs) prepare(events []string) error {
 	return nil
 }
 
-// write writes every file, even if one fails.
-func (o *outputs) write(p *stack.Profile) (err error) {
+// write writes the files, and prints the view if it was asked for.
+func (o *outputs) write(p *stack.Profile) error {
+	err := o.writeFiles(p)
+	if !o.asksForView() {
+		return err
+	}
+	s, viewErr := o.view.summarize(p, o.options, o.filter)
+	if viewErr == nil {
+		viewErr = s.print(os.Stdout)
+	}
+	return errors.Join(err, viewErr)
+}
+
+// writeFiles writes every file, even if one fails.
+func (o *outputs) writeFiles(all *stack.Profile) (err error) {
+	if len(o.targets) == 0 {
+		return nil
+	}
+	p, options := o.filter.Apply(all), o.options
+	options.Base = o.filter.Apply(options.Base)
+	if len(p.Samples) == 0 && len(all.Samples) > 0 {
+		fmt.Fprintln(os.Stderr, "stackweave: warning: the filters keep no samples")
+	}
 	for _, target := range o.targets {
-		write := func(w io.Writer) error { return export.Write(w, target.format, p, o.options) }
+		write := func(w io.Writer) error { return export.Write(w, target.format, p, options) }
 		if target.file == nil {
 			err = errors.Join(err, write(os.Stdout))
 		} else {

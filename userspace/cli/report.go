@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -22,7 +22,9 @@ func init() { commands = append(commands, reportCommand) }
 
 type report struct {
 	outputs
-	top       topOptions
+	json      bool
+	root      string
+	failAbove percentage
 	basePaths []string
 	symbolize bool
 	debugDirs []string
@@ -36,57 +38,101 @@ func reportCommand() *cobra.Command {
 		Long: "Report adds up pprof and folded files (- is standard input) and prints the top functions.\n" +
 			"With -o it writes another format instead, and with --base it shows the difference.",
 		Example: "  stackweave report cpu.pb.gz\n  stackweave report a.folded b.folded -o both.html\n" +
-			"  stackweave report after.pb.gz --base before.pb.gz -o difference.html",
+			"  stackweave report after.pb.gz --base before.pb.gz -o difference.html\n" +
+			"  stackweave report after.pb.gz --base before.pb.gz --fail-above 5%\n  stackweave report cpu.pb.gz --list parse",
 		RunE: r.run,
 	}
 	r.addFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVarP(&r.options.Event, "event", "e", "", "the `EVENT` to show; the same as --select")
 	flags.StringArrayVar(&r.basePaths, "base", nil, "show the difference from `FILE` (repeatable)")
-	flags.IntVarP(&r.top.count, "top", "n", 20, "print `N` functions, or all if 0")
-	flags.StringVar(&r.top.order, "sort", "self", "order the functions by `COLUMN`: self or total")
+	flags.Var(&r.failAbove, "fail-above", "exit 3 if a function's share grew from the base's by more than `POINTS`, such as 5%, and more than noise")
+	flags.BoolVar(&r.json, "json", false, "print the table as JSON")
+	flags.StringVar(&r.root, "root", "auto", "say `WHAT` begins a folded line: process, function or auto")
 	flags.BoolVar(&r.symbolize, "symbolize", true, "look again for the names and lines that a pprof file lacks")
 	flags.StringArrayVar(&r.debugDirs, "debug-dir", nil, "also look for debug files in `DIR` (repeatable)")
 	return cmd
 }
 
 func (r *report) run(cmd *cobra.Command, paths []string) error {
-	switch {
-	case len(paths) == 0:
-		return errors.New("report needs a pprof or folded file, such as record -o cpu.pb.gz writes")
-	case r.top.order != "self" && r.top.order != "total":
-		return fmt.Errorf("--sort is self or total, not %q", r.top.order)
-	case r.top.count < 0:
-		return errors.New("--top cannot be negative")
+	if err := r.check(cmd, paths); err != nil {
+		return err
 	}
-	profile, err := r.load(cmd, paths)
+	in, err := r.load(cmd, paths)
 	if err != nil {
 		return err
 	}
-	events := stacktable.Events(profile.Types)
+	events := stacktable.Events(in.sum.Types)
 	if err := export.Pprof.Check(events, r.options); err != nil {
 		return err
 	}
+	gated := cmd.Flags().Changed("fail-above")
+	if gated && r.options.Base == nil {
+		return errors.New("--fail-above needs a profile to compare with: give --base FILE")
+	}
 	defer r.close()
+	r.defaultEvent = in.sum.DefaultEvent
 	if err := r.prepare(events); err != nil {
 		return err
 	}
-	if len(r.paths) == 0 || cmd.Flags().Changed("top") {
-		if err := printTop(cmd.OutOrStdout(), profile, r.options, r.top); err != nil {
-			return err
-		}
+	table := len(r.paths) == 0 || r.asksForView()
+	if !table && !r.json && !gated {
+		return r.writeFiles(in.sum)
 	}
-	return r.write(profile)
+	s, err := r.view.summarize(in.sum, r.options, r.filter)
+	if err == nil && gated {
+		err = r.judge(s, in)
+	}
+	if err == nil {
+		err = r.print(cmd, s, table, gated)
+	}
+	if err == nil {
+		err = r.writeFiles(in.sum)
+	}
+	if err == nil && s.failsGate() {
+		return gateFailed
+	}
+	return err
 }
 
-// load returns the sum of some files, and sets the base and the title.
-func (r *report) load(cmd *cobra.Command, paths []string) (*stack.Profile, error) {
+func (r *report) check(cmd *cobra.Command, paths []string) error {
+	switch {
+	case len(paths) == 0:
+		return errors.New("report needs a pprof or folded file, such as record -o cpu.pb.gz writes")
+	case r.root != "auto" && r.root != "process" && r.root != "function":
+		return fmt.Errorf("--root is auto, process or function, not %q", r.root)
+	case slices.Contains(r.paths, "-") && (r.json || cmd.Flags().Changed("fail-above")):
+		return errors.New("-o - cannot share standard output with --json or --fail-above: write a .folded file")
+	}
+	return nil
+}
+
+func (r *report) print(cmd *cobra.Command, s summary, table, gated bool) (err error) {
+	verdicts := cmd.OutOrStdout()
+	if r.json {
+		verdicts, err = io.Discard, s.printJSON(cmd.OutOrStdout())
+	} else if table {
+		err = s.print(cmd.OutOrStdout())
+	}
+	if err == nil && gated {
+		err = r.printVerdicts(verdicts, cmd.ErrOrStderr(), s)
+	}
+	return err
+}
+
+// inputs is the files that were read, one profile for each, and the sum of those that are not the base.
+type inputs struct {
+	runs, baseRuns []*stack.Profile
+	sum            *stack.Profile
+}
+
+// load reads the files, and sets the base and the title.
+func (r *report) load(cmd *cobra.Command, paths []string) (in inputs, err error) {
 	all := slices.Concat(paths, r.basePaths)
 	profiles := make([]*stack.Profile, len(all))
 	for i, path := range all {
-		var err error
 		if profiles[i], err = readProfile(path); err != nil {
-			return nil, fmt.Errorf("read %s: %w", path, err)
+			return in, fmt.Errorf("read %s: %w", path, err)
 		}
 		if len(profiles[i].Samples) == 0 {
 			cmd.PrintErrf("stackweave: warning: %s has no samples\n", printable.String(path))
@@ -97,18 +143,29 @@ func (r *report) load(cmd *cobra.Command, paths []string) (*stack.Profile, error
 			cmd.PrintErrf("stackweave: %d addresses gained a name or a line\n", improved)
 		}
 	}
+	settleRoots(profiles, r.root)
 	if err := nameFoldedEvents(profiles, r.options.Event); err != nil {
-		return nil, err
+		return in, err
+	}
+	in.runs, in.baseRuns = profiles[:len(paths)], profiles[len(paths):]
+	if len(r.basePaths) == 0 {
+		for _, profile := range in.runs {
+			if base := takeBase(profile); base != nil {
+				in.baseRuns = append(in.baseRuns, base)
+			}
+		}
+	}
+	if err := checkSums(in.runs, in.baseRuns); err != nil {
+		return in, err
 	}
 	r.options.Title = strings.Join(paths, ", ")
-	sum := sumProfiles(profiles[:len(paths)])
 	if len(r.basePaths) > 0 {
-		r.options.Base = sumProfiles(profiles[len(paths):])
 		r.options.Title += " against " + strings.Join(r.basePaths, ", ")
-	} else {
-		r.options.Base = takeBase(sum)
 	}
-	return sum, nil
+	if in.sum = sumProfiles(in.runs); len(in.baseRuns) > 0 {
+		r.options.Base = sumProfiles(in.baseRuns)
+	}
+	return in, nil
 }
 
 // takeBase removes the base from a difference that was saved as pprof, where it is labelled and negative.
@@ -151,7 +208,9 @@ func sumProfiles(profiles []*stack.Profile) *stack.Profile {
 	if len(profiles) == 1 {
 		return profiles[0]
 	}
-	return export.Merge(profiles...)
+	sum := export.Merge(profiles...)
+	sum.DefaultEvent = profiles[0].DefaultEvent
+	return sum
 }
 
 func (r *report) symbolizeAgain(profiles []*stack.Profile) (improved int) {
@@ -161,35 +220,4 @@ func (r *report) symbolizeAgain(profiles []*stack.Profile) (improved int) {
 		improved += symbolize.Again(profile, options)
 	}
 	return improved
-}
-
-// nameFoldedEvents gives the folded files, which don't say what they count, the chosen event or that of the others.
-func nameFoldedEvents(profiles []*stack.Profile, chosen string) error {
-	unnamed := stack.SampleType{Event: "samples", Unit: "samples"}
-	var folded []*stack.Profile
-	var types []stack.SampleType
-	for _, profile := range profiles {
-		if len(profile.Types) == 1 && profile.Types[0] == unnamed {
-			folded = append(folded, profile)
-			continue
-		}
-		for _, t := range profile.Types {
-			if (chosen == "" || t.Event == chosen) && stacktable.Find(types, t) < 0 {
-				types = append(types, t)
-			}
-		}
-	}
-	name := stack.SampleType{Event: cmp.Or(chosen, unnamed.Event), Unit: unnamed.Unit}
-	switch {
-	case len(types) > 1 && len(folded) > 0:
-		return fmt.Errorf("a folded file does not say which of %s it counts: choose with --select EVENT", stacktable.List(stacktable.Events(types)))
-	case len(types) > 0:
-		name = types[0]
-	case chosen == "off-cpu" || chosen == "wall":
-		name.Unit = "nanoseconds"
-	}
-	for _, profile := range folded {
-		profile.Types[0] = name
-	}
-	return nil
 }

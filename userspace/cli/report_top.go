@@ -4,105 +4,98 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"text/tabwriter"
-	"time"
 
-	"github.com/stackweave/stackweave/internal/printable"
-	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
-	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-type topOptions struct {
-	count int
-	order string
-}
+// collectorFrame stands above a garbage collector's own frames, so it has a total and, as a rule, no self.
+const collectorFrame = "[GC]"
 
-// topFunction is one line of the table. Its base is zero except in a difference.
+// topFunction is one line of the table. Shares are from 0 to 1, and of the profile before it was filtered.
 type topFunction struct {
-	name      string
-	now, base stacktable.Weight
+	Name       string  `json:"name"`
+	File       string  `json:"file,omitempty"`
+	Object     string  `json:"object,omitempty"`
+	Self       int64   `json:"self"`
+	Total      int64   `json:"total"`
+	SelfShare  float64 `json:"self_share"`
+	TotalShare float64 `json:"total_share"`
+	BaseSelf   int64   `json:"base_self,omitempty"`
+	BaseTotal  int64   `json:"base_total,omitempty"`
 }
 
-// printTop prints a table for the chosen event, or one for each.
-func printTop(w io.Writer, p *stack.Profile, options export.Options, top topOptions) error {
-	table, err := stacktable.New(p, stacktable.Options{Event: options.Event, Base: options.Base})
-	if err != nil {
-		return err
+// weights returns what orders the table: a function's self and total or, in a difference, how far they moved.
+func (f topFunction) weights() (self, total uint64) {
+	distance := func(a, b int64) uint64 { return uint64(max(a, b)) - uint64(min(a, b)) }
+	self, total = distance(f.Self, f.BaseSelf), distance(f.Total, f.BaseTotal)
+	if f.Name == collectorFrame {
+		self = total
 	}
-	var text bytes.Buffer
-	for column := range table.Types {
-		if column > 0 {
-			text.WriteByte('\n')
-		}
-		top.printEvent(&text, table, column, p.Duration)
-	}
-	for _, note := range p.Notes {
-		fmt.Fprintf(&text, "note: %s\n", printable.String(note))
-	}
-	_, err = text.WriteTo(w)
-	return err
+	return self, total
 }
 
-func (o topOptions) printEvent(text *bytes.Buffer, table *stacktable.Table, column int, duration time.Duration) {
-	unit := table.Types[column].Unit
-	functions, sum, baseSum := o.rank(table, column)
-	fmt.Fprintf(text, "%s: %s", printable.String(table.Types[column].Event), stacktable.Quantity(sum, unit))
-	if table.Difference {
-		fmt.Fprintf(text, ", was %s (%s)", stacktable.Amount(baseSum, unit), signedAmount(sum-baseSum, unit))
-	} else if duration > 0 {
-		fmt.Fprintf(text, " in %s", duration.Round(time.Millisecond))
-	}
-	text.WriteByte('\n')
-	if len(functions) == 0 {
-		return
-	}
-	columns := tabwriter.NewWriter(text, 0, 0, 2, ' ', tabwriter.AlignRight)
-	line := func(cells ...any) { _, _ = fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t  %s\n", cells...) }
-	if table.Difference {
-		line("self", "change", "total", "change", "function")
-	} else {
-		line("self", "share", "total", "share", "function")
-	}
-	for _, f := range functions {
-		self, total := fmt.Sprintf("%.1f%%", stacktable.Percent(f.now.Self, sum)), fmt.Sprintf("%.1f%%", stacktable.Percent(f.now.Total, sum))
-		if table.Difference {
-			self, total = signedAmount(f.now.Self-f.base.Self, unit), signedAmount(f.now.Total-f.base.Total, unit)
-		}
-		line(stacktable.Amount(f.now.Self, unit), self, stacktable.Amount(f.now.Total, unit), total, f.name)
-	}
-	_ = columns.Flush() // into memory
-}
-
-// rank returns the heaviest functions or, in a difference, those that changed most.
-func (o topOptions) rank(table *stacktable.Table, column int) (functions []topFunction, sum, baseSum int64) {
-	weights, sum := table.Weights(column)
+// rank fills in the heaviest functions or, in a difference, those that changed most.
+func (v *view) rank(e *eventSummary, table *stacktable.Table, column int) {
+	weights, _ := table.Weights(column)
 	base := make([]stacktable.Weight, len(weights))
 	if table.Difference {
-		base, baseSum = table.Weights(len(table.Types) + column)
+		base, _ = table.Weights(len(table.Types) + column)
 	}
+	functions := []topFunction{}
 	for id, frame := range table.Frames {
-		f := topFunction{frame.Name, weights[id], base[id]}
+		now, was := weights[id], base[id]
 		// A process is listed only for the samples that have no frames.
-		if f.now.Self != 0 || f.base.Self != 0 || frame.Kind != stacktable.Process && (f.now.Total != 0 || f.base.Total != 0) {
-			functions = append(functions, f)
+		if now.Self != 0 || was.Self != 0 || frame.Kind != stacktable.Process && (now.Total != 0 || was.Total != 0) {
+			functions = append(functions, topFunction{
+				Name: frame.Name, File: frame.File, Object: frame.Object, Self: now.Self, Total: now.Total, BaseSelf: was.Self, BaseTotal: was.Total,
+				SelfShare: e.share(now.Self), TotalShare: e.share(now.Total),
+			})
 		}
 	}
-	distance := func(a, b int64) int64 { return max(a-b, b-a) }
 	slices.SortStableFunc(functions, func(a, b topFunction) int {
-		self := cmp.Compare(distance(b.now.Self, b.base.Self), distance(a.now.Self, a.base.Self))
-		total := cmp.Compare(distance(b.now.Total, b.base.Total), distance(a.now.Total, a.base.Total))
-		if o.order == "total" {
+		aSelf, aTotal := a.weights()
+		bSelf, bTotal := b.weights()
+		self, total := cmp.Compare(bSelf, aSelf), cmp.Compare(bTotal, aTotal)
+		if v.order == "total" {
 			return cmp.Or(total, self)
 		}
 		return cmp.Or(self, total)
 	})
-	if o.count > 0 {
-		functions = functions[:min(len(functions), o.count)]
+	if v.count > 0 && len(functions) > v.count {
+		rest := slices.DeleteFunc(functions[v.count:], func(f topFunction) bool { return f.Name != collectorFrame })
+		functions = functions[:v.count+len(rest)]
 	}
-	return functions, sum, baseSum
+	e.Functions = functions
+}
+
+func (e *eventSummary) printTop(text *bytes.Buffer) {
+	if len(e.Functions) == 0 {
+		return
+	}
+	columns := tabwriter.NewWriter(text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	_, _ = fmt.Fprintf(columns, "%s  function\n", e.headings())
+	for _, f := range e.Functions {
+		_, _ = fmt.Fprintf(columns, "%s%s  %s\n", e.cells(f.Self, f.BaseSelf), e.cells(f.Total, f.BaseTotal), f.Name)
+	}
+	_ = columns.Flush() // into memory
+}
+
+// headings returns those of the cells of a self and a total.
+func (e *eventSummary) headings() string {
+	if e.Base != nil {
+		return "self\tchange\ttotal\tchange\t"
+	}
+	return "self\tshare\ttotal\tshare\t"
+}
+
+// cells returns a value, and its share or its change.
+func (e *eventSummary) cells(value, base int64) string {
+	if e.Base != nil {
+		return stacktable.Amount(value, e.Unit) + "\t" + signedAmount(value-base, e.Unit) + "\t"
+	}
+	return fmt.Sprintf("%s\t%.1f%%\t", stacktable.Amount(value, e.Unit), stacktable.Percent(value, e.Total))
 }
 
 func signedAmount(value int64, unit string) string {

@@ -19,6 +19,8 @@ type File struct {
 	path, name string
 	// directory stays open so that the path is resolved once.
 	directory int
+	// unnamed is set if the content can be written under no name, so that our death leaves nothing behind.
+	unnamed bool
 }
 
 // Prepare checks that a file can be written, and leaves nothing on disk. Close the result.
@@ -49,11 +51,28 @@ func (f *File) probe() error {
 	case kind != unix.S_IFREG && kind != unix.S_IFLNK:
 		return errors.New("not a regular file")
 	}
+	// Not every file system has O_TMPFILE, and to name such a file needs /proc.
+	if f.unnamed = true; f.rehearse() == nil {
+		return nil
+	}
+	f.unnamed = false
+	return f.rehearse()
+}
+
+func (f *File) rehearse() error {
 	temporary, name, err := f.createTemporary()
 	if err != nil {
 		return err
 	}
-	return errors.Join(temporary.Close(), unix.Unlinkat(f.directory, name, 0))
+	return errors.Join(f.link(temporary, name), temporary.Close(), unix.Unlinkat(f.directory, name, 0))
+}
+
+// link gives a temporary file its name, if it has none yet.
+func (f *File) link(temporary *os.File, name string) error {
+	if !f.unnamed {
+		return nil
+	}
+	return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(int(temporary.Fd())), f.directory, name, unix.AT_SYMLINK_FOLLOW)
 }
 
 // Replace gives the file the content that write produces. On an error the file stays as it was.
@@ -64,6 +83,9 @@ func (f *File) Replace(write func(io.Writer) error) error {
 	}
 	if err = write(temporary); err == nil {
 		err = temporary.Sync()
+	}
+	if err == nil {
+		err = f.link(temporary, name)
 	}
 	if err = errors.Join(err, temporary.Close()); err == nil {
 		err = unix.Renameat(f.directory, name, f.directory, f.name)
@@ -88,7 +110,11 @@ func (f *File) createTemporary() (*os.File, string, error) {
 		mode &= old.Mode | 0o600 // a file that was private stays so
 	}
 	name := ".stackweave-" + rand.Text()
-	fd, err := unix.Openat(f.directory, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
+	path, flags := name, unix.O_CREAT|unix.O_EXCL
+	if f.unnamed {
+		path, flags = ".", unix.O_TMPFILE
+	}
+	fd, err := unix.Openat(f.directory, path, flags|unix.O_WRONLY|unix.O_CLOEXEC, mode)
 	if err != nil {
 		return nil, "", err
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -80,8 +81,8 @@ func readFolded(r io.Reader) (*stack.Profile, error) {
 
 func (f *foldedReader) addLine(line []byte) error {
 	// Files that were joined with cat have a byte order mark in the middle.
-	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
-	if len(line) == 0 {
+	whole := bytes.TrimRightFunc(bytes.TrimPrefix(line, []byte("\ufeff")), unicode.IsSpace)
+	if line = bytes.TrimSpace(whole); len(line) == 0 {
 		return nil
 	}
 	if bytes.IndexByte(line, 0) >= 0 {
@@ -90,8 +91,9 @@ func (f *foldedReader) addLine(line []byte) error {
 	if bytes.IndexByte(line, '\r') >= 0 {
 		return errors.New("has a carriage return inside: lines must end in LF or CRLF")
 	}
-	names, value, err := cutValue(line)
-	if err != nil {
+	// A sample with no frames is a space and a value, so the line is cut before it is trimmed.
+	names, value, err := cutValue(whole)
+	if names = bytes.TrimSpace(names); err != nil {
 		if line[0] == '#' {
 			return nil
 		}
@@ -149,9 +151,16 @@ func (f *foldedReader) location(name []byte) *stack.Location {
 	location := f.locations[string(name)]
 	if location == nil {
 		text := string(name)
-		location = &stack.Location{Lines: []stack.Line{{Function: text}}}
-		guessKind(location)
+		location = FoldedFrame(text)
 		f.locations[text] = location
 	}
+	return location
+}
+
+// FoldedFrame returns the location that a name in a folded file stands for. Read takes each line's first name for the
+// process: where it is a function, make a frame of it with this, and clear the sample's Process.
+func FoldedFrame(name string) *stack.Location {
+	location := &stack.Location{Lines: []stack.Line{{Function: name}}}
+	guessKind(location)
 	return location
 }

@@ -25,6 +25,9 @@ const (
 	narrowest    = 0.2
 )
 
+// maxRows bounds the picture's height, and so the recursion that draws it.
+const maxRows = 10_000
+
 // box is the rows that share their frames down to some depth.
 type box struct {
 	rows        []stacktable.Row
@@ -52,6 +55,9 @@ func WriteSVG(w io.Writer, p *stack.Profile, options Options) error {
 	g.caption(printable.String(t.Types[0].Event)+": "+g.describe(g.all), "")
 	if t.Difference {
 		g.caption("Red grew and blue shrank. A box is as wide as its two values together.", "")
+	}
+	if slices.ContainsFunc(t.Rows, func(row stacktable.Row) bool { return len(row.Frames) >= maxRows }) {
+		g.caption(fmt.Sprintf("The deepest stacks go on below the last of these %d rows.", maxRows), "")
 	}
 	for _, note := range p.Notes {
 		g.caption(printable.String(note), "")
@@ -96,7 +102,7 @@ func (g *picture) describe(b box) string {
 // draw draws a box and those below it, and returns its width.
 func (g *picture) draw(b box, frame stacktable.Frame, depth int, x float64) float64 {
 	width := (pictureWidth - 2*margin) * b.weight() / max(g.all.weight(), 1)
-	if width < narrowest {
+	if width < narrowest || depth == maxRows {
 		return width
 	}
 	g.depth = max(g.depth, depth+1)

@@ -29,12 +29,12 @@ type Frame struct {
 	Line int
 }
 
-// Process is the kind of every row's first frame.
+// Process is the kind of a row's first frame, unless its profiler knew no processes.
 const Process = stack.Marker + 1
 
 // Row is one stack.
 type Row struct {
-	// Frames holds the process first and the leaf last.
+	// Frames holds the root first and the leaf last.
 	Frames []int32
 	// Values has one entry for each type. In a difference, the base's entries follow.
 	Values []int64
@@ -95,7 +95,9 @@ func (b *builder) add(p *stack.Profile, from, to int) {
 		if !slices.ContainsFunc(values, func(value int64) bool { return value != 0 }) {
 			continue
 		}
-		ids = append(ids[:0], b.frameID(Frame{Name: printable.String(rootName(sample)), Kind: Process}))
+		if ids = ids[:0]; sample.Process != "" || sample.PID != 0 || sample.Thread != "" || sample.TID != 0 || len(sample.Stack) == 0 {
+			ids = append(ids, b.frameID(Frame{Name: printable.String(rootName(sample)), Kind: Process}))
+		}
 		for _, location := range slices.Backward(sample.Stack) {
 			ids = append(ids, b.unfold(location)...)
 		}
