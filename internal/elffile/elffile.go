@@ -152,16 +152,21 @@ func (f *File) buildIDAt(offset, size uint64) string {
 
 // BuildIDIn returns the GNU build id among ELF notes, in hex, or "".
 func BuildIDIn(notes []byte) string {
+	return hex.EncodeToString(noteIn(notes, "GNU\x00", noteBuildID))
+}
+
+// noteIn returns the content of the first note of an owner and a type, or nil.
+func noteIn(notes []byte, owner string, kind uint32) []byte {
 	for len(notes) >= 12 {
 		nameSize, size := uint64(binary.LittleEndian.Uint32(notes)), uint64(binary.LittleEndian.Uint32(notes[4:]))
 		start := 12 + (nameSize+3)&^3
 		if start+size > uint64(len(notes)) {
 			break
 		}
-		if binary.LittleEndian.Uint32(notes[8:]) == noteBuildID && string(notes[12:12+nameSize]) == "GNU\x00" {
-			return hex.EncodeToString(notes[start : start+size])
+		if binary.LittleEndian.Uint32(notes[8:]) == kind && string(notes[12:12+nameSize]) == owner {
+			return notes[start : start+size]
 		}
 		notes = notes[min(start+(size+3)&^3, uint64(len(notes))):]
 	}
-	return ""
+	return nil
 }

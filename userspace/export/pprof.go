@@ -28,15 +28,17 @@ const (
 	typeUnit     = 2
 	typeOwn      = 1000 // the unit as stack.SampleType spells it
 	typePeriod   = 1001
+	typeGauge    = 1002
 	typeRestated = 1010 // on a last type that only gives the CPU clock's samples again, as time
 
 	sampleLocation = 1
 	sampleValue    = 2
 	sampleLabel    = 3
 
-	labelKey    = 1
-	labelText   = 2
-	labelNumber = 3
+	labelKey       = 1
+	labelText      = 2
+	labelNumber    = 3
+	labelOfContext = 1000 // the label is of the sample's context, not of its process
 
 	mappingID           = 1
 	mappingStart        = 2
@@ -48,6 +50,8 @@ const (
 	mappingHasFiles     = 8
 	mappingHasLines     = 9
 	mappingHasInlines   = 10
+	mappingGoBuildID    = 1000
+	mappingFileHash     = 1001
 
 	locationID          = 1
 	locationMapping     = 2

@@ -18,6 +18,7 @@ import (
 const (
 	maxInlined = 1024 // lines in one location
 	maxLabels  = 1024 // on one sample
+	maxNotes   = 100
 )
 
 // pprofReader takes one pass over the file for each table, since they may come in any order.
@@ -193,13 +194,16 @@ func (r *pprofReader) sampleType(message []byte) stack.SampleType {
 	if unit == 0 {
 		unit = s.get(typeUnit)
 	}
-	return stack.SampleType{Event: r.text(s.get(typeName)), Unit: r.text(unit), Period: time.Duration(s.get(typePeriod))}
+	return stack.SampleType{
+		Event: r.text(s.get(typeName)), Unit: r.text(unit), Period: time.Duration(s.get(typePeriod)), Gauge: s.get(typeGauge) != 0,
+	}
 }
 
 func (r *pprofReader) mapping(message []byte) {
 	s := r.scalars(message)
 	object := &stack.Object{
 		Path: r.text(s.get(mappingFile)), BuildID: r.text(s.get(mappingBuildID)),
+		GoBuildID: r.text(s.get(mappingGoBuildID)), FileHash: r.text(s.get(mappingFileHash)),
 		Start: s.get(mappingStart), Limit: s.get(mappingLimit), Offset: s.get(mappingOffset),
 	}
 	if len(r.objects) == 0 && !r.ours {
@@ -329,6 +333,11 @@ func (r *pprofReader) labelled() *stack.Sample {
 	for field := range r.Fields(r.labelBytes) {
 		s := r.scalars(field.Bytes)
 		switch key, text, number := r.text(s.get(labelKey)), r.text(s.get(labelText)), int(s.get(labelNumber)); {
+		case s.get(labelOfContext) != 0:
+			if sample.Context == nil {
+				sample.Context = map[string]string{}
+			}
+			sample.Context[key] = text
 		case key == pidLabel && number != 0:
 			sample.PID = number
 		case key == tidLabel && number != 0:
@@ -343,7 +352,7 @@ func (r *pprofReader) labelled() *stack.Sample {
 		default:
 			sample.Labels[key] = text
 		}
-		if r.labels++; r.labels > maxEntries || len(sample.Labels) > maxLabels {
+		if r.labels++; r.labels > maxEntries || len(sample.Labels)+len(sample.Context) > maxLabels {
 			r.Fail(errors.New("too many labels"))
 		}
 	}

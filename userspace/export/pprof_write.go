@@ -98,6 +98,12 @@ func withNegatedBase(p, base *stack.Profile) (*stack.Profile, error) {
 	return &difference, nil
 }
 
+func scaleColumn(samples []stack.Sample, column int, factor int64) {
+	for i := range samples {
+		samples[i].Values[column] *= factor
+	}
+}
+
 // emit ends the message and adds it to the profile.
 func (e *pprofWriter) emit(field protowire.Number) {
 	e.pending.Bytes(field, e.message)
@@ -144,6 +150,7 @@ func (e *pprofWriter) header(p *stack.Profile, shown string) {
 		e.message.Uint(typeUnit, e.text(standardUnit(t)))
 		e.message.Uint(typeOwn, e.text(t.Unit))
 		e.message.Int(typePeriod, int64(t.Period))
+		e.message.Bool(typeGauge, t.Gauge)
 		e.emit(profileSampleType)
 	}
 	if e.tick != 0 {
@@ -215,6 +222,12 @@ func (e *pprofWriter) sample(s *stack.Sample) {
 			e.label(key, s.Labels[key], 0)
 		}
 		e.labels[identify(s.Labels)] = append(wire.Message(nil), e.message[start:]...)
+	}
+	if len(s.Context) > 0 {
+		for _, key := range sortedKeys(s.Context) {
+			e.part.Bool(labelOfContext, true)
+			e.label(key, s.Context[key], 0)
+		}
 	}
 	e.emit(profileSample)
 }
@@ -298,6 +311,8 @@ func (e *pprofWriter) mapping(id uint64, object stack.Object) {
 	e.message.Uint(mappingOffset, object.Offset)
 	e.message.Uint(mappingFile, e.text(object.Path))
 	e.message.Uint(mappingBuildID, e.text(object.BuildID))
+	e.message.Uint(mappingGoBuildID, e.text(object.GoBuildID))
+	e.message.Uint(mappingFileHash, e.text(object.FileHash))
 	e.message.Bool(mappingHasFunctions, true)
 	e.message.Bool(mappingHasFiles, e.hasLines[id])
 	e.message.Bool(mappingHasLines, e.hasLines[id])

@@ -26,6 +26,9 @@ type Object struct {
 	BuildID string // lower-case hex, or empty
 	// Start and Limit bound the segment; Offset is where Start lies in the file.
 	Start, Limit, Offset uint64
+	// GoBuildID is what "go tool buildid" prints. FileHash is OpenTelemetry's "htlhash" of the file, in lower-case hex.
+	// Either may be empty.
+	GoBuildID, FileHash string
 }
 
 // Line is one function at a location. A zero field is not known.

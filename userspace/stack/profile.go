@@ -10,6 +10,9 @@ type SampleType struct {
 	Unit string
 	// Period is the CPU time that one sample stands for, for a clock event. Otherwise it is zero.
 	Period time.Duration
+	// Gauge marks values that are a state at the profile's end, such as bytes that are live. Other values are sums over
+	// its span. Merging profiles adds sums up, and takes the last state of a gauge.
+	Gauge bool
 }
 
 // Sample is one distinct stack of one process, with its totals.
@@ -26,6 +29,9 @@ type Sample struct {
 	TID    int
 	// Labels may be shared between samples and must not be changed.
 	Labels map[string]string
+	// Context holds the few labels that a runtime gave this sample, such as a goroutine's, where Labels has those of the
+	// process. It may be shared between samples and must not be changed.
+	Context map[string]string
 }
 
 // Profile is the stacks seen during a span of time.

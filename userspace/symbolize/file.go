@@ -75,11 +75,14 @@ func Open(r io.ReaderAt, size int64, path string, options Options) (*File, error
 	if err != nil {
 		return nil, err
 	}
-	f := &File{binary: binary, options: options, whole: &stack.Object{Path: path, BuildID: binary.BuildID()}}
+	whole := &stack.Object{Path: path, BuildID: binary.BuildID(), GoBuildID: binary.GoBuildID(), FileHash: elffile.Hash(r, size)}
+	f := &File{binary: binary, options: options, whole: whole}
 	f.companions = companions{binary: binary, path: path, buildID: f.whole.BuildID, options: options}
 	for _, p := range binary.Progs {
 		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 {
-			f.segments = append(f.segments, &stack.Object{Path: path, BuildID: f.whole.BuildID, Start: p.Vaddr, Limit: p.Vaddr + p.Memsz, Offset: p.Off})
+			segment := *whole
+			segment.Start, segment.Limit, segment.Offset = p.Vaddr, p.Vaddr+p.Memsz, p.Off
+			f.segments = append(f.segments, &segment)
 		}
 	}
 	return f, nil

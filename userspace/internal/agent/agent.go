@@ -31,8 +31,9 @@ type agent struct {
 	guard   *guard
 	url     string
 	memory  memory
-	// queries holds a token for each query that is being answered.
-	queries chan struct{}
+	// queries holds a token for each query that is being worked out.
+	queries    chan struct{}
+	deliveries deliveries
 
 	// sampling is set once the two that follow are.
 	sampling atomic.Bool

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/internal/push"
 )
 
@@ -80,6 +81,10 @@ func (a *agent) historyMetrics(e *exposition) {
 	single(e, "history_write_errors_total", "Tries to write intervals that failed.", stats.WriteErrors)
 	single(e, "history_dropped_intervals_total", "Intervals that were never written.", stats.Dropped)
 	single(e, "history_damaged_files_total", "Files that were damaged or missing.", stats.Damaged)
+	e.family("history_coarsened_total", "Merged files and answers that lost a detail in order to stay within their bounds.")
+	for _, detail := range aggregate.AllCoarsening.Names() {
+		e.value(fmt.Sprintf("history_coarsened_total{detail=%q}", detail), float64(stats.Coarsened[detail]))
+	}
 	if !stats.Oldest.IsZero() {
 		single(e, "history_start_time_seconds", "When the history begins, as a Unix time.", stats.Oldest.Unix())
 	}

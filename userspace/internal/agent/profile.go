@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/internal/flamegraph"
 	"github.com/stackweave/stackweave/userspace/internal/history"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -23,8 +24,19 @@ type answer struct {
 	profile, base *stack.Profile
 }
 
+// sayCoarsened names the details that were lost, for the formats that have no room for notes.
+func (found answer) sayCoarsened(header http.Header) {
+	lost := aggregate.CoarseningIn(found.profile.Notes...)
+	if found.base != nil {
+		lost |= aggregate.CoarseningIn(found.base.Notes...)
+	}
+	if lost != 0 {
+		header.Set("Stackweave-Coarsened", strings.Join(lost.Names(), ", "))
+	}
+}
+
 func (a *agent) serveProfile(w http.ResponseWriter, r *http.Request) error {
-	p, err := parametersOf(r, "from", "to", "base_from", "base_to", "format")
+	p, err := parametersOf(r, "from", "to", "base_from", "base_to", "format", "by")
 	if err != nil {
 		return err
 	}
@@ -41,7 +53,7 @@ func (a *agent) serveProfile(w http.ResponseWriter, r *http.Request) error {
 
 // serveGraph gives the page the data of its flame graph.
 func (a *agent) serveGraph(w http.ResponseWriter, r *http.Request) error {
-	p, err := parametersOf(r, "from", "to", "base_from", "base_to")
+	p, err := parametersOf(r, "from", "to", "base_from", "base_to", "by")
 	if err != nil {
 		return err
 	}
@@ -49,13 +61,14 @@ func (a *agent) serveGraph(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	found.sayCoarsened(w.Header())
 	w.Header().Set("Content-Type", "application/json")
 	return flamegraph.WriteData(w, found.profile, flamegraph.Options{Title: "Flame graph", Base: found.base})
 }
 
 // serveLive answers as Go's net/http/pprof does: with what happens in the next seconds.
 func (a *agent) serveLive(w http.ResponseWriter, r *http.Request) error {
-	p, err := parametersOf(r, "seconds", "format")
+	p, err := parametersOf(r, "seconds", "format", "by")
 	if err != nil {
 		return err
 	}
@@ -71,6 +84,10 @@ func (a *agent) serveLive(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	detail, err := p.detail()
+	if err != nil {
+		return err
+	}
 	if _, err := a.typeOf(filter.Event); err != nil {
 		return err
 	}
@@ -78,7 +95,7 @@ func (a *agent) serveLive(w http.ResponseWriter, r *http.Request) error {
 	if err := http.NewResponseController(w).SetWriteDeadline(p.now.Add(duration + writeTimeout)); err != nil {
 		return err
 	}
-	profile, err := a.sampler.watch(r.Context(), duration, filter)
+	profile, err := a.sampler.watch(r.Context(), duration, filter, detail)
 	if err != nil {
 		return err
 	}
@@ -99,16 +116,22 @@ func (p parameters) format() (export.Format, error) {
 
 func (p parameters) compares() bool { return p.Has("base_from") || p.Has("base_to") }
 
-func (a *agent) answer(ctx context.Context, p parameters, detail bool) (found answer, err error) {
+func (a *agent) answer(ctx context.Context, p parameters, addresses bool) (found answer, err error) {
+	detail, err := p.detail()
+	if err != nil {
+		return found, err
+	}
 	// Two ranges are compared by function: one of them may have no addresses left.
-	detail = detail && !p.compares()
+	if addresses && !p.compares() {
+		detail |= aggregate.Addresses
+	}
 	if found.profile, err = a.sum(ctx, p, "", detail); err == nil && p.compares() {
 		found.base, err = a.sum(ctx, p, "base_", detail)
 	}
 	return found, err
 }
 
-func (a *agent) sum(ctx context.Context, p parameters, prefix string, detail bool) (profile *stack.Profile, err error) {
+func (a *agent) sum(ctx context.Context, p parameters, prefix string, detail aggregate.Detail) (profile *stack.Profile, err error) {
 	query := history.Query{Detail: detail}
 	if query.From, query.To, err = p.span(prefix); err != nil {
 		return nil, err
@@ -136,6 +159,7 @@ func (a *agent) typeOf(event string) (stack.SampleType, error) {
 }
 
 func (a *agent) write(w http.ResponseWriter, format export.Format, found answer) error {
+	found.sayCoarsened(w.Header())
 	w.Header().Set("Content-Type", format.ContentType())
 	if ending := map[export.Format]string{export.Pprof: "pb.gz", export.Speedscope: "speedscope.json"}[format]; ending != "" {
 		w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="profile.%s"`, ending))

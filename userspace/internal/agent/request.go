@@ -10,13 +10,18 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
+	"github.com/stackweave/stackweave/userspace/internal/filter"
 	"github.com/stackweave/stackweave/userspace/internal/labels"
-	"github.com/stackweave/stackweave/userspace/internal/tally"
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 const (
 	maxMatchers     = 32
 	maxMatcherBytes = 4 << 10
+	// maxMatcherParts is for all of a request's expressions, with their repeats written out.
+	maxMatcherParts = 16 << 10
+	maxRemembered   = 4096
 )
 
 // badRequest is the client's mistake.
@@ -82,31 +87,47 @@ func (p parameters) moment(name, fallback string) (time.Time, error) {
 	return time.Time{}, badRequestf("%s=%q: want now, a time ago such as -5m, Unix seconds or milliseconds, or RFC 3339", name, text)
 }
 
-func (p parameters) filter() (tally.Filter, error) {
-	filter := tally.Filter{Event: cmp.Or(p.Get("event"), cpuEvent)}
+func (p parameters) filter() (aggregate.Filter, error) {
+	picked := aggregate.Filter{Event: cmp.Or(p.Get("event"), cpuEvent)}
 	if len(p.Values["label"]) > maxMatchers {
-		return filter, badRequestf("more than %d label filters", maxMatchers)
+		return picked, badRequestf("more than %d label filters", maxMatchers)
 	}
 	var matchers []matcher
+	room := maxMatcherParts
 	for _, text := range p.Values["label"] {
-		m, err := parseMatcher(text)
+		m, err := parseMatcher(text, &room)
 		if err != nil {
-			return filter, badRequestf("label=%.100q: %w", text, err)
+			return picked, badRequestf("label=%.100q: %w", text, err)
 		}
 		matchers = append(matchers, m)
 	}
-	filter.Process = func(process string, labels map[string]string) bool {
-		return !slices.ContainsFunc(matchers, func(m matcher) bool { return !m.accepts(labelOf(m.name, process, labels)) })
+	picked.Owner = func(sample *stack.Sample) bool {
+		return !slices.ContainsFunc(matchers, func(m matcher) bool { return !m.accepts(labelOf(m.name, sample)) })
 	}
-	return filter, nil
+	return picked, nil
 }
 
-// labelOf takes comm from the sample, so that a process can be picked by its name whatever the rules did.
-func labelOf(name, process string, labels map[string]string) string {
-	if name == "comm" {
-		return process
+// labelOf takes comm from the sample, so that a process can be picked by its name whatever the rules did. The process's
+// labels come before those that it could set by itself.
+func labelOf(name string, sample *stack.Sample) string {
+	switch name {
+	case "comm":
+		return sample.Process
+	case "thread":
+		return cmp.Or(sample.Labels[name], sample.Thread, sample.Context[name])
 	}
-	return labels[name]
+	return cmp.Or(sample.Labels[name], sample.Context[name])
+}
+
+// detail returns what the parameter "by" asks to be kept apart.
+func (p parameters) detail() (detail aggregate.Detail, err error) {
+	for _, by := range p.Values["by"] {
+		asked, known := map[string]aggregate.Detail{"thread": aggregate.Threads, "context": aggregate.Contexts}[by]
+		if detail |= asked; !known {
+			return 0, badRequestf("by=%.100q: want thread or context", by)
+		}
+	}
+	return detail, nil
 }
 
 type matcher struct {
@@ -114,8 +135,8 @@ type matcher struct {
 	accepts func(value string) bool
 }
 
-// parseMatcher takes NAME=VALUE, NAME!=VALUE, NAME=~REGEX and NAME!~REGEX.
-func parseMatcher(text string) (matcher, error) {
+// parseMatcher takes NAME=VALUE, NAME!=VALUE, NAME=~REGEX and NAME!~REGEX. It takes an expression's parts from room.
+func parseMatcher(text string, room *int) (matcher, error) {
 	at := strings.IndexAny(text, "=!")
 	if at <= 0 || len(text) > maxMatcherBytes {
 		return matcher{}, errMatcher
@@ -133,10 +154,33 @@ func parseMatcher(text string) (matcher, error) {
 		if !strings.HasSuffix(operator, "~") {
 			return matcher{name, func(value string) bool { return (value == operand) == want }}, nil
 		}
-		expression, err := labels.CompileAnchored(operand)
-		return matcher{name, func(value string) bool { return expression.MatchString(value) == want }}, err
+		matches, err := compileMatcher(operand, room)
+		return matcher{name, func(value string) bool { return matches(value) == want }}, err
 	}
 	return matcher{}, errMatcher
+}
+
+// compileMatcher returns a function that is not safe for concurrent use: it remembers its answers, since every file of
+// the history asks about the same values.
+func compileMatcher(pattern string, room *int) (func(string) bool, error) {
+	parts, err := filter.Parts(pattern)
+	if err != nil {
+		return nil, err
+	}
+	if *room -= parts; *room < 0 {
+		return nil, fmt.Errorf("the expressions have more than %d parts once their repeats are written out", maxMatcherParts)
+	}
+	expression, err := labels.CompileAnchored(pattern)
+	remembered := map[string]bool{}
+	return func(value string) bool {
+		matches, known := remembered[value]
+		if !known {
+			if matches = expression.MatchString(value); len(remembered) < maxRemembered {
+				remembered[value] = matches
+			}
+		}
+		return matches
+	}, err
 }
 
 var errMatcher = fmt.Errorf("want NAME=VALUE, NAME!=VALUE, NAME=~REGEX or NAME!~REGEX, in at most %d bytes", maxMatcherBytes)

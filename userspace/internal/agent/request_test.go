@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 func TestMoments(t *testing.T) {
@@ -27,7 +29,7 @@ func TestLabelFilters(t *testing.T) {
 		"absent=": true, `pod="web"`: true, "odd=a=b": true,
 	} {
 		filter, err := parameters{Values: url.Values{"label": {text}}}.filter()
-		if err != nil || filter.Process("app", map[string]string{"pod": "web", "odd": "a=b"}) != want {
+		if err != nil || filter.Owner(&stack.Sample{Process: "app", Labels: map[string]string{"pod": "web", "odd": "a=b"}}) != want {
 			t.Errorf("%s: want %t, error %v", text, want, err)
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/collector"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/internal/history"
 	"github.com/stackweave/stackweave/userspace/internal/labels"
-	"github.com/stackweave/stackweave/userspace/internal/tally"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -25,7 +25,7 @@ type sampler struct {
 
 	// mutex keeps flushes in order.
 	mutex    sync.Mutex
-	watchers map[*tally.Tally]tally.Filter
+	watchers map[*aggregate.Table]aggregate.Filter
 	closed   bool
 }
 
@@ -43,7 +43,7 @@ func startSampler(options *Options, h *history.History) (*sampler, error) {
 		}
 	}
 	c, err := collector.Start(collector.Options{
-		Events: events, Frequency: options.frequency, Label: labeller.Label,
+		Events: events, Frequency: options.frequency, Label: labeller.Label, ByThread: true,
 		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories,
 	})
 	if err != nil {
@@ -51,7 +51,7 @@ func startSampler(options *Options, h *history.History) (*sampler, error) {
 	}
 	first := c.Flush()
 	h.Add(first)
-	return &sampler{collector: c, history: h, types: slices.Clone(first.Types), watchers: map[*tally.Tally]tally.Filter{}}, nil
+	return &sampler{collector: c, history: h, types: slices.Clone(first.Types), watchers: map[*aggregate.Table]aggregate.Filter{}}, nil
 }
 
 func (s *sampler) flush() { s.flushThen(func() {}) }
@@ -71,10 +71,10 @@ func (s *sampler) flushThen(change func()) {
 }
 
 // watch returns what is sampled from now on, for a time.
-func (s *sampler) watch(ctx context.Context, duration time.Duration, filter tally.Filter) (*stack.Profile, error) {
+func (s *sampler) watch(ctx context.Context, duration time.Duration, filter aggregate.Filter, detail aggregate.Detail) (*stack.Profile, error) {
 	options := history.QueryBounds
-	options.Detail = true
-	sum, admitted := tally.New(options), false
+	options.Detail = detail | aggregate.Addresses
+	sum, admitted := aggregate.New(options), false
 	s.flushThen(func() {
 		if admitted = len(s.watchers) < maxWatchers; admitted {
 			s.watchers[sum] = filter
@@ -88,7 +88,7 @@ func (s *sampler) watch(ctx context.Context, duration time.Duration, filter tall
 	case <-ctx.Done():
 	}
 	s.flushThen(func() { delete(s.watchers, sum) })
-	return sum.Profile(), ctx.Err()
+	return s.history.CountCoarsening(sum.Profile()), ctx.Err()
 }
 
 // close hands over the last samples.

@@ -9,16 +9,15 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/flamegraph"
 )
 
 const (
-	maxConnections = 256
 	maxHeaderBytes = 64 << 10
-	// maxQueries answers are held in memory at once. The others wait.
+	// maxQueries answers are worked out at once. The others wait.
 	maxQueries = 2
 	// queryTimeout covers the wait and the work, and writeTimeout the sending of the answer.
 	queryTimeout = 30 * time.Second
@@ -61,7 +60,6 @@ func (a *agent) listen() (net.Listener, error) {
 }
 
 func (a *agent) newServer(ctx context.Context) *http.Server {
-	var connections atomic.Int32
 	return &http.Server{
 		Handler:        a.routes(),
 		BaseContext:    func(net.Listener) context.Context { return ctx },
@@ -71,21 +69,14 @@ func (a *agent) newServer(ctx context.Context) *http.Server {
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    time.Minute,
 		MaxHeaderBytes: maxHeaderBytes,
-		// Clients must not be able to use up the descriptors that sampling needs.
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state == http.StateClosed {
-				connections.Add(-1)
-			} else if state == http.StateNew && connections.Add(1) > maxConnections {
-				_ = conn.Close()
-			}
-		},
+		ConnState:      new(connections).track,
 	}
 }
 
 func (a *agent) routes() http.Handler {
 	private := http.NewServeMux()
 	private.Handle("GET /api/v1/profile", a.query(a.serveProfile))
-	private.Handle("GET /debug/pprof/profile", a.whenSampling(a.serveLive))
+	private.Handle("GET /debug/pprof/profile", a.whenSampling(a.live))
 	private.Handle("GET /page/graph", a.query(a.serveGraph))
 	private.Handle("GET /page/timeline", a.query(a.serveTimeline))
 	private.Handle("GET /page/flamegraph.js", text("text/javascript", flamegraph.Script))
@@ -102,6 +93,10 @@ func (a *agent) routes() http.Handler {
 	all.Handle("/", a.guard.protect(private))
 	all.Handle("GET /metrics", a.whenSampling(a.serveMetrics))
 	all.Handle("GET /healthz", a.whenSampling(func(w http.ResponseWriter, r *http.Request) error {
+		if err := a.history.Health(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return nil
+		}
 		text("text/plain", "ok\n")(w, r)
 		return nil
 	}))
@@ -149,19 +144,33 @@ func (a *agent) whenSampling(serve handler) http.Handler {
 	})
 }
 
-// query bounds a handler that reads the history, and brings the history up to now for it.
+// query bounds a handler that reads the history, and brings the history up to now for it. The handler gives up its turn
+// with the first byte of its answer, so that how fast a client reads holds up no other query.
 func (a *agent) query(serve handler) http.Handler {
 	return a.whenSampling(func(w http.ResponseWriter, r *http.Request) (err error) {
+		// A filter that is too large is refused without a wait.
+		if _, err := (parameters{Values: r.URL.Query()}).filter(); err != nil {
+			return err
+		}
 		ctx, cancel := context.WithTimeout(r.Context(), queryTimeout)
 		defer cancel()
 		select {
 		case a.queries <- struct{}{}:
-			defer func() { <-a.queries }()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		endTurn := sync.OnceFunc(func() { <-a.queries })
+		defer endTurn()
+		answer := a.deliveries.wrap(r.Context(), w, endTurn)
+		defer answer.end()
 		a.sampler.flush()
-		a.memory.burst(func() { err = serve(w, r.WithContext(ctx)) })
+		a.memory.burst(func() { err = serve(answer, r.WithContext(ctx)) })
 		return err
 	})
+}
+
+func (a *agent) live(w http.ResponseWriter, r *http.Request) error {
+	answer := a.deliveries.wrap(r.Context(), w, func() {})
+	defer answer.end()
+	return a.serveLive(answer, r)
 }

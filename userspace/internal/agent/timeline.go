@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/stackweave/stackweave/userspace/internal/tally"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -30,7 +30,7 @@ type timeline struct {
 	Steps     []*step             `json:"steps"`
 	Labels    map[string][]string `json:"labels"`
 
-	filter tally.Filter
+	filter aggregate.Filter
 	totals map[string]float64
 }
 
@@ -43,6 +43,8 @@ type step struct {
 	total     float64
 	byProcess map[string]float64
 }
+
+func (s *step) seconds() float64 { return float64(max(1, s.End-s.Start)) / 1000 }
 
 func (a *agent) serveTimeline(w http.ResponseWriter, r *http.Request) error {
 	p, err := parametersOf(r, "from", "to")
@@ -60,7 +62,7 @@ func (a *agent) serveTimeline(w http.ResponseWriter, r *http.Request) error {
 	if t.filter, err = p.filter(); err != nil {
 		return err
 	}
-	t.addTypes(a.sampler.types)
+	t.addTypes(a.sampler.types, 0)
 	if err := a.history.Totals(r.Context(), from, to, t.add); err != nil {
 		return err
 	}
@@ -70,7 +72,7 @@ func (a *agent) serveTimeline(w http.ResponseWriter, r *http.Request) error {
 }
 
 // addTypes returns what turns each column's values into the timeline's unit, or zero for another event's column.
-func (t *timeline) addTypes(types []stack.SampleType) []float64 {
+func (t *timeline) addTypes(types []stack.SampleType, seconds float64) []float64 {
 	scales := make([]float64, len(types))
 	for i, sampleType := range types {
 		if !slices.Contains(t.Events, sampleType.Event) {
@@ -78,6 +80,8 @@ func (t *timeline) addTypes(types []stack.SampleType) []float64 {
 		}
 		switch {
 		case sampleType.Event != t.filter.Event:
+		case sampleType.Gauge: // a level, not a rate, so this undoes the division by the step's length
+			t.Unit, scales[i] = sampleType.Unit, seconds
 		case sampleType.Unit == "nanoseconds":
 			t.Unit, scales[i] = "threads", 1e-9
 		case sampleType.Period > 0:
@@ -96,14 +100,19 @@ func (t *timeline) add(profile *stack.Profile) {
 		Start: profile.Start.UnixMilli(), End: profile.Start.Add(profile.Duration).UnixMilli(),
 		Crashes: map[string]float64{}, byProcess: map[string]float64{},
 	}
-	scales := t.addTypes(profile.Types)
+	scales := t.addTypes(profile.Types, s.seconds())
 	for _, sample := range profile.Samples {
-		if !t.filter.Process(sample.Process, sample.Labels) {
+		if !t.filter.Owner(&sample) {
 			continue
 		}
 		t.offer("comm", sample.Process)
-		for name := range sample.Labels {
-			t.offer(name, labelOf(name, sample.Process, sample.Labels))
+		if sample.Thread != "" {
+			t.offer("thread", labelOf("thread", &sample))
+		}
+		for _, labels := range []map[string]string{sample.Labels, sample.Context} {
+			for name := range labels {
+				t.offer(name, labelOf(name, &sample))
+			}
 		}
 		for i, value := range sample.Values {
 			if amount := float64(value) * scales[i]; amount > 0 {
@@ -153,7 +162,7 @@ func keepLargest(amounts map[string]float64) map[string]float64 {
 func (t *timeline) finish() {
 	t.Processes = append(t.Processes, largest(t.totals, bands)...)
 	for _, s := range t.Steps {
-		seconds, rest := float64(max(1, s.End-s.Start))/1000, s.total
+		seconds, rest := s.seconds(), s.total
 		for _, process := range t.Processes {
 			s.Values, rest = append(s.Values, s.byProcess[process]/seconds), rest-s.byProcess[process]
 		}

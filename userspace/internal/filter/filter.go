@@ -124,14 +124,23 @@ func Compile(expression string) (*regexp.Regexp, error) {
 	if len(expression) > maxExpressionBytes {
 		return nil, fmt.Errorf("the expression is longer than %d bytes", maxExpressionBytes)
 	}
-	parsed, err := syntax.Parse(expression, syntax.Perl)
+	count, err := Parts(expression)
 	if err != nil {
 		return nil, err
 	}
-	if parts(parsed) > maxExpressionParts {
+	if count > maxExpressionParts {
 		return nil, fmt.Errorf("the expression has more than %d parts once its repeats are written out", maxExpressionParts)
 	}
 	return regexp.Compile(expression)
+}
+
+// Parts returns the size of an expression with its repeats written out, which is what compiling it would cost.
+func Parts(expression string) (int, error) {
+	parsed, err := syntax.Parse(expression, syntax.Perl)
+	if err != nil {
+		return 0, err
+	}
+	return parts(parsed), nil
 }
 
 // parts cannot overflow or run deep: the parser bounds both nesting and repeats.

@@ -15,7 +15,6 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/stackweave/stackweave/userspace/export"
-	"github.com/stackweave/stackweave/userspace/internal/tally"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -25,43 +24,6 @@ const (
 	totalsTag      = 1000<<3 | 2
 	maxTotalsBytes = 64 << 20
 )
-
-// totals lets the timeline be drawn without reading stacks.
-type totals struct {
-	Events    []eventType     `json:"events"`
-	Processes []processTotals `json:"processes"`
-}
-
-type eventType struct {
-	Event  string        `json:"event"`
-	Unit   string        `json:"unit"`
-	Period time.Duration `json:"period"`
-}
-
-type processTotals struct {
-	Name   string            `json:"name"`
-	Labels map[string]string `json:"labels"`
-	Values []int64           `json:"values"`
-}
-
-func totalsOf(profile *stack.Profile) totals {
-	bare := stack.Profile{Types: profile.Types, Samples: make([]stack.Sample, len(profile.Samples))}
-	for i, sample := range profile.Samples {
-		sample.Stack = nil
-		bare.Samples[i] = sample
-	}
-	sum := tally.New(mergedFile)
-	sum.Add(&bare, tally.Filter{})
-	summed := sum.Profile()
-	var t totals
-	for _, sampleType := range summed.Types {
-		t.Events = append(t.Events, eventType(sampleType))
-	}
-	for _, sample := range summed.Samples {
-		t.Processes = append(t.Processes, processTotals{sample.Process, sample.Labels, sample.Values})
-	}
-	return t
-}
 
 func encode(profile *stack.Profile) ([]byte, error) {
 	text, err := json.Marshal(totalsOf(profile))
@@ -84,30 +46,6 @@ func encode(profile *stack.Profile) ([]byte, error) {
 type decoder func(first []byte, rest *bufio.Reader) (*stack.Profile, error)
 
 func decodeProfile(_ []byte, rest *bufio.Reader) (*stack.Profile, error) { return export.Read(rest) }
-
-// decodeTotals returns a profile whose samples have no stacks.
-func decodeTotals(first []byte, _ *bufio.Reader) (*stack.Profile, error) {
-	field, ok := bytes.CutPrefix(first, binary.AppendUvarint(nil, totalsTag))
-	_, lengthBytes := binary.Uvarint(field)
-	if !ok || lengthBytes <= 0 {
-		return nil, errors.New("no totals")
-	}
-	var t totals
-	if err := json.Unmarshal(field[lengthBytes:], &t); err != nil {
-		return nil, err
-	}
-	profile := &stack.Profile{}
-	for _, event := range t.Events {
-		profile.Types = append(profile.Types, stack.SampleType(event))
-	}
-	for _, process := range t.Processes {
-		if len(process.Values) != len(t.Events) {
-			return nil, errors.New("totals do not match their events")
-		}
-		profile.Samples = append(profile.Samples, stack.Sample{Process: process.Name, Labels: process.Labels, Values: process.Values})
-	}
-	return profile, nil
-}
 
 // verify checks the second member's checksum, and returns an empty profile.
 func verify(_ []byte, rest *bufio.Reader) (*stack.Profile, error) {
@@ -173,7 +111,7 @@ func (h *History) decodeFile(f *file, decoder decoder) (*stack.Profile, error) {
 	if unwritten != nil {
 		return decode(bytes.NewReader(unwritten), decoder)
 	}
-	opened, err := h.store.root.Open(f.name())
+	opened, err := h.store.open(f.name())
 	if err != nil {
 		return nil, err
 	}

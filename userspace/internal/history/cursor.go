@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"io/fs"
 	"strings"
+	"sync"
 
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -41,29 +42,43 @@ func (p *Progress) Add(part int) {
 // and size. Only one goroutine may move it.
 type Cursor struct {
 	history *History
-	record  *os.File
+	// name is that of its record. saving orders the writes to that, and is taken before the history's mutex.
+	name   string
+	saving sync.Mutex
 
 	// The history's mutex guards the rest. done is the last interval that is dealt with, and sent has the parts of
 	// the next that are.
 	done   uint64
 	sent   Progress
 	missed uint64
+	// unsaved is set while the record is missing or behind.
+	unsaved bool
 }
 
-// Cursor returns the cursor of a name, which must be fit for a file. A new one starts after the newest interval.
+// Cursor returns the cursor of a name, which must be fit for a file. A new one starts after the newest interval. If the
+// disk has no room for it, it lives in memory until there is some.
 func (h *History) Cursor(name string) (*Cursor, error) {
+	c, err := h.loadCursor(name)
+	if err != nil {
+		return nil, fmt.Errorf("open a cursor: %w", err)
+	}
+	if err = c.save(); isFull(err) {
+		h.options.Log.Printf("%v; it waits in memory", err)
+	} else if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (h *History) loadCursor(name string) (*Cursor, error) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	if cursor := h.cursors[name]; cursor != nil {
 		return cursor, nil
 	}
-	record, err := h.store.root.OpenFile("cursor_"+name, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("open a cursor: %w", err)
-	}
-	c := &Cursor{history: h, record: record}
+	c := &Cursor{history: h, name: "cursor_" + name}
 	if err := c.load(); err != nil {
-		return nil, errors.Join(fmt.Errorf("open a cursor: %w", err), record.Close())
+		return nil, err
 	}
 	// The newest intervals may have been passed and then lost. Their numbers must not come again.
 	h.next = max(h.next, c.done+1)
@@ -75,8 +90,13 @@ func (h *History) Cursor(name string) (*Cursor, error) {
 }
 
 func (c *Cursor) load() error {
-	text, err := io.ReadAll(io.LimitReader(c.record, 64))
-	if err != nil {
+	var text []byte
+	record, err := c.history.store.open(c.name)
+	if err == nil {
+		text, err = io.ReadAll(io.LimitReader(record, 64))
+		_ = record.Close()
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if c.parse(string(text)) {
@@ -84,13 +104,10 @@ func (c *Cursor) load() error {
 	}
 	if len(text) > 0 {
 		c.history.counters.Damaged++
-		c.history.options.Log.Printf("%s is damaged; it starts again after the newest interval", c.record.Name())
+		c.history.options.Log.Printf("%s is damaged; it starts again after the newest interval", c.history.store.path(c.name))
 	}
-	c.done, c.sent = c.history.next-1, Progress{}
-	if err := c.record.Truncate(0); err != nil {
-		return err
-	}
-	return errors.Join(c.save(c.done, c.sent), c.history.store.directory.Sync())
+	c.done, c.sent, c.unsaved = c.history.next-1, Progress{}, true
+	return nil
 }
 
 func (c *Cursor) parse(record string) bool {
@@ -102,15 +119,26 @@ func (c *Cursor) parse(record string) bool {
 		record == fmt.Sprintf(cursorFormat, c.done, c.sent.first, c.sent.ahead)
 }
 
-func (c *Cursor) save(done uint64, sent Progress) error {
-	_, err := c.record.WriteAt(fmt.Appendf(nil, cursorFormat, done, sent.first, sent.ahead), 0)
+// save writes the record if it is behind.
+func (c *Cursor) save() error {
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	h := c.history
+	h.mutex.Lock()
+	record, unsaved := fmt.Appendf(nil, cursorFormat, c.done, c.sent.first, c.sent.ahead), c.unsaved
+	c.unsaved = false
+	h.mutex.Unlock()
+	if !unsaved {
+		return nil
+	}
+	err := h.store.overwrite(c.name, record)
 	if err == nil {
-		err = c.record.Sync()
+		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("save a cursor: %w", err)
-	}
-	return nil
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	c.unsaved = true
+	return fmt.Errorf("save a cursor: %w", err)
 }
 
 // Next waits for the oldest interval that is not Done, and returns it with what was last given to Sent for it.
@@ -154,10 +182,9 @@ func (c *Cursor) Done() error { return c.move(1, Progress{}) }
 
 func (c *Cursor) move(intervals uint64, sent Progress) error {
 	c.history.mutex.Lock()
-	c.done, c.sent = c.done+intervals, sent
-	done := c.done
+	c.done, c.sent, c.unsaved = c.done+intervals, sent, true
 	c.history.mutex.Unlock()
-	return c.save(done, sent)
+	return c.save()
 }
 
 // Pending returns the number of intervals ahead of the cursor.

@@ -6,9 +6,11 @@
 package history
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -35,7 +37,8 @@ type History struct {
 	store   *store
 	// turn is held by one query or tidying at a time. That bounds memory, and no file is removed under a query.
 	turn chan struct{}
-	// writing orders the changes to the open interval and the writes of finished ones.
+	// writing orders the changes to the open interval and the writes of finished ones. It and turn are taken before
+	// a cursor's lock, that before mutex, and mutex before the store's.
 	writing sync.Mutex
 
 	mutex   sync.Mutex
@@ -46,6 +49,9 @@ type History struct {
 	// grown is closed and replaced when an interval is finished.
 	grown    chan struct{}
 	counters Counters
+	// losing is set if the last write failed, unless it only waits in memory for room on the disk.
+	losing    bool
+	coarsened map[string]uint64
 }
 
 // Counters tells what has happened since the history was opened.
@@ -62,6 +68,8 @@ type Stats struct {
 	Bytes            int64
 	// Oldest is zero for an empty history.
 	Oldest time.Time
+	// Coarsened counts the merged files and answers that lost a detail, by its name.
+	Coarsened map[string]uint64
 }
 
 // Open creates or opens a history, and locks it against other processes.
@@ -72,6 +80,7 @@ func Open(options Options) (*History, error) {
 	}
 	h := &History{
 		options: options, store: store, turn: make(chan struct{}, 1), cursors: map[string]*Cursor{}, grown: make(chan struct{}),
+		coarsened: map[string]uint64{},
 	}
 	files, err := store.list()
 	if err != nil {
@@ -99,15 +108,7 @@ func (h *History) checkNewest() {
 }
 
 // Close releases the lock. The open interval is lost unless Finish was called.
-func (h *History) Close() error {
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	var errs []error
-	for _, cursor := range h.cursors {
-		errs = append(errs, cursor.record.Close())
-	}
-	return errors.Join(append(errs, h.store.close())...)
-}
+func (h *History) Close() error { return h.store.close() }
 
 // Add adds a profile to the open interval, where queries see it at once.
 func (h *History) Add(profile *stack.Profile) {
@@ -125,6 +126,7 @@ func (h *History) Add(profile *stack.Profile) {
 func (h *History) Finish() error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
+	err := h.restore()
 	if h.open != nil {
 		data, err := encode(h.open)
 		if err != nil {
@@ -132,16 +134,72 @@ func (h *History) Finish() error {
 		}
 		h.enqueue(data)
 	}
-	err := h.writeWaiting()
+	if err == nil {
+		err = cmp.Or(h.saveCursors(), h.writeWaiting())
+	}
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	if err != nil {
+	if h.losing = false; err != nil {
 		h.counters.WriteErrors++
-		h.dropExcess()
+		h.losing = h.dropExcess() || !isFull(err)
 	}
 	close(h.grown)
 	h.grown = make(chan struct{})
 	return err
+}
+
+// restore makes the directory again if it has gone. The history is then what that holds, and what waits in memory.
+func (h *History) restore() error {
+	if !h.store.gone() {
+		return nil
+	}
+	files, err := h.store.reopen()
+	if err != nil {
+		return err
+	}
+	h.options.Log.Printf("%s had gone, and is in use again with %d files", h.store.path(""), len(files))
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	waiting := h.index.unwritten()
+	h.index = index{}
+	for _, f := range files {
+		// Files from elsewhere must not come after those that wait, which are written in order.
+		if len(waiting) == 0 || f.last < waiting[0].first {
+			h.index.add(f)
+			h.next = max(h.next, f.last+1)
+		}
+	}
+	for _, f := range waiting {
+		h.index.add(f)
+	}
+	for _, cursor := range h.cursors {
+		cursor.unsaved = true
+	}
+	return nil
+}
+
+// saveCursors comes before the intervals are written: a new cursor that was never saved would start after them.
+func (h *History) saveCursors() (err error) {
+	h.mutex.Lock()
+	cursors := slices.Collect(maps.Values(h.cursors))
+	h.mutex.Unlock()
+	for _, cursor := range cursors {
+		err = errors.Join(err, cursor.save())
+	}
+	return err
+}
+
+// Health returns an error if what is sampled now would not be kept. The error names no file, so anyone may see it.
+func (h *History) Health() error {
+	if h.store.gone() {
+		return errors.New("the data directory has gone")
+	}
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	if h.losing {
+		return errors.New("the history cannot be written")
+	}
+	return nil
 }
 
 func (h *History) enqueue(data []byte) {
@@ -169,21 +227,23 @@ func (h *History) writeWaiting() error {
 	return nil
 }
 
-func (h *History) dropExcess() {
+func (h *History) dropExcess() (dropped bool) {
 	var bytes int64
 	for _, f := range slices.Backward(h.index.unwritten()) {
 		if bytes += f.size; bytes > maxUnwrittenBytes {
 			h.index.remove(f)
 			h.counters.Dropped++
+			dropped = true
 		}
 	}
+	return dropped
 }
 
 // Stats returns the history's size and counters.
 func (h *History) Stats() Stats {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	stats := Stats{Counters: h.counters}
+	stats := Stats{Counters: h.counters, Coarsened: maps.Clone(h.coarsened)}
 	for f := range h.index.all() {
 		if f.unwritten != nil {
 			stats.Unwritten++

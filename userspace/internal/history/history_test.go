@@ -18,7 +18,7 @@ import (
 
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/userspace/export"
-	"github.com/stackweave/stackweave/userspace/internal/tally"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -347,8 +347,8 @@ func TestStoredVersion1(t *testing.T) {
 	}
 	f := newFixture(t, directory)
 	end := epoch.Add(4 * time.Hour)
-	sum, err := f.Query(t.Context(), Query{From: epoch, To: end, Filter: tally.Filter{Process: func(_ string, labels map[string]string) bool {
-		return labels["systemd_unit"] == "shop.service"
+	sum, err := f.Query(t.Context(), Query{From: epoch, To: end, Filter: aggregate.Filter{Owner: func(s *stack.Sample) bool {
+		return s.Labels["systemd_unit"] == "shop.service"
 	}}})
 	f.must(err)
 	got := map[string]int64{}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stackweave/stackweave/userspace/internal/tally"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -17,27 +17,29 @@ const (
 )
 
 // QueryBounds are the bounds on the answer to a query.
-var QueryBounds = tally.Options{MaxBytes: 16 << 20, MaxFrames: 1 << 20}
+var QueryBounds = aggregate.Options{MaxBytes: 16 << 20, MaxFrames: 1 << 20}
 
 // Query asks for the sum of a range of the history.
 type Query struct {
 	From, To time.Time
-	Filter   tally.Filter
-	// Detail asks for addresses, line numbers and process ids. Merged files have none.
-	Detail bool
+	Filter   aggregate.Filter
+	// Detail is what to tell apart. The answer has no Addresses if it takes a merged file, which has none.
+	Detail aggregate.Detail
 }
 
 // Query returns the sum of the intervals whose middles are in the range, the open one included.
 // The profile's Start and Duration tell what they span.
 func (h *History) Query(ctx context.Context, query Query) (*stack.Profile, error) {
-	var sum *tally.Tally
+	var sum *aggregate.Table
 	err := h.inTurn(ctx, func() error {
 		files, open := h.plan(query.From, query.To, func(files []*file) bool {
 			return len(files) <= maxFineFiles && sizeOf(files) <= maxFineBytes
 		})
 		options := QueryBounds
-		options.Detail = query.Detail && !slices.ContainsFunc(files, func(f *file) bool { return f.level > 0 })
-		sum = tally.New(options)
+		if options.Detail = query.Detail; slices.ContainsFunc(files, func(f *file) bool { return f.level > 0 }) {
+			options.Detail &^= aggregate.Addresses
+		}
+		sum = aggregate.New(options)
 		err := h.eachAhead(ctx, files, func(profile *stack.Profile) { sum.Add(profile, query.Filter) })
 		if open != nil {
 			sum.Add(open, query.Filter)
@@ -47,7 +49,17 @@ func (h *History) Query(ctx context.Context, query Query) (*stack.Profile, error
 	if err != nil {
 		return nil, err
 	}
-	return sum.Profile(), nil
+	return h.CountCoarsening(sum.Profile()), nil
+}
+
+// CountCoarsening counts the details that a merged file or an answer has lost, and returns it.
+func (h *History) CountCoarsening(sum *stack.Profile) *stack.Profile {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	for _, detail := range aggregate.CoarseningIn(sum.Notes...).Names() {
+		h.coarsened[detail]++
+	}
+	return sum
 }
 
 // Totals calls visit for each step of a range, oldest first, with samples whose stacks it must ignore.

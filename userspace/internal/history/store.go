@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -22,6 +23,10 @@ const (
 
 // store is the locked directory that holds the files.
 type store struct {
+	dataDirectory string
+	// mutex is held for reading by whatever uses the two that follow, and for writing to replace them. It is the
+	// innermost of the history's locks.
+	mutex     sync.RWMutex
 	root      *os.Root
 	directory *os.File
 }
@@ -39,7 +44,7 @@ func openStore(dataDirectory string) (*store, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the data directory: %w", err), root.Close())
 	}
-	s := &store{root, directory}
+	s := &store{dataDirectory: dataDirectory, root: root, directory: directory}
 	if err := s.claim(); err != nil {
 		return nil, errors.Join(fmt.Errorf("use the data directory %s: %w", dataDirectory, err), s.close())
 	}
@@ -79,7 +84,70 @@ func (s *store) claim() error {
 
 func (s *store) close() error { return errors.Join(s.directory.Close(), s.root.Close()) }
 
-// list returns the profiles, and removes what an interrupted write left.
+// path returns where a file is, or the store itself for no name.
+func (s *store) path(name string) string {
+	return filepath.Join(s.dataDirectory, versionDirectory, name)
+}
+
+// gone reports whether the directory has been removed or moved away, so that the next start would not find it.
+func (s *store) gone() bool {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	opened, err := s.directory.Stat()
+	named, nameErr := os.Lstat(s.path(""))
+	return errors.Is(nameErr, fs.ErrNotExist) || errors.Is(nameErr, syscall.ENOTDIR) || err == nil && nameErr == nil && !os.SameFile(opened, named)
+}
+
+// reopen makes the directory again if need be, locks it, and returns the profiles that it has.
+func (s *store) reopen() ([]*file, error) {
+	fresh, err := openStore(s.dataDirectory)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = fresh.close() }() // by then it has the old handles, if all went well
+	files, err := fresh.list()
+	if err == nil {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		s.root, s.directory, fresh.root, fresh.directory = fresh.root, fresh.directory, s.root, s.directory
+	}
+	return files, err
+}
+
+func (s *store) open(name string) (*os.File, error) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	return s.root.Open(name)
+}
+
+func (s *store) remove(name string) error {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	return s.root.Remove(name)
+}
+
+// overwrite replaces a small file's content in place, which needs no room on the disk once the file has some.
+func (s *store) overwrite(name string, data []byte) error {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	f, err := s.root.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	before, err := f.Stat()
+	if err == nil {
+		_, err = f.Write(data)
+	}
+	if err == nil && before.Size() != int64(len(data)) {
+		err = errors.Join(f.Truncate(int64(len(data))), s.directory.Sync())
+	}
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+// isFull reports whether an error is for want of room, which passes by itself.
+func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
+// list returns the profiles, and removes what an interrupted write left. Nothing else may have the store yet.
 func (s *store) list() ([]*file, error) {
 	entries, err := fs.ReadDir(s.root.FS(), ".")
 	if err != nil {
@@ -107,6 +175,8 @@ func (s *store) list() ([]*file, error) {
 
 // write makes a file appear whole or not at all, and returns once it would survive a power cut.
 func (s *store) write(name string, data []byte) error {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
 	temporary := name + temporarySuffix
 	f, err := s.root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
@@ -127,6 +197,8 @@ func (s *store) write(name string, data []byte) error {
 
 // setAside moves a damaged file out of the history and returns where it is. Only the latest few are kept.
 func (s *store) setAside(name string) (string, error) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
 	if err := s.root.MkdirAll(damagedDirectory, 0o700); err != nil {
 		return "", err
 	}
@@ -140,5 +212,5 @@ func (s *store) setAside(name string) (string, error) {
 		}
 	}
 	aside := path.Join(damagedDirectory, fmt.Sprintf("%d_%s.damaged", time.Now().Unix(), name))
-	return filepath.Join(s.root.Name(), aside), s.root.Rename(name, aside)
+	return s.path(aside), s.root.Rename(name, aside)
 }

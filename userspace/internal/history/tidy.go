@@ -9,12 +9,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stackweave/stackweave/userspace/internal/tally"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // mergedFile bounds a merge's memory, and what a query over a day has to read.
-var mergedFile = tally.Options{MaxBytes: 6 << 20, MaxFrames: 300_000}
+var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 6 << 20, MaxFrames: 300_000}
 
 // Tidy merges the files that are due, and removes those past the limits of age and size.
 func (h *History) Tidy(ctx context.Context, now time.Time) error {
@@ -40,12 +40,12 @@ func (h *History) Tidy(ctx context.Context, now time.Time) error {
 }
 
 func (h *History) merge(ctx context.Context, parts []*file) error {
-	sum := tally.New(mergedFile)
-	err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, tally.Filter{}) })
+	sum := aggregate.New(mergedFile)
+	err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, aggregate.Filter{}) })
 	if err != nil {
 		return err
 	}
-	profile := sum.Profile()
+	profile := h.CountCoarsening(sum.Profile())
 	data, err := encode(profile)
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (h *History) expire(now time.Time) error {
 	expired = append(expired, h.takeExcess()...)
 	h.mutex.Unlock()
 	for _, f := range expired {
-		if err := h.store.root.Remove(f.name()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := h.store.remove(f.name()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("remove an old profile: %w", err)
 		}
 	}

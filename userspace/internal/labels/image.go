@@ -2,10 +2,7 @@ package labels
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"debug/elf"
-	"encoding/binary"
-	"encoding/hex"
 	"io"
 	"slices"
 	"strconv"
@@ -19,7 +16,7 @@ const maxNoteBytes = 4096
 
 // describeImage adds the labels that come from the executable's content.
 func describeImage(s set, image *io.SectionReader) {
-	s.put(metaFileID, fileID(image))
+	s.put(metaFileID, elffile.Hash(image, image.Size()))
 	file, err := elffile.Open(image, image.Size())
 	if err != nil {
 		return
@@ -29,19 +26,6 @@ func describeImage(s set, image *io.SectionReader) {
 	dynamic := slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 	s.put(metaStatic, strconv.FormatBool(!dynamic))
 	s.put(metaStripped, strconv.FormatBool(file.Section(".symtab") == nil))
-}
-
-// fileID is OpenTelemetry's hash of a file's head, tail and length.
-func fileID(image *io.SectionReader) string {
-	const end = 4096
-	hash := sha256.New()
-	for _, offset := range []int64{0, max(0, image.Size()-end)} {
-		if _, err := io.Copy(hash, io.NewSectionReader(image, offset, end)); err != nil {
-			return ""
-		}
-	}
-	hash.Write(binary.BigEndian.AppendUint64(nil, uint64(image.Size())))
-	return hex.EncodeToString(hash.Sum(nil)[:16])
 }
 
 // compilerOf names the compiler and its version. GCC is asked about last, as it built the start-up code of most others.

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/userspace/collector"
-	"github.com/stackweave/stackweave/userspace/internal/tally"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 )
 
 const (
@@ -89,7 +89,7 @@ func (l *Labeller) Label(process collector.Process) (labels map[string]string, k
 			labels[name] = strings.ToValidUTF8(value[:min(len(value), maxValueBytes)], "\uFFFD")
 		}
 	}
-	key := tally.LabelsKey(labels)
+	key := aggregate.LabelsKey(labels)
 	if shared, known := l.sets[key]; known {
 		return shared, true
 	}

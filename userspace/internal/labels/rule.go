@@ -10,12 +10,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/stackweave/stackweave/userspace/internal/filter"
 )
 
 const (
 	defaultPattern     = "(.*)"
 	defaultSeparator   = ";"
 	defaultReplacement = "$1"
+	// maxPatternParts has room for a list of thousands of names.
+	maxPatternParts = 256 << 10
 )
 
 var actions = []string{
@@ -50,8 +54,12 @@ func anchor(pattern string) string { return "^(?s:" + pattern + ")$" }
 // CompileAnchored compiles a regular expression that has to match a whole value.
 func CompileAnchored(pattern string) (*regexp.Regexp, error) {
 	// On its own first, so that an error quotes what the user wrote.
-	if _, err := regexp.Compile(pattern); err != nil {
+	parts, err := filter.Parts(pattern)
+	if err != nil {
 		return nil, err
+	}
+	if parts > maxPatternParts {
+		return nil, fmt.Errorf("the expression has more than %d parts once its repeats are written out", maxPatternParts)
 	}
 	return regexp.Compile(anchor(pattern))
 }

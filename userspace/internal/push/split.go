@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/export"
-	"github.com/stackweave/stackweave/userspace/internal/tally"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -44,11 +44,11 @@ func (b *backend) group(samples []stack.Sample) []*series {
 	}
 	filings, all := map[owner]filing{}, map[string]*series{}
 	for _, sample := range samples {
-		who := owner{sample.Process, tally.LabelsKey(sample.Labels)}
+		who := owner{sample.Process, aggregate.LabelsKey(sample.Labels)}
 		f, known := filings[who]
 		if !known {
 			shared, own := b.divideLabels(b.labels(&sample))
-			key := tally.LabelsKey(shared)
+			key := aggregate.LabelsKey(shared)
 			if all[key] == nil {
 				all[key] = &series{labels: shared}
 			}

@@ -37,11 +37,14 @@ func Nanoseconds(t stack.SampleType) int64 {
 	return 0
 }
 
-// Find returns the index of the type that measures the same as t, even if at another rate, or -1.
+// Alike reports whether two types measure the same, even if at different rates.
+func Alike(a, b stack.SampleType) bool {
+	return a.Event == b.Event && (a.Unit == b.Unit || Nanoseconds(a) > 0 && Nanoseconds(b) > 0)
+}
+
+// Find returns the index of the type that is Alike with t, or -1.
 func Find(types []stack.SampleType, t stack.SampleType) int {
-	return slices.IndexFunc(types, func(other stack.SampleType) bool {
-		return t.Event == other.Event && (t.Unit == other.Unit || Nanoseconds(t) > 0 && Nanoseconds(other) > 0)
-	})
+	return slices.IndexFunc(types, func(other stack.SampleType) bool { return Alike(t, other) })
 }
 
 // Restate returns a copy of a base profile that has the given types. An event that it lacks is zero, and one that was

@@ -1,4 +1,4 @@
-package tally
+package aggregate
 
 import (
 	"fmt"
@@ -85,7 +85,7 @@ func inclusive(folded map[string]int64) map[string]int64 {
 	return totals
 }
 
-func TestThinningKeepsTotalsAndInventsNothing(t *testing.T) {
+func TestCoarseningKeepsTotalsAndInventsNothing(t *testing.T) {
 	for name, options := range map[string]Options{
 		"frames": {MaxBytes: 1 << 30, MaxFrames: 5000}, "memory": {MaxBytes: 200 << 10, MaxFrames: 1 << 30},
 	} {
@@ -95,7 +95,7 @@ func TestThinningKeepsTotalsAndInventsNothing(t *testing.T) {
 				sample("p0;main;hot;hotter", 5000), sample("quiet;main;seldom", 1), sample("p1;[incomplete: too deep];g", 1))
 			sum := New(options)
 			sum.Add(profile, Filter{})
-			if bytes := bytesOf(len(sum.tree.nodes), len(sum.places.list)); bytes > options.MaxBytes+1000 {
+			if bytes := sum.bytes(); bytes > options.MaxBytes+1000 {
 				t.Errorf("holds %d bytes", bytes)
 			}
 			pruned, frames := sum.Profile(), 0
@@ -124,7 +124,7 @@ func TestThinningKeepsTotalsAndInventsNothing(t *testing.T) {
 					t.Errorf("%s has %d, and had %d", pattern, is, was)
 				}
 			}
-			if !slices.Equal(pruned.Notes, []string{thinnedNote}) {
+			if !slices.Equal(pruned.Notes, CoarseStacks.notes()) {
 				t.Errorf("notes: %q", pruned.Notes)
 			}
 		})
@@ -151,9 +151,11 @@ func TestFilterAndDetail(t *testing.T) {
 	}
 	for _, detail := range []bool{false, true} {
 		options := roomy
-		options.Detail = detail
+		if detail {
+			options.Detail = Addresses
+		}
 		sum := New(options)
-		sum.Add(profile, Filter{Event: "cpu-clock", Process: func(name string, _ map[string]string) bool { return name == "a" }})
+		sum.Add(profile, Filter{Event: "cpu-clock", Owner: func(s *stack.Sample) bool { return s.Process == "a" }})
 		got := sum.Profile()
 		first := got.Samples[0]
 		if len(got.Types) != 1 || !maps.Equal(fold(got, 0), map[string]int64{"a;f": 5}) {
@@ -182,7 +184,7 @@ func TestDifferentRatesAddUpAsTime(t *testing.T) {
 
 func TestProcessesAreBounded(t *testing.T) {
 	profile := &stack.Profile{Types: []stack.SampleType{clock}}
-	for i := range maxOwners + 500 {
+	for i := range maxProcesses + 500 {
 		profile.Samples = append(profile.Samples, sample(fmt.Sprint("p", i, ";f"), 1))
 	}
 	sum := New(Options{MaxBytes: 1 << 20, MaxFrames: 1000})

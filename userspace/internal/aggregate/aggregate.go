@@ -1,0 +1,183 @@
+// Package aggregate is the one table of interned stacks, with a total for each stack, owner, context and event.
+// Whatever adds profiles up stands on it.
+//
+// A location is a named frame, and a stack a list of them. An owner is a process or one of its threads, and a context
+// the labels that a runtime gave a sample. A row is a stack with an owner and a context, a column is an event, and a
+// total is the summed value where they meet. To coarsen is to drop detail in order to stay within bounds.
+package aggregate
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+const maxNotes = 100
+
+// Detail is a set of things that a table tells apart, beyond the names of functions and of processes, and their labels.
+type Detail uint8
+
+// The details.
+const (
+	// Addresses stands for addresses, line numbers, and the ids of processes and threads.
+	Addresses Detail = 1 << iota
+	Threads
+	Contexts
+	Everything = Addresses | Threads | Contexts
+)
+
+// Options says what a table tells apart, and how large it may grow.
+//
+// A table without bounds is exact, and keeps its rows in the order of their arrival. One with bounds is for the agent's
+// history: it coarsens, ignores negative values, sorts its rows, and keeps a clock's totals in samples.
+type Options struct {
+	Detail Detail
+	// MaxBytes bounds the memory of rows, stacks and locations, and MaxFrames the sum of the depths of the result's
+	// stacks. Set both or neither.
+	MaxBytes, MaxFrames int
+	// KeepZeros keeps the samples that have no value.
+	KeepZeros bool
+}
+
+// Filter picks the samples to add. The zero value picks all.
+type Filter struct {
+	// Event is the only event to add, or empty.
+	Event string
+	// Owner may be nil. It must judge a sample by its owner and context alone, since it is not asked about every one.
+	Owner func(*stack.Sample) bool
+}
+
+// row holds numbers from a table's stacks and owners.
+type row struct{ stack, owner uint32 }
+
+// Table is a running sum of profiles. It keeps the locations and labels of its inputs, and changes none of them.
+// It is not safe for concurrent use.
+type Table struct {
+	options   Options
+	locations locations
+	stacks    stacks
+	owners    owners
+	rows      numbering[row]
+	// Every column has a total for every row.
+	columns []*column
+
+	start     time.Time
+	duration  time.Duration
+	notes     []string
+	shown     string
+	coarsened Coarsening
+}
+
+// New returns an empty table.
+func New(options Options) *Table {
+	t := &Table{options: options, locations: newLocations(options.Detail&Addresses != 0)}
+	t.owners = owners{detail: options.Detail, bounded: t.bounded(), coarsened: &t.coarsened}
+	return t
+}
+
+func (t *Table) bounded() bool { return t.options.MaxBytes > 0 }
+
+// Add adds the samples of a profile that pass the filter. Events are matched by name. A gauge is not added to: it takes
+// the state of the profile that ends last, or of those that end together the one that is added last.
+func (t *Table) Add(profile *stack.Profile, filter Filter) {
+	t.addSpan(profile.Start, profile.Duration)
+	for _, note := range profile.Notes {
+		t.addNote(note)
+	}
+	t.shown = cmp.Or(t.shown, profile.DefaultEvent)
+	feeds := t.feeds(profile, filter.Event)
+	if len(t.rows.keys) == 0 && !t.bounded() {
+		t.rows.reserve(len(profile.Samples))
+		t.stacks.reserve(len(profile.Samples))
+	}
+	owners, stacks := t.owners.finder(filter.Owner), t.stackFinder()
+	for i := range profile.Samples {
+		sample := &profile.Samples[i]
+		if !t.options.KeepZeros && !slices.ContainsFunc(feeds, func(f feed) bool { return t.takes(sample.Values[f.from]) }) {
+			continue
+		}
+		owner, wanted := owners.find(sample)
+		if !wanted {
+			continue
+		}
+		number := t.rowOf(row{stacks.find(sample.Stack), owner})
+		for _, f := range feeds {
+			if value := sample.Values[f.from]; t.takes(value) {
+				f.to.totals[number] = plus(f.to.totals[number], times(value, f.factor))
+			}
+		}
+		if t.bounded() && t.bytes() > t.options.MaxBytes+len(t.owners.list)*t.ownerBytes() {
+			t.coarsen(func(s size) bool { return s.bytes <= t.options.MaxBytes*2/3 })
+			stacks = t.stackFinder() // coarsening numbers the locations anew
+		}
+	}
+}
+
+func (t *Table) takes(value int64) bool { return value > 0 || value < 0 && !t.bounded() }
+
+func (t *Table) rowOf(r row) uint32 {
+	number, added := t.rows.number(r)
+	if added {
+		for _, c := range t.columns {
+			c.totals = append(c.totals, 0)
+		}
+	}
+	return number
+}
+
+// addSpan widens the table's span. Profiles that do not say when they were taken follow one another.
+func (t *Table) addSpan(start time.Time, duration time.Duration) {
+	switch end := t.start.Add(t.duration); {
+	case start.IsZero() && t.start.IsZero():
+		t.duration += duration
+	case start.IsZero():
+	case t.start.IsZero():
+		t.start, t.duration = start, duration
+	default:
+		if start.Before(t.start) {
+			t.start = start
+		}
+		t.duration = max(end.Sub(t.start), start.Add(duration).Sub(t.start))
+	}
+}
+
+// addNote keeps the notes on coarsening apart, so that no number of others can crowd them out.
+func (t *Table) addNote(note string) {
+	if coarsened := CoarseningIn(note); coarsened != 0 {
+		t.coarsened |= coarsened
+	} else if len(t.notes) < maxNotes && !slices.Contains(t.notes, note) {
+		t.notes = append(t.notes, note)
+	}
+}
+
+// Profile returns the sum so far, which spans the times of all inputs. The caller owns its stacks and values.
+func (t *Table) Profile() *stack.Profile {
+	order := t.rows.all()
+	if t.bounded() {
+		t.coarsen(func(s size) bool { return s.frames <= t.options.MaxFrames })
+		order = t.sortedRows()
+	}
+	profile := &stack.Profile{Start: t.start, Duration: t.duration, DefaultEvent: t.shown, Notes: slices.Concat(t.notes, t.coarsened.notes())}
+	width, keepZeros := len(t.columns), t.options.KeepZeros
+	values := make([]int64, len(order)*width)
+	for i, c := range t.columns {
+		profile.Types = append(profile.Types, t.read(c, order, func(at int, total int64) { values[at*width+i] = total }))
+		keepZeros = keepZeros && !c.replaced // or every past state would stay
+	}
+	var stacks stacktable.Arena[*stack.Location]
+	var frames []*stack.Location
+	profile.Samples = slices.Grow(profile.Samples, len(order))
+	for at, number := range order {
+		r, totals := t.rows.keys[number], values[at*width:(at+1)*width:(at+1)*width]
+		if keepZeros || slices.ContainsFunc(totals, func(total int64) bool { return total != 0 }) {
+			sample := t.owners.list[r.owner]
+			frames = t.stack(t.stacks.keys[r.stack], frames)
+			sample.Stack, sample.Values = stacks.Clone(frames), totals
+			profile.Samples = append(profile.Samples, sample)
+		}
+	}
+	return profile
+}

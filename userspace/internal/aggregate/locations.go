@@ -1,0 +1,108 @@
+package aggregate
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// rareLocation is the number of the marker that stands for stacks which were all dropped.
+const rareLocation = 0
+
+var (
+	rare  = stack.NewMarker("rare")
+	seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+)
+
+// fingerprint stands in for a location's content, which would double the memory that its names take.
+type fingerprint [2]uint64
+
+// locations numbers the distinct locations.
+type locations struct {
+	addresses bool
+	numbering[fingerprint]
+	// list has the location of each number.
+	list    []*stack.Location
+	scratch []byte
+}
+
+func newLocations(addresses bool) locations {
+	l := locations{addresses: addresses}
+	l.intern(rare)
+	return l
+}
+
+func (l *locations) intern(location *stack.Location) uint32 {
+	number, added := l.number(l.fingerprint(location))
+	if added {
+		l.list = append(l.list, l.reduce(location))
+	}
+	return number
+}
+
+// keep forgets the locations that are not used, and returns the new numbers of the rest. Their order stays.
+func (l *locations) keep(used []bool) (moved []uint32) {
+	old, moved := *l, make([]uint32, len(used))
+	l.numbering, l.list = numbering[fingerprint]{}, nil
+	for i, location := range old.list {
+		if used[i] || i == rareLocation {
+			moved[i], _ = l.number(old.keys[i])
+			l.list = append(l.list, location)
+		}
+	}
+	return moved
+}
+
+func (l *locations) fingerprint(location *stack.Location) fingerprint {
+	word := binary.LittleEndian.AppendUint64
+	key := word(append(l.scratch[:0], byte(location.Kind), 0), l.address(location))
+	if location.Approximate {
+		key[1] = '~'
+	}
+	if object := location.Object; object != nil {
+		key = append(append(append(append(key, object.Path...), 0), object.BuildID...), 0)
+		if l.addresses {
+			key = word(word(word(append(key, object.FileHash...), object.Start), object.Limit), object.Offset)
+		}
+	}
+	for i := range location.Lines {
+		line := &location.Lines[i]
+		if key = append(append(key, line.Function...), 0); l.addresses {
+			key = word(word(append(key, line.File...), uint64(line.Line)), uint64(line.Column))
+		}
+	}
+	if l.addresses {
+		key = word(key, location.FunctionStart)
+	}
+	l.scratch = key
+	return fingerprint{maphash.Bytes(seeds[0], key), maphash.Bytes(seeds[1], key)}
+}
+
+// address is what tells a location from others of the same names.
+func (l *locations) address(location *stack.Location) uint64 {
+	switch lines := location.Lines; {
+	case l.addresses:
+		return location.Address
+	case len(lines) > 0 && lines[len(lines)-1].Function != "":
+		return 0
+	case location.FunctionEnd != 0:
+		return location.FunctionStart
+	}
+	return location.Address
+}
+
+// reduce leaves out what the table does not tell apart.
+func (l *locations) reduce(location *stack.Location) *stack.Location {
+	if l.addresses {
+		return location
+	}
+	reduced := *location
+	reduced.Address, reduced.FunctionStart, reduced.FunctionEnd, reduced.Lines = l.address(location), 0, 0, slices.Clone(location.Lines)
+	for i := range reduced.Lines {
+		line := &reduced.Lines[i]
+		line.SystemName, line.Line, line.Column = "", 0, 0
+	}
+	return &reduced
+}
