@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -44,6 +45,7 @@ func (o *outputs) addFlags(cmd *cobra.Command, defaults ...string) {
 	o.flags.StringVar(&o.focus, "focus", "", "keep only the stacks with a function, source file or object that matches `REGEX`")
 	o.flags.StringVar(&o.ignore, "ignore", "", "drop the stacks with a function, source file or object that matches `REGEX`")
 	o.flags.BoolVar(&o.filter.HideKernel, "hide-kernel", false, "give the kernel's time to the user frame that entered it")
+	o.flags.StringVar(&o.options.SourceDir, "embed-source", "", "put the lines with samples from the source files below `DIR` into the .html page")
 	o.view.addFlags(cmd)
 }
 
@@ -57,6 +59,11 @@ func (o *outputs) prepare(events []string) (err error) {
 	}
 	if err := o.view.prepare(); err != nil {
 		return err
+	}
+	if dir := o.options.SourceDir; dir != "" {
+		if err := checkDirectories("--embed-source", []string{dir}); err != nil {
+			return err
+		}
 	}
 	options := o.options
 	options.Event = cmp.Or(options.Event, o.defaultEvent)
@@ -80,6 +87,9 @@ func (o *outputs) prepare(events []string) (err error) {
 			}
 		}
 		o.targets = append(o.targets, target)
+	}
+	if options.SourceDir != "" && !slices.ContainsFunc(o.targets, func(target outputTarget) bool { return target.format == export.HTML }) {
+		return errors.New("--embed-source is for a page: give -o FILE.html")
 	}
 	return nil
 }

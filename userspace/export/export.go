@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/flamegraph"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -42,6 +43,9 @@ type Options struct {
 	// EventsOnly leaves out of a pprof file the last sample type, cpu/nanoseconds, which gives the CPU clock's samples
 	// again as time. "go build -pgo" needs that type; a store does not.
 	EventsOnly bool
+	// SourceDir, if set, puts into a page the lines of source that have samples, from files below this directory alone.
+	// The profile chooses which, so name only a tree that the page's readers may see.
+	SourceDir string
 }
 
 // ErrWhichEvent is wrapped by the error for a one-event format that was given several events and no choice.
@@ -59,18 +63,28 @@ type formatSpec struct {
 type writer func(*bufio.Writer, *stack.Profile, Options) error
 
 var formats = []formatSpec{
-	{HTML, []string{".html"}, "text/html; charset=utf-8", false, drawWith(flamegraph.WritePage)},
-	{SVG, []string{".svg"}, "image/svg+xml", true, drawWith(flamegraph.WriteSVG)},
+	{HTML, []string{".html"}, "text/html; charset=utf-8", false, writePage},
+	{SVG, []string{".svg"}, "image/svg+xml", true, writeSVG},
 	{Folded, []string{".folded"}, "text/plain; charset=utf-8", true, writeFolded},
 	{Pprof, []string{".pb.gz", ".pprof"}, "application/octet-stream", false, writePprof},
 	{Speedscope, []string{".speedscope.json"}, "application/json", false, writeSpeedscope},
 	{OTLP, nil, "application/x-protobuf", false, writeOTLP},
 }
 
-func drawWith(draw func(io.Writer, *stack.Profile, flamegraph.Options) error) writer {
-	return func(w *bufio.Writer, p *stack.Profile, options Options) error {
-		return draw(w, p, flamegraph.Options{Title: options.Title, Event: options.event(p), Base: options.Base})
+func (o Options) graph(p *stack.Profile) flamegraph.Options {
+	return flamegraph.Options{Title: o.Title, Event: o.event(p), Base: o.Base}
+}
+
+func writeSVG(w *bufio.Writer, p *stack.Profile, options Options) error {
+	return flamegraph.WriteSVG(w, p, options.graph(p))
+}
+
+func writePage(w *bufio.Writer, p *stack.Profile, options Options) error {
+	graph := options.graph(p)
+	if options.SourceDir != "" {
+		graph.Sources = source.Excerpts(p, options.SourceDir)
 	}
+	return flamegraph.WritePage(w, p, graph)
 }
 
 // FormatOf returns the format that a file's name asks for.

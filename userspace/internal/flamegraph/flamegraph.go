@@ -49,6 +49,8 @@ type Options struct {
 	Event string
 	// Base, if set, makes the graph a difference against it.
 	Base *stack.Profile
+	// Sources holds lines of source for a page, by file and number. Its text must be printable.
+	Sources map[string]map[int]string
 }
 
 func (o Options) title() string { return printable.String(cmp.Or(o.Title, "Stackweave")) }
@@ -82,6 +84,8 @@ type header struct {
 	Kinds      []kind   `json:"kinds"`
 	Strings    []string `json:"strings"`
 	Frames     []int    `json:"frames"`
+
+	Sources map[string]map[int]string `json:"sources,omitempty"`
 }
 
 type event struct {
@@ -95,6 +99,7 @@ func newHeader(p *stack.Profile, t *stacktable.Table, options Options) *header {
 		Title: options.title(), Duration: int64(p.Duration), Event: stacktable.Column(p, options.Event),
 		Difference: t.Difference, Kinds: kinds[:], Notes: []string{}, Events: []event{}, Strings: []string{}, Frames: []int{},
 	}
+	h.Sources = options.Sources
 	if !p.Start.IsZero() {
 		h.Start = p.Start.UnixMilli()
 	}

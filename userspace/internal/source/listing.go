@@ -20,6 +20,8 @@ const (
 	maxWorkBytes = 2 << 30
 )
 
+const tooShort = "the file is shorter than the one that was compiled"
+
 // Cost is what a function or a line accounts for: as the leaf, and anywhere in a stack, once for each stack.
 type Cost struct {
 	Self      int64 `json:"self"`
@@ -173,7 +175,7 @@ func (f Finder) AddText(p *stack.Profile, listings []*Listing) {
 		}
 		l.Read = printable.String(found.path)
 		if !l.addText(found.text) {
-			l.Problem = "the file is shorter than the one that was compiled"
+			l.Problem = tooShort
 		} else if !p.Start.IsZero() && found.modified.After(p.Start) {
 			l.Problem = "the file is newer than the recording"
 		}
