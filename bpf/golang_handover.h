@@ -25,6 +25,7 @@ GLOBAL int copy_goroutine(struct scratch *s, __u64 address, __u64 sp)
 	return 0;
 }
 
+/* Returns whether the thread is one of Go's. */
 GLOBAL int copy_go_runtime(struct scratch *s)
 {
 	__u64 g = running_goroutine(s), machine = machine_of(g);
@@ -46,5 +47,5 @@ GLOBAL int copy_go_runtime(struct scratch *s)
 		if (OF_GOROUTINE(candidate, machine) == machine)
 			copy_goroutine(s, candidate, sp);
 	}
-	return 0;
+	return 1;
 }

@@ -3,11 +3,14 @@
 
 #include "mappings.h"
 #include "native.h"
+#include "return_probes.h"
 
 #define RED_ZONE 128
 #define MAX_STACK_COPY (2 << 20)
 /* The copy where the stack's end is not known, as in a coroutine, and any copy once the ring is half full. */
 #define SHORT_STACK_COPY (64 << 10)
+/* The copy of the root end of a thread's own stack, when it runs on another. */
+#define OWN_STACK_COPY (256 << 10)
 /* A process with more areas than these has the ones in the middle left out. */
 #define LOWEST_AREAS 1024
 #define HIGHEST_AREAS 3072
@@ -111,6 +114,28 @@ GLOBAL int copy_stacks(struct scratch *s, __u64 sp)
 	return 0;
 }
 
+/*
+ * Code on a stack that a runtime has made may have its callers on the thread's own. Only a table could say where, so
+ * this copies its root end, the last part first in case the ring is filling.
+ */
+GLOBAL int copy_own_stack(struct scratch *s)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 end = task->pid == task->tgid ? task->mm->start_stack + 16 : task->thread.fsbase;
+	if (!s || !find_area(s, end - 1))
+		return 0;
+	__u64 start = AREA(s, vm_start);
+	if (s->first_sp - start < end - start)
+		return 0;
+	if (end - start > OWN_STACK_COPY)
+		start = end - OWN_STACK_COPY;
+	if (end - start > SHORT_STACK_COPY) {
+		copy_memory(s, end - SHORT_STACK_COPY, end);
+		end -= SHORT_STACK_COPY;
+	}
+	return copy_memory(s, start, end);
+}
+
 INLINE void send_mappings(struct scratch *s)
 {
 	if (s->listed)
@@ -172,17 +197,18 @@ GLOBAL int send_snapshot(struct scratch *s)
 	record->header = (struct record_header){RECORD_REGISTERS, s->control.index};
 	bpf_probe_read_kernel(&record->registers, sizeof(record->registers), (void *)s->registers);
 	record->registers.ip = s->first_instruction;
+	record->registers.sp = s->first_sp;
 	record->live_thread = 0;
 	record->fs_base = bpf_get_current_task_btf()->thread.fsbase;
 	record->reached.site = s->at.site;
 	record->reached.sp = s->fault || s->at.unproven ? 0 : s->at.sp;
 	record->reached.bp = s->at.bp;
 	record->reached.exact = s->at.exact;
-	__u64 sp = record->registers.sp;
 	if (!send(record, sizeof(*record), 0))
 		return 0;
+	send_pending_returns(s);
 	list_mappings(s);
-	copy_stacks(s, sp);
+	copy_stacks(s, s->first_sp);
 	/* JIT code has no file to read its next instruction from. */
 	if (s->stack.process)
 		copy_memory(s, s->first_instruction, s->first_instruction + 4);

@@ -101,12 +101,21 @@ struct seqcount {
 	unsigned int sequence;
 };
 
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
 struct mm_struct {
 	struct maple_tree mm_mt;
 	struct seqcount mm_lock_seq;
 	unsigned long start_code, end_code, start_stack;
 	mm_context_t context;
 	struct file *exe_file;
+	struct uprobes_state uprobes_state;
 };
 
 struct mm_struct___before_6_14 {
@@ -139,9 +148,15 @@ struct thread_struct {
 	unsigned long fsbase;
 };
 
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
 struct uprobe_task {
 	unsigned long vaddr, xol_vaddr;
 	struct uprobe *active_uprobe;
+	struct return_instance *return_instances;
 };
 
 struct task_struct {

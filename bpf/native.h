@@ -108,6 +108,7 @@ GLOBAL __u64 frame_address(struct scratch *s, __u32 kind)
 		return s->at.bp > LOST_BP ? s->at.bp + offset : 0;
 	case RULE_REGISTER:
 	case RULE_DEREF:
+	case RULE_DEREF_TWICE:
 		break;
 	default:
 		return 0;
@@ -115,13 +116,17 @@ GLOBAL __u64 frame_address(struct scratch *s, __u32 kind)
 	__u64 base = register_value(s, s->rule.operand & 15);
 	if (base <= LOST_BP)
 		return 0;
-	return kind == RULE_REGISTER ? base + offset : read_word(s, base + offset) + 8 * (s->rule.operand >> 4);
+	__u64 address = base + offset;
+	if (kind == RULE_DEREF_TWICE)
+		address = read_word(s, address);
+	return kind == RULE_REGISTER ? address : read_word(s, address) + 8 * (s->rule.operand >> 4);
 }
 
 INLINE int needs_saved_registers(struct rule rule)
 {
 	__u8 kind = rule.kind & ~RULE_DERIVED, number = rule.operand & 15;
-	return kind >= RULE_REGISTER && kind <= RULE_RETURN_REGISTER && kind != RULE_PLT && number != RSP && number != RBP;
+	int has_register = kind == RULE_REGISTER || kind == RULE_DEREF || kind == RULE_DEREF_TWICE || kind == RULE_RETURN_REGISTER;
+	return has_register && number != RSP && number != RBP;
 }
 
 /* Steps by s->rule. What it cannot do goes to user space, which has the whole row. */
@@ -135,8 +140,8 @@ GLOBAL int step_by_rule(struct scratch *s)
 	if (kind == RULE_SIGNAL)
 		return step_out_of_signal(s);
 	__u64 cfa = frame_address(s, kind), saved = s->rule.saved;
-	/* A stated rule may lead to another stack, which can lie anywhere. */
-	if (!cfa || (cfa == s->at.sp && kind != RULE_RETURN_REGISTER) || (cfa < s->at.sp && s->rule.kind & RULE_DERIVED))
+	/* A rule may lead to another stack, which can lie anywhere, unless it is a guess that rbp is a frame pointer. */
+	if (!cfa || (cfa == s->at.sp && kind != RULE_RETURN_REGISTER) || (cfa < s->at.sp && s->rule.kind == (RULE_BP | RULE_DERIVED)))
 		return finish(s, HANDED_OVER);
 	__u64 caller = kind == RULE_RETURN_REGISTER ? register_value(s, s->rule.operand & 15) : 0;
 	if (!s->stale) {

@@ -17,6 +17,7 @@ enum rule_kind {
 	RULE_OTHER,           /* only the full evaluator can step it */
 	RULE_GO,              /* a switch of stacks in Go's runtime, named by operand */
 	RULE_CONTEXT_END,     /* a coroutine's first frame, which no call precedes */
+	RULE_DEREF_TWICE,     /* CFA = **(reg + offset) + 8 * addend */
 };
 
 /* Set in kind for a rule that was not stated by the file: its return address must follow a call. */

@@ -6,6 +6,7 @@
 
 #define RULE_CACHE_BITS 15
 #define CPUS_PER_RULE_CACHE 8
+#define EXACT_SPREAD 3
 #define MAX_SLABS 1024
 #define MAX_LEARNED_RULES 16384
 
@@ -67,7 +68,7 @@ INLINE struct cached_rule *cache_entry(struct rule_cache *cache, __u64 frame)
 /* Calls are some bytes apart, but a hot loop is interrupted at each of its instructions, so those are spread out. */
 INLINE struct cached_rule *rule_entry(struct scratch *s, struct rule_cache *cache, __u64 frame)
 {
-	return cache_entry(cache, frame << (3 * s->at.exact & 3));
+	return cache_entry(cache, frame << (EXACT_SPREAD * s->at.exact & 3));
 }
 
 INLINE int is_cached(struct cached_rule *entry, __u64 frame, __u64 *bits)

@@ -49,7 +49,8 @@ GLOBAL int complete_stack(struct scratch *s, __u32 kernel_depth)
 	s->stack.has_snapshot = s->registers && (s->stack.outcome == HANDED_OVER || compare_walkers) && send_snapshot(s);
 	if (s->stack.has_snapshot) {
 		copy_haskell_stacks(s);
-		copy_go_runtime(s);
+		if (!copy_go_runtime(s))
+			copy_own_stack(s);
 		s->stack.process = s->process;
 		s->at.hash = mix(mix(GOLDEN, s->control.index), (__u64)s->epoch << 32 | s->control.claims);
 	} else if (s->stack.outcome == HANDED_OVER) {

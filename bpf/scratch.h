@@ -31,9 +31,6 @@
 volatile const __u32 slots_per_cpu = 1;
 volatile const __u32 ring_bytes;
 
-/* No address, so a rule that needs it fails; and not zero, which marks a first frame. */
-#define LOST_BP 1
-
 /* Where a walk stands. */
 struct position {
 	__u64 site; /* the next instruction if exact, else the last byte of a call */
@@ -58,7 +55,8 @@ struct scratch {
 	__u64 process, owner;
 	__u64 announced_owner; /* spares a look at the shared map */
 	__u64 registers; /* the address of the thread's saved user registers */
-	__u64 first_instruction;
+	__u64 first_instruction, first_sp;
+	__u64 trampoline; /* of return probes, or zero */
 
 	struct position at;
 	/* The quick loop follows only rsp and rbp. While stale is set, the three below hold for checkpoint. */

@@ -54,6 +54,8 @@ INLINE int send_live_snapshot(struct scratch *s, struct task_struct *task)
 	if (ring_used() > ring_bytes / 4 * 3 || !send(record, sizeof(*record), 0))
 		return finish(s, OVER_BUDGET), 0;
 	s->leaf.entry = s->mappings_owner = s->mappings_added = 0;
+	s->trampoline = trampoline_of(task);
+	send_pending_returns(s);
 	list_mappings(s);
 	return finish(s, HANDED_OVER);
 }

@@ -19,6 +19,8 @@ const struct {
 	struct tally_record tally;
 	struct file_record file;
 	struct registers_record registers;
+	enum special_register special_register;
+	struct return_record pending_return;
 	enum sleep_flag sleep_flag;
 	struct hit_record hit;
 	struct wake_record wake;

@@ -95,6 +95,7 @@ enum record_kind {
 	RECORD_MEMORY,
 	RECORD_HIT,
 	RECORD_WAKE,
+	RECORD_RETURN, /* part of a hand-over */
 };
 
 struct record_header {
@@ -153,6 +154,9 @@ struct user_registers {
 	__u64 flags, sp, ss;
 };
 
+/* As rbp: no address, so a rule that needs it fails; and not zero, which marks a first frame. */
+enum special_register { LOST_BP = 1 };
+
 struct registers_record {
 	struct record_header header;
 	struct user_registers registers;
@@ -168,6 +172,12 @@ struct registers_record {
 struct memory_record {
 	struct record_header header;
 	__u64 address;
+};
+
+/* A return address that a return probe has replaced, in its slot on the stack, by the trampoline's. */
+struct return_record {
+	struct record_header header;
+	__u64 slot, trampoline, address;
 };
 
 /* The head of a slot: the part that user space reads and writes while walks run. */

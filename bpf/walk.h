@@ -6,11 +6,13 @@
 #include "mappings.h"
 #include "native.h"
 #include "quick.h"
+#include "return_probes.h"
 
 /* These bound the time spent in one interrupt. A step is one frame, or a run of standard ones. */
 #define MAX_STEPS 16384
 #define MAX_DEPTH 131072
 
+#define INT3 0xcc
 #define SYSCALL_INSTRUCTION_BYTES 2
 #define SYSCALL_EXECVE 59
 #define SYSCALL_EXECVEAT 322
@@ -54,6 +56,8 @@ GLOBAL int step(struct scratch *s)
 		return pace == AT_FIRST_FRAME && finish(s, COMPLETE);
 	if (is_past_outermost_frame(&s->at))
 		return finish(s, COMPLETE);
+	if (s->at.site + 1 == s->trampoline && s->trampoline && take_pending_return(s, 0))
+		return 0;
 	__u64 site = s->at.site;
 	int result = find_mapping(s, site);
 	if (result != FOUND)
@@ -100,15 +104,46 @@ INLINE int is_between_programs(struct user_registers *registers, struct mm_struc
 	       bpf_probe_read_user(&code, sizeof(code), (void *)registers->ip - SYSCALL_INSTRUCTION_BYTES);
 }
 
+/*
+ * The trap of a user probe leaves rip one byte into the function, until the kernel puts it back. A push that it has
+ * emulated leaves rip there too, but no return address on top. An aligned rip is an entry that follows padding.
+ */
+GLOBAL int is_past_probe(__u64 ip, __u64 sp)
+{
+	__u8 code[2];
+	__u64 top;
+	if (ip % 16 == 0 || bpf_probe_read_user(code, sizeof(code), (void *)ip - 1) || code[0] != INT3 || code[1] == INT3)
+		return 0;
+	return !bpf_probe_read_user(&top, sizeof(top), (void *)sp) && follows_call(top);
+}
+
 /* An instruction under a user probe runs from a copy. */
-INLINE __u64 original_instruction(struct task_struct *task, __u64 ip)
+INLINE __u64 original_instruction(struct task_struct *task, __u64 ip, __u64 sp, int in_kernel)
 {
 	if (!bpf_core_field_exists(task->utask))
 		return ip;
 	struct uprobe_task *probed = task->utask;
-	if (!probed || !probed->active_uprobe || ip - probed->xol_vaddr > 15)
+	if (!probed)
 		return ip;
-	return probed->vaddr + (ip - probed->xol_vaddr);
+	if (probed->active_uprobe && ip - probed->xol_vaddr <= 15)
+		return probed->vaddr + (ip - probed->xol_vaddr);
+	return in_kernel && is_past_probe(ip, sp) ? ip - 1 : ip;
+}
+
+/*
+ * Compilers misdescribe epilogues, and user space then derives a rule in place of the stated one. When a walk has
+ * failed, this lets such a rule for its first frame take over in the cache, for the walks to come.
+ */
+GLOBAL int prefer_learned_rule(struct scratch *s)
+{
+	struct rule_cache *cache = rule_cache_of_cpu();
+	if (!s || !cache || s->at.depth <= s->stack.kernel_depth)
+		return 0;
+	__u64 frame = s->frames[s->stack.kernel_depth % LEAF_FRAMES];
+	union rule_bits *found = bpf_map_lookup_elem(&learned, &frame);
+	if (found)
+		cache_rule(cache_entry(cache, frame << EXACT_SPREAD), frame, found->bits);
+	return 0;
 }
 
 /* Adds the user frames to those that s holds, and sets the outcome. */
@@ -124,11 +159,15 @@ INLINE int walk_user_stack(struct scratch *s)
 		return finish(s, PROCESS_32BIT);
 	s->registers = (__u64)registers;
 	__u64 ip = s->stack.kernel_depth ? instruction_in_kernel(registers) : registers->ip;
-	s->at.site = s->first_instruction = original_instruction(task, ip);
+	s->at.site = original_instruction(task, ip, registers->sp, s->stack.kernel_depth);
 	s->at.sp = registers->sp;
 	s->at.bp = registers->bp;
 	s->at.exact = 1;
 	s->at.unproven = 0;
+	if ((s->trampoline = trampoline_of(task)))
+		leave_trampoline(s);
+	s->first_instruction = s->at.site;
+	s->first_sp = s->at.sp;
 	s->bx = registers->bx;
 	s->r13 = registers->r13;
 	s->r15 = registers->r15;
@@ -139,5 +178,7 @@ INLINE int walk_user_stack(struct scratch *s)
 	reset_window(s, task, mm);
 	try_known_haskell(s);
 	LOOP(step, MAX_STEPS, s);
+	if (s->stack.outcome == HANDED_OVER)
+		prefer_learned_rule(s);
 	return 0;
 }

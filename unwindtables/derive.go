@@ -36,12 +36,19 @@ func (a *analysis) derive(pc uint64, exact bool) (Row, bool) {
 	if a.inTrampoline(pc, exact) {
 		return signalRow(), true
 	}
-	if !exact && a.endsContext(pc) {
+	if !exact && (a.endsContext(pc) || a.endsFiber(pc)) {
 		row := endRow()
 		row.Signal = true
 		return row, true
 	}
-	row, ok := a.toReturn(pc, exact)
+	row, exit := a.toReturn(pc, exact)
+	ok := exit != nil
+	if ok && exact && whole(exit.Args[0]) != noRegister {
+		// A switch of fibers also leaves by a jump through a register. Its caller is on the stack that it came from.
+		if entered, found := a.fromEntry(pc, exact); found && (!isOnStack(entered.CFA) || !isOnStack(row.CFA)) {
+			return entered, true
+		}
+	}
 	if ok && (!exact || row.CFA.Register != rbp || !a.savesAhead(pc)) {
 		return row, true
 	}
@@ -50,6 +57,10 @@ func (a *analysis) derive(pc uint64, exact bool) (Row, bool) {
 		return entered, true
 	}
 	return row, ok
+}
+
+func isOnStack(cfa Recipe) bool {
+	return cfa.Kind == RegisterPlus && (cfa.Register == rsp || cfa.Register == rbp)
 }
 
 // savesAhead reports whether one of the next few instructions pushes a callee-saved register.
@@ -84,7 +95,8 @@ func (a *analysis) endsContext(pc uint64) bool {
 }
 
 // toReturn runs the code from pc to where the function leaves, and sees what it takes from the stack on the way.
-func (a *analysis) toReturn(pc uint64, exact bool) (row Row, found bool) {
+// The exit is nil if there is no such place.
+func (a *analysis) toReturn(pc uint64, exact bool) (row Row, exit *instruction) {
 	start := path{machine: newMachine(), offset: pc}
 	if !exact {
 		start.call = a.callBefore(pc)
@@ -94,12 +106,13 @@ func (a *analysis) toReturn(pc uint64, exact bool) (row Row, found bool) {
 		if _, direct := i.target(); i.Op != x86asm.RET && (i.Op != x86asm.JMP || direct || a.isSwitch(p, i)) {
 			return goOn
 		}
-		if row, found = a.rowAtExit(p, i); found {
+		if left, found := a.rowAtExit(p, i); found {
+			row, exit = left, i
 			return stop
 		}
 		return dropPath
 	})
-	return row, found
+	return row, exit
 }
 
 // callBefore returns the direct call that ends at a return address, or else a call of something unknown.

@@ -24,6 +24,7 @@ const (
 	RuleOther                          // only the full Row can step it
 	RuleGo                             // Operand is Row.Go and Offset is its operand
 	RuleContextEnd                     // a coroutine's first frame, which no call precedes
+	RuleDerefTwice                     // CFA = **(register + Offset) + 8 * addend
 
 	// RuleDerived is set in the kind of a rule whose return address must follow a call.
 	RuleDerived RuleKind = 0x80
@@ -75,7 +76,7 @@ func (r *Row) Rule() Rule {
 		return Rule{Kind: RuleEnd}
 	case r.Signal && returnAddress.Kind == AtExpression && returnAddress.Expression == contextRIP:
 		return Rule{Kind: RuleSignal}
-	case r.Signal, sp.Kind != Unchanged && (sp.Kind != CFAPlus || sp.Offset != 0):
+	case r.Interrupts(), sp.Kind != Unchanged && (sp.Kind != CFAPlus || sp.Offset != 0):
 		return otherRule
 	}
 	rule := r.cfaRule()
@@ -92,6 +93,12 @@ func (r *Row) Rule() Rule {
 		rule.Kind |= RuleDerived
 	}
 	return rule
+}
+
+// Interrupts reports whether the caller was interrupted, and so stands at an instruction and not after a call.
+// Runtimes also mark an ordinary frame that leads to another stack as a signal's, or debuggers would stop at it.
+func (r *Row) Interrupts() bool {
+	return r.Signal && r.Registers[rip] != Recipe{Kind: AtCFA, Offset: -8}
 }
 
 func (r *Row) cfaRule() Rule {
@@ -140,17 +147,21 @@ func expressionRule(expression string) Rule {
 	if register >= rip || !fits(offset) || code.Byte() != opDeref {
 		return otherRule
 	}
-	var addend uint64
+	kind, addend := RuleDeref, uint64(0)
 	for code.More() {
-		if code.Byte() != opPlusUconst {
+		switch op := code.Byte(); {
+		case op == opPlusUconst:
+			addend += code.ULEB()
+		case op == opDeref && kind == RuleDeref && addend == 0:
+			kind = RuleDerefTwice
+		default:
 			return otherRule
 		}
-		addend += code.ULEB()
 	}
 	if code.Err() != nil || addend%8 != 0 || addend/8 > maxAddend {
 		return otherRule
 	}
-	return Rule{Kind: RuleDeref, Offset: int32(offset), Operand: register | uint8(addend/8)<<4}
+	return Rule{Kind: kind, Offset: int32(offset), Operand: register | uint8(addend/8)<<4}
 }
 
 func savedNibble(register uint8, recipe *Recipe) uint16 {
@@ -186,6 +197,8 @@ func (r Rule) String() string {
 		text = fmt.Sprintf("register cfa=%s%+d", register, r.Offset)
 	case RuleDeref:
 		text = fmt.Sprintf("deref cfa=[%s%+d]%+d", register, r.Offset, 8*(r.Operand>>4))
+	case RuleDerefTwice:
+		text = fmt.Sprintf("deref cfa=[[%s%+d]]%+d", register, r.Offset, 8*(r.Operand>>4))
 	case RulePLT:
 		text = fmt.Sprintf("plt cfa=rsp+8+8*(rip&15>=%d)", r.Offset)
 	case RuleReturnRegister:

@@ -15,6 +15,7 @@ const (
 	OverBudget       Reason = "over budget"
 	Process32Bit     Reason = "32-bit process"
 	BadHaskellStack  Reason = "bad Haskell stack"
+	ReturnProbe      Reason = "return probe"
 )
 
 // Marker returns the location that stands in place of the missing frames.

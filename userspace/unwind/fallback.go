@@ -159,7 +159,9 @@ func (w *walk) stepFromNowhere() stack.Reason {
 
 func (w *walk) followGuess(p *plan, in *code) stack.Reason {
 	outcome := w.follow(p)
-	if (outcome == "" || outcome == reachedFirstFrame) && w.Derived != nil && in.Tables != nil {
+	// A rule that leads to another stack cannot be tried on a copy of this one. The kernel checks where it leads.
+	elsewhere := outcome == stack.StackCopyEnded && p.rule.Kind == unwindtables.RuleRegister|unwindtables.RuleDerived
+	if (outcome == "" || outcome == reachedFirstFrame || elsewhere) && w.Derived != nil && in.Tables != nil {
 		w.Derived(w.current.site(), in.Mapping, p.rule)
 	}
 	return outcome

@@ -51,7 +51,7 @@ func newPlan(row unwindtables.Row, err error) *plan {
 	case err != nil:
 		return &plan{failure: stack.BadUnwindInfo}
 	}
-	p := &plan{cfa: newFormula(&row.CFA), rule: row.Rule(), signal: row.Signal, derived: row.Derived}
+	p := &plan{cfa: newFormula(&row.CFA), rule: row.Rule(), signal: row.Interrupts(), derived: row.Derived}
 	if p.cfa.base == fromCFA {
 		p.cfa.base = fromNothing
 	}

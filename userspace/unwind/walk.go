@@ -86,8 +86,10 @@ func (w *walk) step() stack.Reason {
 	if stated.failure == "" {
 		outcome := w.follow(stated)
 		// Hand-written CFI is sometimes wrong where the instructions are plain.
-		if wrong := outcome == stack.BadUnwindInfo || outcome == stack.BadReturnAddress; wrong && w.stepByInstructions(&in) == "" {
-			return ""
+		if outcome == stack.BadUnwindInfo || outcome == stack.BadReturnAddress {
+			if second := w.stepByInstructions(&in); second == "" || second == reachedFirstFrame {
+				return second
+			}
 		}
 		return outcome
 	}
@@ -136,10 +138,21 @@ func readFailure(err error) stack.Reason {
 	return stack.StackUnreadable
 }
 
+// isProbeTrampoline reports whether an address starts a lone page of code that no file backs. That is where the kernel
+// has a function under a return probe return to.
+func (w *walk) isProbeTrampoline(address uint64) bool {
+	const pageSize = 4096
+	in, mapped := w.code(address)
+	return mapped && in.Tables == nil && !in.Unreadable && in.Start == address && in.End == address+pageSize
+}
+
 // checkCaller accepts a caller that is in code and cannot lead the walk in a circle.
 func (w *walk) checkCaller() stack.Reason {
 	// A signal can interrupt a thread that has jumped to nowhere. After a guess, it is likelier that rsp is wrong.
 	if _, mapped := w.code(w.caller.site()); !mapped {
+		if !w.caller.exact && w.isProbeTrampoline(w.caller.pc()) {
+			return stack.ReturnProbe
+		}
 		if guessed := len(w.frames) > 1 && w.frames[len(w.frames)-2].Method == stack.ByFramePointer; guessed || !w.caller.exact {
 			return stack.BadReturnAddress
 		}

@@ -164,6 +164,7 @@ const (
 	bpfRecordKindRECORD_MEMORY    bpfRecordKind = 7
 	bpfRecordKindRECORD_HIT       bpfRecordKind = 8
 	bpfRecordKindRECORD_WAKE      bpfRecordKind = 9
+	bpfRecordKindRECORD_RETURN    bpfRecordKind = 10
 )
 
 type bpfRegistersRecord struct {
@@ -205,6 +206,14 @@ type bpfRegistersRecord struct {
 	}
 }
 
+type bpfReturnRecord struct {
+	_          structs.HostLayout
+	Header     bpfRecordHeader
+	Slot       uint64
+	Trampoline uint64
+	Address    uint64
+}
+
 type bpfSleep struct {
 	_     structs.HostLayout
 	Start bpfMoment
@@ -230,6 +239,12 @@ type bpfSlotControl struct {
 	Index  uint32
 	Lost   uint64
 }
+
+type bpfSpecialRegister uint32
+
+const (
+	bpfSpecialRegisterLOST_BP bpfSpecialRegister = 1
+)
 
 type bpfSpecialStack uint32
 

@@ -125,6 +125,8 @@ func (r *Reader) decode(raw []byte) any {
 	case bpfRecordKindRECORD_MAPPINGS:
 		_, mappings := split[bpfMemoryRecord, bpfMapping](raw)
 		r.snapshots[header.Slot].addMappings(mappings)
+	case bpfRecordKindRECORD_RETURN:
+		r.snapshots[header.Slot].addReturn(view[bpfReturnRecord](raw))
 	case bpfRecordKindRECORD_MEMORY:
 		record, data := split[bpfMemoryRecord, byte](raw)
 		r.snapshots[header.Slot].addMemory(record.Address, data)

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -16,6 +17,8 @@ type Snapshot struct {
 	// Bytes is the size of the memory that was copied.
 	Bytes    int
 	segments []segment
+	// returns are the return addresses that probes have replaced, the latest first.
+	returns []bpfReturnRecord
 	// live is a sleeping thread, whose pages are copied as they are needed, or zero.
 	live proc.Memory
 }
@@ -53,7 +56,7 @@ func newSnapshot(record *bpfRegistersRecord) *Snapshot {
 		s.Reached = &Position{stack.Registers{FSBase: record.FsBase}, at.Exact == 0}
 		s.Reached.Registers.Set(stack.RIP, at.Site+1-at.Exact)
 		s.Reached.Registers.Set(stack.RSP, at.Sp)
-		if at.Bp != 0 {
+		if at.Bp != uint64(bpfSpecialRegisterLOST_BP) {
 			s.Reached.Registers.Set(stack.RBP, at.Bp)
 		}
 	}
@@ -73,8 +76,23 @@ func (s *Snapshot) addMemory(address uint64, data []byte) {
 	s.Bytes += len(data)
 }
 
-// Read fills into from the copied memory, and reports whether all of it was there.
+func (s *Snapshot) addReturn(record *bpfReturnRecord) { s.returns = append(s.returns, *record) }
+
+// Read fills into from the copied memory, and reports whether all of it was there. A word that a return probe has
+// replaced is read as the program wrote it.
 func (s *Snapshot) Read(address uint64, into []byte) bool {
+	if !s.readCopied(address, into) {
+		return false
+	}
+	for _, r := range s.returns {
+		if r.Slot == address && len(into) == 8 && binary.LittleEndian.Uint64(into) == r.Trampoline {
+			binary.LittleEndian.PutUint64(into, r.Address)
+		}
+	}
+	return true
+}
+
+func (s *Snapshot) readCopied(address uint64, into []byte) bool {
 	for len(into) > 0 {
 		i := slices.IndexFunc(s.segments, func(c segment) bool { return address-c.address < uint64(len(c.data)) })
 		if i < 0 {
