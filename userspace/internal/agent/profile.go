@@ -36,7 +36,7 @@ func (found answer) sayCoarsened(header http.Header) {
 }
 
 func (a *agent) serveProfile(w http.ResponseWriter, r *http.Request) error {
-	p, err := parametersOf(r, "from", "to", "base_from", "base_to", "format", "by")
+	p, err := parametersOf(r, append(frameParameters(), "from", "to", "base_from", "base_to", "format", "by")...)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (a *agent) serveProfile(w http.ResponseWriter, r *http.Request) error {
 
 // serveGraph gives the page the data of its flame graph.
 func (a *agent) serveGraph(w http.ResponseWriter, r *http.Request) error {
-	p, err := parametersOf(r, "from", "to", "base_from", "base_to", "by")
+	p, err := parametersOf(r, append(frameParameters(), "from", "to", "base_from", "base_to", "by")...)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (a *agent) serveGraph(w http.ResponseWriter, r *http.Request) error {
 
 // serveLive answers as Go's net/http/pprof does: with what happens in the next seconds.
 func (a *agent) serveLive(w http.ResponseWriter, r *http.Request) error {
-	p, err := parametersOf(r, "seconds", "format", "by")
+	p, err := parametersOf(r, append(frameParameters(), "seconds", "format", "by")...)
 	if err != nil {
 		return err
 	}
@@ -88,6 +88,10 @@ func (a *agent) serveLive(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	frames, err := p.frames()
+	if err != nil {
+		return err
+	}
 	if _, err := a.typeOf(filter.Event); err != nil {
 		return err
 	}
@@ -99,7 +103,7 @@ func (a *agent) serveLive(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return a.write(w, format, answer{profile: profile})
+	return a.write(w, format, answer{profile: frames.Apply(profile)})
 }
 
 func (p parameters) format() (export.Format, error) {
@@ -121,6 +125,10 @@ func (a *agent) answer(ctx context.Context, p parameters, addresses bool) (found
 	if err != nil {
 		return found, err
 	}
+	frames, err := p.frames()
+	if err != nil {
+		return found, err
+	}
 	// Two ranges are compared by function: one of them may have no addresses left.
 	if addresses && !p.compares() {
 		detail |= aggregate.Addresses
@@ -128,7 +136,7 @@ func (a *agent) answer(ctx context.Context, p parameters, addresses bool) (found
 	if found.profile, err = a.sum(ctx, p, "", detail); err == nil && p.compares() {
 		found.base, err = a.sum(ctx, p, "base_", detail)
 	}
-	return found, err
+	return answer{frames.Apply(found.profile), frames.Apply(found.base)}, err
 }
 
 func (a *agent) sum(ctx context.Context, p parameters, prefix string, detail aggregate.Detail) (profile *stack.Profile, err error) {

@@ -33,9 +33,6 @@ func New(focus, ignore string, hideKernel bool) (f Filter, err error) {
 	return f, nil
 }
 
-// Drops reports whether the filter can leave out whole stacks.
-func (f Filter) Drops() bool { return f.Focus != nil || f.Ignore != nil }
-
 // Apply returns what the filter keeps of a profile, which may be nil. The result shares its locations, values and labels.
 func (f Filter) Apply(p *stack.Profile) *stack.Profile {
 	if p == nil || f == (Filter{}) {

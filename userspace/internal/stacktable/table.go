@@ -95,7 +95,7 @@ func (b *builder) add(p *stack.Profile, from, to int) {
 		if !slices.ContainsFunc(values, func(value int64) bool { return value != 0 }) {
 			continue
 		}
-		if ids = ids[:0]; sample.Process != "" || sample.PID != 0 || sample.Thread != "" || sample.TID != 0 || len(sample.Stack) == 0 {
+		if ids = ids[:0]; hasProcess(sample) {
 			ids = append(ids, b.frameID(Frame{Name: printable.String(rootName(sample)), Kind: Process}))
 		}
 		for _, location := range slices.Backward(sample.Stack) {
@@ -103,6 +103,15 @@ func (b *builder) add(p *stack.Profile, from, to int) {
 		}
 		b.Rows = append(b.Rows, Row{b.ids.Clone(ids), b.values.Clone(values)})
 	}
+}
+
+// hasProcess is false for a stack of bare names that belongs to nothing, as a folded line does whose root is a function.
+func hasProcess(s *stack.Sample) bool {
+	if s.Process != "" || s.PID != 0 || s.Thread != "" || s.TID != 0 || len(s.Stack) == 0 {
+		return true
+	}
+	root := s.Stack[len(s.Stack)-1]
+	return root.Object != nil || root.Address != 0
 }
 
 // rootName names a sample's process, and its thread in a profile that is split by thread.
