@@ -2,21 +2,26 @@ package export
 
 import (
 	"bufio"
+	"encoding/binary"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	common "go.opentelemetry.io/proto/slim/otlp/common/v1"
+	otlp "go.opentelemetry.io/proto/slim/otlp/profiles/v1development"
+	resource "go.opentelemetry.io/proto/slim/otlp/resource/v1"
+	"google.golang.org/protobuf/proto"
 
-	"github.com/stackweave/stackweave/userspace/internal/wire"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// otlpWriter writes an ExportProfilesServiceRequest of opentelemetry.proto.profiles.v1development, in development
-// version 1. Each field's number has its name beside it.
+// otlpWriter builds a ProfilesData, which has the same fields as an ExportProfilesServiceRequest.
 type otlpWriter struct {
 	dictionary
-	profile *stack.Profile
-	// The keys of stacks are packed lists of locations.
-	stacks     numbering[string]
+	profile    *stack.Profile
 	attributes numbering[attribute]
+	// stackTable has an entry for each number of stacks, whose keys are the numbers of locations.
+	stacks     numbering[string]
+	stackTable []*otlp.Stack
+	scratch    []byte
 }
 
 // attribute has a text or else a number.
@@ -26,173 +31,190 @@ type attribute struct {
 }
 
 func writeOTLP(w *bufio.Writer, p *stack.Profile, _ Options) error {
-	e := otlpWriter{profile: p}
-	// Samples belong to one resource if they encode to the same.
-	var resources numbering[string]
-	samples := map[uint64][]*stack.Sample{}
-	for i := range p.Samples {
-		resource := resources.of(string(resourceOf(&p.Samples[i])))
-		samples[resource] = append(samples[resource], &p.Samples[i])
+	e := otlpWriter{profile: p, stackTable: []*otlp.Stack{{}}}
+	var data otlp.ProfilesData
+	for _, samples := range byResource(p) {
+		data.ResourceProfiles = append(data.ResourceProfiles,
+			&otlp.ResourceProfiles{Resource: resourceOf(samples[0]), ScopeProfiles: []*otlp.ScopeProfiles{e.scope(samples)}})
 	}
-	var request wire.Message
-	for i, resource := range resources.keys {
-		request.Nest(1, func(m *wire.Message) { // resource_profiles
-			m.Text(1, resource)                                                   // resource
-			m.Nest(2, func(m *wire.Message) { e.scope(m, samples[uint64(i+1)]) }) // scope_profiles
-		})
+	data.Dictionary = e.tables()
+	encoded, err := proto.Marshal(&data)
+	if err == nil {
+		_, err = w.Write(encoded)
 	}
-	request.Nest(2, e.tables) // dictionary
-	_, err := w.Write(request)
 	return err
 }
 
-func resourceOf(s *stack.Sample) (resource wire.Message) {
-	add := func(a attribute) {
-		resource.Nest(1, func(m *wire.Message) { // attributes
-			m.Text(1, validText(a.key)) // key
-			m.Nest(2, a.value)          // value
-		})
+// byResource groups the samples that have one process and equal labels.
+func byResource(p *stack.Profile) (groups [][]*stack.Sample) {
+	type identity struct {
+		process, labels string
+		pid             int
 	}
-	for _, key := range sortedKeys(s.Labels) {
-		add(attribute{key: key, text: s.Labels[key]})
+	var resources numbering[identity]
+	keys := map[labelSet]string{}
+	for i := range p.Samples {
+		s := &p.Samples[i]
+		if _, known := keys[identify(s.Labels)]; !known {
+			keys[identify(s.Labels)] = aggregate.LabelsKey(s.Labels)
+		}
+		group := int(resources.of(identity{s.Process, keys[identify(s.Labels)], s.PID})) - 1
+		if group == len(groups) {
+			groups = append(groups, nil)
+		}
+		groups[group] = append(groups[group], s)
 	}
-	for _, a := range []attribute{{key: "process.executable.name", text: s.Process}, {key: "process.pid", number: s.PID}} {
-		if _, taken := s.Labels[a.key]; !taken && a.isSet() {
-			add(a)
+	return groups
+}
+
+// withLabels returns labels as attributes, and then those of ours that are set and whose keys the labels leave free.
+func withLabels(labels map[string]string, ours ...attribute) (all []attribute) {
+	if len(labels) > 0 {
+		for _, key := range sortedKeys(labels) {
+			all = append(all, attribute{key: key, text: labels[key]})
 		}
 	}
-	return resource
+	for _, a := range ours {
+		if _, taken := labels[a.key]; !taken && a.isSet() {
+			all = append(all, a)
+		}
+	}
+	return all
+}
+
+func resourceOf(s *stack.Sample) *resource.Resource {
+	r := &resource.Resource{}
+	for _, a := range withLabels(s.Labels, attribute{key: "process.executable.name", text: s.Process}, attribute{key: "process.pid", number: s.PID}) {
+		r.Attributes = append(r.Attributes, &common.KeyValue{Key: validText(a.key), Value: a.value()})
+	}
+	return r
 }
 
 func (a attribute) isSet() bool { return a.text != "" || a.number != 0 }
 
-// value writes an AnyValue.
-func (a attribute) value(m *wire.Message) {
+func (a attribute) value() *common.AnyValue {
 	if a.number != 0 {
-		m.Int(3, int64(a.number)) // int_value
-	} else {
-		m.Text(1, validText(a.text)) // string_value
+		return &common.AnyValue{Value: &common.AnyValue_IntValue{IntValue: int64(a.number)}}
 	}
+	return &common.AnyValue{Value: &common.AnyValue_StringValue{StringValue: validText(a.text)}}
 }
 
-// refer writes the indexes of the attributes that are set.
-func (e *otlpWriter) refer(m *wire.Message, field protowire.Number, attributes ...attribute) {
-	var indexes wire.Message
+// refer returns the indexes of the attributes that are set.
+func (e *otlpWriter) refer(attributes ...attribute) (indexes []int32) {
 	for _, a := range attributes {
 		if a.isSet() {
-			indexes.Pack(e.attributes.of(a))
+			indexes = append(indexes, int32(e.attributes.of(a)))
 		}
 	}
-	if len(indexes) > 0 {
-		m.Bytes(field, indexes)
-	}
+	return indexes
 }
 
-// scope writes one profile for each event that the samples have.
-func (e *otlpWriter) scope(m *wire.Message, samples []*stack.Sample) {
-	m.Nest(1, func(m *wire.Message) { m.Text(1, "stackweave") }) // scope, name
+func (e *otlpWriter) index(text string) int32 { return int32(e.text(text)) }
+
+// scope has one profile for each event that the samples have.
+func (e *otlpWriter) scope(samples []*stack.Sample) *otlp.ScopeProfiles {
+	scope := &otlp.ScopeProfiles{Scope: &common.InstrumentationScope{Name: "stackweave"}}
 	for column, t := range e.profile.Types {
-		var profile wire.Message
+		var kept []*otlp.Sample
 		for _, s := range samples {
 			if s.Values[column] != 0 {
-				profile.Nest(2, func(m *wire.Message) { e.sample(m, s, s.Values[column]) }) // samples
+				kept = append(kept, &otlp.Sample{
+					StackIndex: e.stack(s.Stack), Values: s.Values[column : column+1],
+					AttributeIndices: e.refer(withLabels(s.Context, attribute{key: "thread.name", text: s.Thread}, attribute{key: "thread.id", number: s.TID})...),
+				})
 			}
 		}
-		if len(profile) > 0 {
-			e.describe(&profile, t)
-			m.Bytes(2, profile) // profiles
+		if len(kept) > 0 {
+			scope.Profiles = append(scope.Profiles, e.event(t, kept))
 		}
 	}
+	return scope
 }
 
-func (e *otlpWriter) describe(m *wire.Message, t stack.SampleType) {
-	valueType := func(field protowire.Number, name, unit string) {
-		m.Nest(field, func(m *wire.Message) {
-			m.Uint(1, e.text(name)) // type_strindex
-			m.Uint(2, e.text(unit)) // unit_strindex
-		})
+func (e *otlpWriter) event(t stack.SampleType, samples []*otlp.Sample) *otlp.Profile {
+	valueType := func(name, unit string) *otlp.ValueType {
+		return &otlp.ValueType{TypeStrindex: e.index(name), UnitStrindex: e.index(unit)}
 	}
-	valueType(1, t.Event, standardUnit(t)) // sample_type
+	p := &otlp.Profile{SampleType: valueType(t.Event, standardUnit(t)), Samples: samples, DurationNano: uint64(e.profile.Duration)}
 	if !e.profile.Start.IsZero() {
-		m.Fixed64(3, uint64(e.profile.Start.UnixNano())) // time_unix_nano
+		p.TimeUnixNano = uint64(e.profile.Start.UnixNano())
 	}
-	m.Int(4, int64(e.profile.Duration)) // duration_nano
 	// Pyroscope knows off_cpu by its lack of a period, and names any other event after its period type.
-	name, unit, period := t.Event, standardUnit(t), int64(1)
-	if t.Period > 0 {
-		name, unit, period = "cpu", "nanoseconds", int64(t.Period)
-	} else if t.Event == "off_cpu" {
-		name, unit, period = "", "", 0
+	switch {
+	case t.Period > 0:
+		p.PeriodType, p.Period = valueType("cpu", "nanoseconds"), int64(t.Period)
+	case t.Event == "off_cpu":
+		p.PeriodType = &otlp.ValueType{}
+	default:
+		p.PeriodType, p.Period = p.SampleType, 1
 	}
-	valueType(5, name, unit) // period_type
-	m.Int(6, period)         // period
+	return p
 }
 
-func (e *otlpWriter) sample(m *wire.Message, s *stack.Sample, value int64) {
-	var locations wire.Message
-	for _, location := range s.Stack {
-		locations.Pack(e.locations.of(location))
+func (e *otlpWriter) stack(frames []*stack.Location) int32 {
+	if len(frames) == 0 {
+		return 0
 	}
-	if len(locations) > 0 {
-		m.Uint(1, e.stacks.of(string(locations))) // stack_index
+	indexes := make([]int32, len(frames))
+	e.scratch = e.scratch[:0]
+	for i, location := range frames {
+		number := e.locations.of(location)
+		indexes[i], e.scratch = int32(number), binary.AppendUvarint(e.scratch, number)
 	}
-	e.refer(m, 2, attribute{key: "thread.name", text: s.Thread}, attribute{key: "thread.id", number: s.TID}) // attribute_indices
-	m.Nest(4, func(m *wire.Message) { m.Pack(uint64(value)) })                                               // values
+	number := e.stacks.of(string(e.scratch))
+	if int(number) == len(e.stackTable) {
+		e.stackTable = append(e.stackTable, &otlp.Stack{LocationIndices: indexes})
+	}
+	return int32(number)
 }
 
-// table writes one of the dictionary's tables, each of which starts with an empty entry.
-func table[K comparable](m *wire.Message, field protowire.Number, entries *numbering[K], write func(*wire.Message, K)) {
-	m.Bytes(field, nil)
-	var entry wire.Message
+// table makes one of the dictionary's tables, each of which starts with an empty entry.
+func table[K comparable, V any](entries *numbering[K], empty V, entry func(K) V) []V {
+	all := append(make([]V, 0, 1+len(entries.keys)), empty)
 	for _, key := range entries.keys {
-		entry = entry[:0]
-		write(&entry, key)
-		m.Bytes(field, entry)
+		all = append(all, entry(key))
 	}
+	return all
 }
 
-// tables writes each table after those that add to it.
-func (e *otlpWriter) tables(m *wire.Message) {
-	table(m, 7, &e.stacks, func(m *wire.Message, locations string) { m.Text(1, locations) }) // stack_table
-	table(m, 2, &e.locations, e.location)                                                    // location_table
-	table(m, 1, &e.objects, e.mapping)                                                       // mapping_table
-	table(m, 3, &e.functions, e.function)                                                    // function_table
-	m.Bytes(4, nil)                                                                          // link_table
-	table(m, 6, &e.attributes, func(m *wire.Message, a attribute) {                          // attribute_table
-		m.Uint(1, e.text(a.key)) // key_strindex
-		m.Nest(2, a.value)       // value
+// tables makes each table after those that add to it.
+func (e *otlpWriter) tables() *otlp.ProfilesDictionary {
+	// The specification allows the first link empty ids or ids of zeros. Parca takes only the first.
+	d := &otlp.ProfilesDictionary{StackTable: e.stackTable, LinkTable: []*otlp.Link{{}}}
+	d.LocationTable = table(&e.locations, &otlp.Location{}, e.location)
+	d.MappingTable = table(&e.objects, &otlp.Mapping{}, e.mapping)
+	d.FunctionTable = table(&e.functions, &otlp.Function{}, func(f function) *otlp.Function {
+		return &otlp.Function{
+			NameStrindex: e.index(f.name), SystemNameStrindex: e.index(f.systemName), FilenameStrindex: e.index(f.file), StartLine: int64(f.startLine),
+		}
 	})
-	table(m, 5, &e.strings, func(m *wire.Message, text string) { *m = append(*m, validText(text)...) }) // string_table
+	d.AttributeTable = table(&e.attributes, &otlp.KeyValueAndUnit{}, func(a attribute) *otlp.KeyValueAndUnit {
+		return &otlp.KeyValueAndUnit{KeyStrindex: e.index(a.key), Value: a.value()}
+	})
+	d.StringTable = table(&e.strings, "", validText)
+	return d
 }
 
 // frameTypes has the values of profile.frame.type. The convention has none for a marker, or for JIT code in general.
-var frameTypes = [stack.Marker + 1]string{stack.Native: "native", stack.Kernel: "kernel", stack.Go: "go", stack.Haskell: "haskell"}
+var frameTypes = map[stack.Kind]string{stack.Native: "native", stack.Kernel: "kernel", stack.Go: "go", stack.Haskell: "haskell"}
 
-func (e *otlpWriter) location(m *wire.Message, l *stack.Location) {
-	m.Uint(1, e.object(l)) // mapping_index
-	m.Uint(2, l.Address)   // address
+func (e *otlpWriter) location(l *stack.Location) *otlp.Location {
+	location := &otlp.Location{MappingIndex: int32(e.object(l)), Address: l.Address}
 	for i := range l.Depth() {
 		function, line := e.line(l, i)
-		m.Nest(3, func(m *wire.Message) { // lines
-			m.Uint(1, function)          // function_index
-			m.Int(2, int64(line.Line))   // line
-			m.Int(3, int64(line.Column)) // column
-		})
+		location.Lines = append(location.Lines, &otlp.Line{FunctionIndex: int32(function), Line: int64(line.Line), Column: int64(line.Column)})
 	}
-	e.refer(m, 4, attribute{key: "profile.frame.type", text: frameTypes[l.Kind]}) // attribute_indices
+	location.AttributeIndices = e.refer(attribute{key: "profile.frame.type", text: frameTypes[l.Kind]})
+	return location
 }
 
-func (e *otlpWriter) mapping(m *wire.Message, object stack.Object) {
-	m.Uint(1, object.Start)                                                                // memory_start
-	m.Uint(2, object.Limit)                                                                // memory_limit
-	m.Uint(3, object.Offset)                                                               // file_offset
-	m.Uint(4, e.text(object.Path))                                                         // filename_strindex
-	e.refer(m, 5, attribute{key: "process.executable.build_id.gnu", text: object.BuildID}) // attribute_indices
-}
-
-func (e *otlpWriter) function(m *wire.Message, f function) {
-	m.Uint(1, e.text(f.name))       // name_strindex
-	m.Uint(2, e.text(f.systemName)) // system_name_strindex
-	m.Uint(3, e.text(f.file))       // filename_strindex
-	m.Int(4, int64(f.startLine))    // start_line
+func (e *otlpWriter) mapping(object stack.Object) *otlp.Mapping {
+	const id = "process.executable.build_id."
+	return &otlp.Mapping{
+		MemoryStart: object.Start, MemoryLimit: object.Limit, FileOffset: object.Offset, FilenameStrindex: e.index(object.Path),
+		AttributeIndices: e.refer(
+			attribute{key: id + "gnu", text: object.BuildID}, attribute{key: id + "go", text: object.GoBuildID},
+			attribute{key: id + "htlhash", text: object.FileHash},
+		),
+	}
 }

@@ -21,7 +21,8 @@ import (
 
 const (
 	requestTimeout = 30 * time.Second
-	longestAnswer  = 64 << 10
+	// longestAnswer is what OTLP lets a server send. It holds before and after decompression.
+	longestAnswer = 4 << 20
 )
 
 // client posts to one backend. A unary gRPC call is a POST over HTTP/2 with a five-byte prefix, so it does that too.
@@ -109,8 +110,7 @@ func (c *client) post(ctx context.Context, body []byte) error {
 		return err
 	}
 	defer func() { _ = response.Body.Close() }()
-	// Over HTTP the status has told the outcome, and over gRPC a missing trailer will, so a read error adds nothing.
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, longestAnswer))
+	answer, readErr := readAnswer(response.Body)
 	if response.StatusCode/100 != 2 {
 		return c.httpRefusal(response, answer)
 	}
@@ -121,12 +121,45 @@ func (c *client) post(ctx context.Context, body []byte) error {
 		if err := c.grpcRefusal(response); err != nil {
 			return err
 		}
-		answer = answer[min(len(answer), 5):]
+		if readErr == nil {
+			answer, readErr = grpcMessage(answer, response.Header.Get("Grpc-Encoding"))
+		}
 	}
-	if c.checkAnswer != nil {
-		return c.checkAnswer(answer)
+	switch {
+	case c.checkAnswer == nil: // the status has told the outcome
+		return nil
+	case readErr != nil:
+		return unreadable(readErr)
 	}
-	return nil
+	return c.checkAnswer(answer)
+}
+
+func readAnswer(r io.Reader) ([]byte, error) {
+	answer, err := io.ReadAll(io.LimitReader(r, longestAnswer+1))
+	if len(answer) > longestAnswer {
+		err = fmt.Errorf("it is longer than %d bytes", longestAnswer)
+	}
+	return answer, err
+}
+
+// grpcMessage unwraps a unary answer. Servers compress it if the request was, and then set its first byte.
+func grpcMessage(answer []byte, encoding string) ([]byte, error) {
+	const prefix = 5
+	switch {
+	case len(answer) == 0:
+		return nil, nil
+	case len(answer) < prefix || int(binary.BigEndian.Uint32(answer[1:])) != len(answer)-prefix:
+		return nil, errors.New("it is not one gRPC message")
+	case answer[0] == 0 || len(answer) == prefix:
+		return answer[prefix:], nil
+	case encoding != "gzip":
+		return nil, fmt.Errorf("it is compressed with %q", encoding)
+	}
+	unzipped, err := gzip.NewReader(bytes.NewReader(answer[prefix:]))
+	if err != nil {
+		return nil, err
+	}
+	return readAnswer(unzipped)
 }
 
 func (c *client) newRequest(ctx context.Context, body []byte) (*http.Request, error) {
@@ -149,6 +182,7 @@ func (c *client) newRequest(ctx context.Context, body []byte) (*http.Request, er
 		encoding = "Grpc-Encoding"
 		header.Set("Content-Type", "application/grpc")
 		header.Set("Te", "trailers")
+		header.Set("Grpc-Accept-Encoding", "gzip")
 	}
 	if c.compress {
 		header.Set(encoding, "gzip")

@@ -33,11 +33,24 @@ func (s series) named(name string) []label {
 	return labels
 }
 
+// The field numbers of Pyroscope's push.v1 and of Parca's profilestore.v1alpha1, which agree but for the first. These
+// few are written by hand, as both projects generate their messages into packages that also link gRPC.
+const (
+	pyroscopeSeries = 1
+	parcaSeries     = 2
+
+	seriesLabels     = 1 // Pyroscope's labels, or Parca's LabelSet, whose labels have this number too
+	seriesSamples    = 2
+	labelName        = 1
+	labelValue       = 2
+	sampleRawProfile = 1
+)
+
 func appendLabels(m *wire.Message, labels []label) {
 	for _, l := range labels {
-		m.Nest(1, func(m *wire.Message) { // labels
-			m.Text(1, l.Name)
-			m.Text(2, l.Value)
+		m.Nest(seriesLabels, func(m *wire.Message) {
+			m.Text(labelName, l.Name)
+			m.Text(labelValue, l.Value)
 		})
 	}
 }
@@ -54,9 +67,9 @@ func encodePyroscope(p part, _ bool) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		request.Nest(1, func(m *wire.Message) { // series
+		request.Nest(pyroscopeSeries, func(m *wire.Message) {
 			appendLabels(m, s.named(name))
-			m.Nest(2, func(m *wire.Message) { m.Bytes(1, profile) }) // samples, raw_profile
+			m.Nest(seriesSamples, func(m *wire.Message) { m.Bytes(sampleRawProfile, profile) })
 		})
 	}
 	return request, nil
@@ -77,9 +90,9 @@ func encodeParca(p part, grpc bool) ([]byte, error) {
 			objects = append(objects, object{"labels": object{"labels": labels}, "samples": []object{{"rawProfile": profile}}})
 			continue
 		}
-		request.Nest(2, func(m *wire.Message) { // series
-			m.Nest(1, func(m *wire.Message) { appendLabels(m, labels) }) // labels
-			m.Nest(2, func(m *wire.Message) { m.Bytes(1, profile) })     // samples, raw_profile
+		request.Nest(parcaSeries, func(m *wire.Message) {
+			m.Nest(seriesLabels, func(m *wire.Message) { appendLabels(m, labels) })
+			m.Nest(seriesSamples, func(m *wire.Message) { m.Bytes(sampleRawProfile, profile) })
 		})
 	}
 	if !grpc {

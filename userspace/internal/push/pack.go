@@ -92,7 +92,7 @@ func (s *sizer) add(sample *stack.Sample) {
 		s.bytes += 48 + 48*location.Depth()
 		s.addTexts(location.Name(0))
 		if location.Object != nil {
-			s.addTexts(location.Object.Path, location.Object.BuildID)
+			s.addTexts(location.Object.Path, location.Object.BuildID, location.Object.GoBuildID, location.Object.FileHash)
 		}
 		for _, line := range location.Lines {
 			s.addTexts(line.Function, line.SystemName, line.File, line.Package)

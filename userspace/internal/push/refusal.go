@@ -1,6 +1,7 @@
 package push
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"errors"
@@ -11,12 +12,15 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
-	"github.com/stackweave/stackweave/userspace/internal/wire"
+	collector "go.opentelemetry.io/proto/slim/otlp/collector/profiles/v1development"
+	rpc "google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 )
 
-// verdict says what becomes of a request that a server did not take.
+// verdict says what becomes of a request that a server objects to.
 type verdict int
 
 const (
@@ -26,6 +30,8 @@ const (
 	doubtful
 	// final: the request is dropped.
 	final
+	// accepted: the request was taken after all, with a warning.
+	accepted
 )
 
 type refusal struct {
@@ -39,26 +45,10 @@ func (r *refusal) Error() string {
 	return fmt.Sprintf("%s: %.300s", r.status, strings.TrimSpace(r.message))
 }
 
-// gRPC's status codes.
-const (
-	grpcCancelled         = 1
-	grpcUnknown           = 2
-	grpcDeadlineExceeded  = 4
-	grpcPermissionDenied  = 7
-	grpcResourceExhausted = 8
-	grpcAborted           = 10
-	grpcOutOfRange        = 11
-	grpcUnimplemented     = 12
-	grpcInternal          = 13
-	grpcUnavailable       = 14
-	grpcDataLoss          = 15
-	grpcUnauthenticated   = 16
-)
-
 func (c *client) httpRefusal(response *http.Response, answer []byte) error {
 	r := &refusal{verdict: c.judgeHTTP(response.StatusCode), status: response.Status, message: string(answer)}
 	if response.Header.Get("Content-Type") == "application/x-protobuf" {
-		r.message = string(findField(answer, 2).Bytes) // google.rpc.Status.message
+		r.message = parseStatus(answer).GetMessage()
 	}
 	after := response.Header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil {
@@ -102,24 +92,24 @@ func (c *client) grpcRefusal(response *http.Response) error {
 		r.message = message
 	}
 	details, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(get("Grpc-Status-Details-Bin"), "="))
-	delay, invited := retryInfo(details)
+	delay, invited := retryInfo(parseStatus(details))
 	r.verdict, r.retryAfter = c.judgeGRPC(code, invited), delay
 	return r
 }
 
 func (b *backend) judgeGRPC(code int, invited bool) verdict {
 	lenient := final
-	switch code {
-	case grpcCancelled, grpcDeadlineExceeded, grpcAborted, grpcOutOfRange, grpcUnavailable, grpcDataLoss:
+	switch rpc.Code(code) {
+	case rpc.Code_CANCELLED, rpc.Code_DEADLINE_EXCEEDED, rpc.Code_ABORTED, rpc.Code_OUT_OF_RANGE, rpc.Code_UNAVAILABLE, rpc.Code_DATA_LOSS:
 		return passing
-	case grpcResourceExhausted: // also means that the message is too large
+	case rpc.Code_RESOURCE_EXHAUSTED: // also means that the message is too large
 		if invited {
 			return passing
 		}
 		lenient = doubtful
-	case grpcUnknown, grpcInternal:
+	case rpc.Code_UNKNOWN, rpc.Code_INTERNAL:
 		lenient = doubtful
-	case grpcUnauthenticated, grpcPermissionDenied, grpcUnimplemented:
+	case rpc.Code_UNAUTHENTICATED, rpc.Code_PERMISSION_DENIED, rpc.Code_UNIMPLEMENTED:
 		lenient = passing
 	}
 	if b.strictRetries {
@@ -128,14 +118,20 @@ func (b *backend) judgeGRPC(code int, invited bool) verdict {
 	return lenient
 }
 
-// retryInfo finds the delay that a google.rpc.Status asks for.
-func retryInfo(status []byte) (delay time.Duration, found bool) {
-	var decoder wire.Decoder
-	for detail := range decoder.Fields(status) {
-		if detail.Number == 3 && strings.HasSuffix(string(findField(detail.Bytes, 1).Bytes), "/google.rpc.RetryInfo") {
-			duration := findField(findField(detail.Bytes, 2).Bytes, 1).Bytes
-			seconds, nanoseconds := min(findField(duration, 1).Value, 1<<32), findField(duration, 2).Value
-			return time.Duration(seconds)*time.Second + time.Duration(nanoseconds), true
+// parseStatus returns nil, which says nothing, for what is no google.rpc.Status.
+func parseStatus(encoded []byte) *status.Status {
+	var parsed status.Status
+	if proto.Unmarshal(encoded, &parsed) != nil {
+		return nil
+	}
+	return &parsed
+}
+
+// retryInfo finds the delay that a status asks for.
+func retryInfo(s *status.Status) (delay time.Duration, found bool) {
+	for _, detail := range s.GetDetails() {
+		if info := new(errdetails.RetryInfo); detail.UnmarshalTo(info) == nil {
+			return info.GetRetryDelay().AsDuration(), true
 		}
 	}
 	return 0, false
@@ -143,20 +139,26 @@ func retryInfo(status []byte) (delay time.Duration, found bool) {
 
 // checkPartialSuccess reads an OTLP response. What a receiver has rejected there must not be sent again.
 func checkPartialSuccess(answer []byte) error {
-	partial := findField(answer, 1).Bytes
-	if rejected := findField(partial, 1).Value; rejected > 0 {
-		return &refusal{verdict: final, status: fmt.Sprintf("%d profiles rejected", rejected), message: string(findField(partial, 2).Bytes)}
+	var response collector.ExportProfilesServiceResponse
+	unmarshal := proto.Unmarshal
+	// Some gateways answer in JSON whatever they were sent. No protocol buffer of this type starts so.
+	if bytes.HasPrefix(answer, []byte("{")) {
+		unmarshal = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal
+	}
+	if err := unmarshal(answer, &response); err != nil {
+		return unreadable(err)
+	}
+	switch partial := response.GetPartialSuccess(); {
+	case partial.GetRejectedProfiles() > 0:
+		return &refusal{verdict: final, status: fmt.Sprintf("%d profiles rejected", partial.GetRejectedProfiles()), message: partial.GetErrorMessage()}
+	case partial.GetErrorMessage() != "":
+		return &refusal{verdict: accepted, status: "the server warns", message: partial.GetErrorMessage()}
 	}
 	return nil
 }
 
-// findField returns a field of a message, or a zero one.
-func findField(message []byte, number protowire.Number) wire.Field {
-	var decoder wire.Decoder
-	for field := range decoder.Fields(message) {
-		if field.Number == number {
-			return field
-		}
-	}
-	return wire.Field{}
+// unreadable is for an answer that may or may not reject something. The server has said that it took the request, so a
+// second try could count it twice.
+func unreadable(err error) error {
+	return &refusal{verdict: final, status: "the answer cannot be read, so nobody knows what was taken", message: err.Error()}
 }

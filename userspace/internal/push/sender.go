@@ -34,8 +34,8 @@ type sender struct {
 	log               *log.Logger
 	waiting, requests context.Context
 
-	sent, failures, dropped atomic.Uint64
-	lastFailure, lastDrop   time.Time
+	sent, failures, dropped            atomic.Uint64
+	lastFailure, lastDrop, lastWarning time.Time
 	// accepting is set while the server takes requests. Until then they go one at a time, a delay apart.
 	accepting bool
 	delay     time.Duration
@@ -129,13 +129,15 @@ func (s *sender) try(requests []*request, sent *history.Progress) (kept []*reque
 	}
 	posting.Wait()
 	for _, r := range requests {
-		if r.err == nil {
+		answer, answered := errors.AsType[*refusal](r.err)
+		if r.err == nil || answered && answer.verdict == accepted {
+			s.complain(&s.lastWarning, "sent a request", r.err)
 			s.sent.Add(1)
 			sent.Add(r.part)
 			continue
 		}
 		s.failures.Add(1)
-		if answer, ok := errors.AsType[*refusal](r.err); ok {
+		if answered {
 			if answer.verdict == final || answer.verdict == doubtful && r.tries >= doubtfulTries && time.Since(r.start) > doubtfulAge {
 				s.dropped.Add(1)
 				s.complain(&s.lastDrop, "dropped a request", r.err)

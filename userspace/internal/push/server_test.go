@@ -14,6 +14,9 @@ import (
 	"testing"
 
 	"github.com/google/pprof/profile"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/stackweave/stackweave/userspace/internal/wire"
 )
 
 // arrival is one series as a server gets it.
@@ -50,6 +53,17 @@ func startServer(t *testing.T) *server {
 	}))
 	t.Cleanup(s.Close)
 	return s
+}
+
+// findField returns a field of a message, or a zero one.
+func findField(message []byte, number protowire.Number) wire.Field {
+	var decoder wire.Decoder
+	for field := range decoder.Fields(message) {
+		if field.Number == number {
+			return field
+		}
+	}
+	return wire.Field{}
 }
 
 func decodeSeries(r *http.Request) (all []arrival, err error) {
