@@ -1,53 +1,66 @@
 package agent
 
 import (
-	"bytes"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/procfs"
 
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/internal/push"
 )
 
-// exposition is Prometheus's text format, which is too simple to be worth the megabytes of its client library.
-type exposition struct{ bytes.Buffer }
+// exposition is the metrics of one moment. It describes none ahead, which leaves it unchecked by the registry.
+type exposition []prometheus.Metric
 
-// family begins a metric. It is a counter if its name says so.
-func (e *exposition) family(name, help string) {
-	kind := "gauge"
-	if strings.HasSuffix(name, "_total") {
-		kind = "counter"
+func (exposition) Describe(chan<- *prometheus.Desc) {}
+
+func (e exposition) Collect(out chan<- prometheus.Metric) {
+	for _, metric := range e {
+		out <- metric
 	}
-	fmt.Fprintf(&e.Buffer, "# HELP stackweave_%[1]s %s\n# TYPE stackweave_%[1]s %[3]s\n", name, help, kind)
 }
 
-func (e *exposition) value(series string, value float64) {
-	fmt.Fprintf(&e.Buffer, "stackweave_%s %s\n", series, strconv.FormatFloat(value, 'f', -1, 64))
+// family returns a function that adds a series to a metric, which is a counter if its name says so.
+func (e *exposition) family(name, help string, labels ...string) func(value float64, labelValues ...string) {
+	kind, description := prometheus.GaugeValue, prometheus.NewDesc("stackweave_"+name, help, labels, nil)
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	return func(value float64, labelValues ...string) {
+		metric, err := prometheus.NewConstMetric(description, kind, value, labelValues...)
+		if err != nil {
+			metric = prometheus.NewInvalidMetric(description, err)
+		}
+		*e = append(*e, metric)
+	}
 }
 
 func single[N int | int64 | uint64 | float64](e *exposition, name, help string, value N) {
-	e.family(name, help)
-	e.value(name, float64(value))
+	e.family(name, help)(float64(value))
 }
 
 func (a *agent) serveMetrics(w http.ResponseWriter, r *http.Request) error {
 	var e exposition
-	e.family("build_info", "The agent's version.")
-	e.value(fmt.Sprintf("build_info{version=%q}", a.options.Version), 1)
+	e.family("build_info", "The agent's version.", "version")(1, a.options.Version)
 	a.collectorMetrics(&e)
 	a.historyMetrics(&e)
 	pushMetrics(&e, a.pusher.Stats())
 	if err := processMetrics(&e); err != nil {
 		return err
 	}
-	text("text/plain; version=0.0.4", e.String())(w, r)
+	registry := prometheus.NewRegistry()
+	if err := registry.Register(e); err != nil {
+		return err
+	}
+	// A compressor would take a megabyte to save a few kilobytes.
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
 	return nil
 }
 
@@ -55,10 +68,10 @@ func (a *agent) collectorMetrics(e *exposition) {
 	stats := a.sampler.collector.Stats()
 	single(e, "samples_total", "Stacks that were taken, of all events.", stats.Samples)
 	complete := stats.Samples
-	e.family("incomplete_samples_total", "Stacks that do not reach their thread's first frame.")
-	for _, reason := range slices.Sorted(maps.Keys(stats.Incomplete)) {
-		e.value(fmt.Sprintf("incomplete_samples_total{reason=%q}", reason), float64(stats.Incomplete[reason]))
-		complete -= stats.Incomplete[reason]
+	incomplete := e.family("incomplete_samples_total", "Stacks that do not reach their thread's first frame.", "reason")
+	for reason, count := range stats.Incomplete {
+		incomplete(float64(count), string(reason))
+		complete -= count
 	}
 	single(e, "complete_samples_total", "Stacks that reach their thread's first frame.", complete)
 	single(e, "user_space_samples_total", "Stacks that the kernel handed over to be finished.", stats.InUserSpace)
@@ -81,9 +94,9 @@ func (a *agent) historyMetrics(e *exposition) {
 	single(e, "history_write_errors_total", "Tries to write intervals that failed.", stats.WriteErrors)
 	single(e, "history_dropped_intervals_total", "Intervals that were never written.", stats.Dropped)
 	single(e, "history_damaged_files_total", "Files that were damaged or missing.", stats.Damaged)
-	e.family("history_coarsened_total", "Merged files and answers that lost a detail in order to stay within their bounds.")
+	coarsened := e.family("history_coarsened_total", "Merged files and answers that lost a detail in order to stay within their bounds.", "detail")
 	for _, detail := range aggregate.AllCoarsening.Names() {
-		e.value(fmt.Sprintf("history_coarsened_total{detail=%q}", detail), float64(stats.Coarsened[detail]))
+		coarsened(float64(stats.Coarsened[detail]), detail)
 	}
 	if !stats.Oldest.IsZero() {
 		single(e, "history_start_time_seconds", "When the history begins, as a Unix time.", stats.Oldest.Unix())
@@ -92,9 +105,9 @@ func (a *agent) historyMetrics(e *exposition) {
 
 func pushMetrics(e *exposition, backends []push.Stats) {
 	each := func(name, help string, value func(push.Stats) uint64) {
-		e.family(name, help)
+		add := e.family(name, help, "backend")
 		for _, stats := range backends {
-			e.value(fmt.Sprintf("%s{backend=%q}", name, stats.Backend), float64(value(stats)))
+			add(float64(value(stats)), stats.Backend)
 		}
 	}
 	each("push_queue_intervals", "Intervals that wait to be sent.", func(s push.Stats) uint64 { return uint64(s.Pending) })
@@ -108,21 +121,21 @@ func processMetrics(e *exposition) error {
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		return fmt.Errorf("read our CPU time: %w", err)
 	}
-	statm, err := os.ReadFile("/proc/self/statm")
-	var size, resident int
-	if err == nil {
-		_, err = fmt.Sscan(string(statm), &size, &resident)
+	self, err := procfs.Self()
+	if err != nil {
+		return fmt.Errorf("find ourselves in /proc: %w", err)
 	}
+	memory, err := self.Statm()
 	if err != nil {
 		return fmt.Errorf("read our memory use: %w", err)
 	}
-	descriptors, err := os.ReadDir("/proc/self/fd")
+	descriptors, err := self.FileDescriptorsLen()
 	if err != nil {
 		return fmt.Errorf("count our descriptors: %w", err)
 	}
 	single(e, "cpu_seconds_total", "The agent's CPU time, without that of its BPF programs.",
 		time.Duration(usage.Utime.Nano()+usage.Stime.Nano()).Seconds())
-	single(e, "resident_bytes", "Resident memory, which includes the maps that are mapped.", resident*os.Getpagesize())
-	single(e, "open_descriptors", "Open file descriptors.", len(descriptors))
+	single(e, "resident_bytes", "Resident memory, which includes the maps that are mapped.", memory.Resident*uint64(os.Getpagesize()))
+	single(e, "open_descriptors", "Open file descriptors.", descriptors)
 	return nil
 }

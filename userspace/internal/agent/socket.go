@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -40,11 +41,12 @@ func searchTable(table string, client, server netip.AddrPort) (int, error) {
 	return findSocket(file, tableAddress(client, table == "tcp6")+" "+tableAddress(server, table == "tcp6"))
 }
 
+// findSocket keeps nothing, where procfs would hold every socket of the node for each connection: see BenchmarkSocketUser.
 func findSocket(table io.Reader, ends string) (int, error) {
 	const userColumn, inodeColumn = 7, 9
-	lines := bufio.NewScanner(table)
+	lines, wanted := bufio.NewScanner(table), []byte(": "+ends+" ")
 	for lines.Scan() {
-		if !strings.Contains(lines.Text(), ": "+ends+" ") {
+		if !bytes.Contains(lines.Bytes(), wanted) {
 			continue
 		}
 		// A socket that its process has closed has no inode, and can be shown as root's.
