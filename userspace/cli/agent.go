@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"log"
 	"os"
 	"os/signal"
@@ -36,13 +35,8 @@ func agentCommand() *cobra.Command {
 			}
 			// Neither a closed terminal nor a closed log may cost the unfinished interval.
 			signal.Ignore(syscall.SIGPIPE)
-			signals := []os.Signal{syscall.SIGTERM, syscall.SIGINT}
-			if !signal.Ignored(syscall.SIGHUP) {
-				signals = append(signals, syscall.SIGHUP)
-			}
-			ctx, stop := signal.NotifyContext(cmd.Context(), signals...)
+			ctx, stop := untilSignal(cmd.Context(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 			defer stop()
-			context.AfterFunc(ctx, stop) // a second signal ends the agent at once
 			return agent.Run(ctx, options, logger)
 		},
 	}

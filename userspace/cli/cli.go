@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stackweave/stackweave/internal/printable"
+	"github.com/stackweave/stackweave/userspace/internal/ignored"
 )
 
 // commands holds each subcommand's constructor. The file that implements one adds it.
@@ -37,6 +38,7 @@ func commit() string {
 
 // Run runs the command line and returns its exit status.
 func Run(args []string) int {
+	ignored.Keep()
 	root := &cobra.Command{
 		Use:   "stackweave",
 		Short: "Whole stacks of every program, without frame pointers",

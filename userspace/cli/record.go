@@ -62,7 +62,7 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	r.trace.notify(signals)
 	defer signal.Stop(signals)
 	source, err := startSource(r.options)

@@ -3,6 +3,7 @@ package cli
 import (
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"syscall"
 	"time"
@@ -80,7 +81,7 @@ func (t *target) end(received os.Signal) {
 		t.cut = cut
 		return
 	}
-	if !signalled {
+	if !signalled || signal.Ignored(cut) {
 		cut = syscall.SIGTERM
 	}
 	if t.command.Process.Signal(cut) == nil || signalled {

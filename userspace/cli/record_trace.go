@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"syscall"
 	"time"
 
@@ -21,6 +20,8 @@ type traceFlags struct {
 	format string
 	json   bool
 	stdout *bufio.Writer
+	// signals is set before the recording starts.
+	signals chan<- os.Signal
 }
 
 func (t *traceFlags) addFlags(cmd *cobra.Command) {
@@ -48,7 +49,13 @@ func (t *traceFlags) prepare(cmd *cobra.Command, options *collector.Options, out
 		for i := range events {
 			write(t.stdout, &events[i])
 		}
-		_ = t.stdout.Flush() // The writer keeps its error for finish.
+		// The writer keeps its error for finish. Where SIGPIPE is ignored, only the error says that the reader is gone.
+		if errors.Is(t.stdout.Flush(), syscall.EPIPE) {
+			select {
+			case t.signals <- syscall.SIGPIPE:
+			default:
+			}
+		}
 	}
 	return nil
 }
@@ -56,7 +63,8 @@ func (t *traceFlags) prepare(cmd *cobra.Command, options *collector.Options, out
 // notify has the recording end when the trace's reader does, as with "| head".
 func (t *traceFlags) notify(signals chan<- os.Signal) {
 	if t.stdout != nil {
-		signal.Notify(signals, syscall.SIGPIPE)
+		t.signals = signals
+		notify(signals, syscall.SIGPIPE)
 	}
 }
 

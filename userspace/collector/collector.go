@@ -13,6 +13,7 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/internal/doctor"
 	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/launch"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -149,7 +150,7 @@ func (c *Collector) begin() error {
 	if c.options.Command == nil {
 		return c.attach()
 	}
-	return startHeld(c.options.Command, func(pid int) error {
+	return launch.Held(c.options.Command, func(pid int) error {
 		c.files.preload(pid)
 		c.kernel.AddTarget(pid)
 		return c.attach()

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/stackweave/stackweave/userspace/internal/launch"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -25,20 +25,13 @@ type Crash struct {
 // Follow starts a command and traces it and its descendants until it ends. It calls started once cmd.Process is set,
 // and crashed before a signal kills any of them. The caller then waits for the command, unless Follow failed.
 func Follow(cmd *exec.Cmd, started func(), crashed func(Crash)) (err error) {
-	if cmd.SysProcAttr == nil {
-		cmd.SysProcAttr = &syscall.SysProcAttr{}
-	}
-	cmd.SysProcAttr.Ptrace = true
 	asTracer(func() {
-		if err = cmd.Start(); err != nil {
+		if err = launch.Seized(cmd, unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACEFORK|unix.PTRACE_O_TRACEVFORK); err != nil {
 			return
 		}
+		started()
 		f := follower{command: cmd.Process.Pid, crashed: crashed, dying: map[int]bool{}, handled: map[int]fault{}}
-		if err = f.seizeCommand(); err == nil {
-			started()
-			err = f.run()
-		}
-		if err != nil {
+		if err = f.run(); err != nil {
 			err = fmt.Errorf("trace %s: %w", cmd.Path, errors.Join(err, cmd.Process.Kill()))
 		}
 	})
@@ -62,33 +55,6 @@ type fault struct {
 	pc, sp uint64
 }
 
-func wait(tid, options int) (status unix.WaitStatus, err error) {
-	for {
-		if _, err = unix.Wait4(tid, &status, options, nil); err != unix.EINTR {
-			return status, err
-		}
-	}
-}
-
-// seizeCommand trades the old kind of attachment, which is all that Go can start a command with, for the kind that
-// can interrupt threads and leaves job control working. The command has not run an instruction yet.
-func (f *follower) seizeCommand() error {
-	if _, err := wait(f.command, unix.WALL); err != nil {
-		return err
-	}
-	if err := ptrace(unix.PTRACE_DETACH, f.command, uintptr(unix.SIGSTOP)); err != nil {
-		return err
-	}
-	if _, err := wait(f.command, unix.WUNTRACED); err != nil {
-		return err
-	}
-	const options = unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK
-	if err := ptrace(unix.PTRACE_SEIZE, f.command, options); err != nil {
-		return err
-	}
-	return unix.Kill(f.command, unix.SIGCONT)
-}
-
 func (f *follower) run() error {
 	const childExited, childDumped = 1, 3 // the range of si_code that means an end
 	for {
@@ -108,7 +74,7 @@ func (f *follower) run() error {
 		if tid == f.command {
 			return nil
 		}
-		_, _ = wait(tid, ownTracees|unix.WNOHANG)
+		_, _ = unix.Wait4(tid, nil, ownTracees|unix.WNOHANG, nil)
 		delete(f.dying, tid)
 		delete(f.handled, tid)
 	}
