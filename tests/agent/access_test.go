@@ -2,7 +2,8 @@ package agent
 
 import (
 	"context"
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -22,12 +23,12 @@ import (
 
 // certificate returns the files of a new certificate for 127.0.0.1 and of its key, and a pool that trusts it.
 func certificate(t *testing.T) (certificateFile, keyFile string, pool *x509.CertPool) {
-	public, private, err := ed25519.GenerateKey(nil)
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader) // browsers take no Ed25519
 	if err != nil {
 		t.Fatal(err)
 	}
 	template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
-	text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, public, private))(t)})
+	text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, private.Public(), private))(t)})
 	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(private))(t)})
 	pool = x509.NewCertPool()
 	pool.AppendCertsFromPEM(text)
@@ -78,7 +79,8 @@ func TestAccess(t *testing.T) {
 	} {
 		// The bad value spares the wait: only a request that is let in gets as far as its being refused.
 		for path, admitted := range map[string]int{
-			"/": http.StatusOK, "/api/v1/profile": http.StatusOK, "/page/timeline": http.StatusOK, "/page/graph": http.StatusOK,
+			"/": http.StatusOK, "/api/v1/profile": http.StatusOK, "/api/v1/labels": http.StatusOK,
+			"/page/timeline": http.StatusOK, "/page/graph": http.StatusOK,
 			"/debug/pprof/profile?seconds=0": http.StatusBadRequest, "/healthz": 0, "/metrics": 0,
 		} {
 			request, want := c.agent.request(path), c.want

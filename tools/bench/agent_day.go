@@ -1,13 +1,8 @@
 package main
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -16,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/stackweave/stackweave/internal/testkit/stored"
 	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -25,7 +21,6 @@ func init() { benchmarks["agent-day"] = benchAgentDay }
 // benchAgentDay has an agent merge a day's history, and times queries over all of it.
 func benchAgentDay(s *session) {
 	directory := filepath.Join(s.path("day"), "v1")
-	check(os.MkdirAll(directory, 0o700))
 	now, random, stacks := time.Now(), rand.New(rand.NewPCG(1, 2)), s.realStacks()
 	var intervals, samples int
 	for start := now.Add(-24 * time.Hour).Truncate(time.Hour); start.Add(agentInterval).Before(now); {
@@ -40,7 +35,7 @@ func benchAgentDay(s *session) {
 		profile := simulate(stacks, random, 2*19*int(min(length, 5*time.Minute).Seconds()))
 		profile.Start, profile.Duration = start, length
 		intervals, samples, start = intervals+1, samples+len(profile.Samples), start.Add(length)
-		storeInterval(directory, intervals, profile)
+		check(stored.Interval(s.path("day"), intervals, profile))
 	}
 	a := s.startAgent(s.path("day"))
 	defer a.stop(syscall.SIGTERM)
@@ -93,27 +88,4 @@ func simulate(source *stack.Profile, random *rand.Rand, samples int) *stack.Prof
 		profile.Samples[i] = sample
 	}
 	return profile
-}
-
-// storeInterval writes a file as docs/history-format.md describes it.
-func storeInterval(directory string, number int, profile *stack.Profile) {
-	type object = map[string]any
-	byProcess := map[string]object{}
-	for _, sample := range profile.Samples {
-		if byProcess[sample.Process] == nil {
-			byProcess[sample.Process] = object{"name": sample.Process, "labels": sample.Labels, "values": []int64{0}}
-		}
-		byProcess[sample.Process]["values"].([]int64)[0]++
-	}
-	clock := profile.Types[0]
-	totals := must(json.Marshal(object{
-		"events":    []object{{"event": clock.Event, "unit": clock.Unit, "period": clock.Period}},
-		"processes": slices.Collect(maps.Values(byProcess)),
-	}))
-	var file bytes.Buffer
-	member := gzip.NewWriter(&file)
-	must(member.Write(append(binary.AppendUvarint(binary.AppendUvarint(nil, 1000<<3|2), uint64(len(totals))), totals...)))
-	check(errors.Join(member.Close(), export.Write(&file, export.Pprof, profile, export.Options{})))
-	name := fmt.Sprintf("interval_%010d-%010[1]d_%[2]d-%[3]d.pb.gz", number, profile.Start.UnixMilli(), profile.Start.Add(profile.Duration).UnixMilli())
-	check(os.WriteFile(filepath.Join(directory, name), file.Bytes(), 0o600))
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
-	"github.com/stackweave/stackweave/userspace/internal/flamegraph"
 	"github.com/stackweave/stackweave/userspace/internal/history"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -36,7 +34,7 @@ func (found answer) sayCoarsened(header http.Header) {
 }
 
 func (a *agent) serveProfile(w http.ResponseWriter, r *http.Request) error {
-	p, err := parametersOf(r, append(frameParameters(), "from", "to", "base_from", "base_to", "format", "by")...)
+	p, err := parametersOf(r, append(frameParameters(), "from", "to", "base_from", "base_to", "format", "download", "by")...)
 	if err != nil {
 		return err
 	}
@@ -44,26 +42,18 @@ func (a *agent) serveProfile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	download, err := p.download()
+	if err != nil {
+		return err
+	}
 	found, err := a.answer(r.Context(), p, format == export.Pprof)
 	if err != nil {
 		return err
 	}
+	if download {
+		w.Header().Set("Content-Disposition", attachment(a.fileName(p, format, found)))
+	}
 	return a.write(w, format, found)
-}
-
-// serveGraph gives the page the data of its flame graph.
-func (a *agent) serveGraph(w http.ResponseWriter, r *http.Request) error {
-	p, err := parametersOf(r, append(frameParameters(), "from", "to", "base_from", "base_to", "by")...)
-	if err != nil {
-		return err
-	}
-	found, err := a.answer(r.Context(), p, false)
-	if err != nil {
-		return err
-	}
-	found.sayCoarsened(w.Header())
-	w.Header().Set("Content-Type", "application/json")
-	return flamegraph.WriteData(w, found.profile, flamegraph.Options{Title: "Flame graph", Base: found.base})
 }
 
 // serveLive answers as Go's net/http/pprof does: with what happens in the next seconds.
@@ -169,8 +159,8 @@ func (a *agent) typeOf(event string) (stack.SampleType, error) {
 func (a *agent) write(w http.ResponseWriter, format export.Format, found answer) error {
 	found.sayCoarsened(w.Header())
 	w.Header().Set("Content-Type", format.ContentType())
-	if ending := map[export.Format]string{export.Pprof: "pb.gz", export.Speedscope: "speedscope.json"}[format]; ending != "" {
-		w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="profile.%s"`, ending))
+	if (format == export.Pprof || format == export.Speedscope) && w.Header().Get("Content-Disposition") == "" {
+		w.Header().Set("Content-Disposition", attachment("profile."+ending(format)))
 	}
 	return export.Write(w, format, found.profile, export.Options{Title: a.options.node, Base: found.base})
 }

@@ -48,8 +48,12 @@ func parametersOf(r *http.Request, known ...string) (parameters, error) {
 			return parameters{}, badRequestf("unknown parameter %q: there are %s; filter with label=NAME=VALUE", name, strings.Join(known, ", "))
 		}
 	}
+	return parametersIn(values), nil
+}
+
+func parametersIn(values url.Values) parameters {
 	// The history counts in milliseconds, and the current one belongs to "until now".
-	return parameters{values, time.Now().Add(time.Millisecond)}, nil
+	return parameters{values, time.Now().Add(time.Millisecond)}
 }
 
 // span returns the range that the parameters "from" and "to" give, with a prefix before their names.
@@ -135,13 +139,17 @@ type matcher struct {
 	accepts func(value string) bool
 }
 
+func matcherName(text string) string {
+	return strings.TrimSpace(text[:max(0, strings.IndexAny(text, "=!"))])
+}
+
 // parseMatcher takes NAME=VALUE, NAME!=VALUE, NAME=~REGEX and NAME!~REGEX. It takes an expression's parts from room.
 func parseMatcher(text string, room *int) (matcher, error) {
 	at := strings.IndexAny(text, "=!")
 	if at <= 0 || len(text) > maxMatcherBytes {
 		return matcher{}, errMatcher
 	}
-	name := strings.TrimSpace(text[:at])
+	name := matcherName(text)
 	for _, operator := range []string{"=~", "!~", "!=", "="} {
 		operand, found := strings.CutPrefix(text[at:], operator)
 		if !found {

@@ -75,9 +75,10 @@ func (a *agent) newServer(ctx context.Context) *http.Server {
 
 func (a *agent) routes() http.Handler {
 	private := http.NewServeMux()
-	private.Handle("GET /api/v1/profile", a.query(a.serveProfile))
-	private.Handle("GET /debug/pprof/profile", a.whenSampling(a.live))
-	private.Handle("GET /page/graph", a.query(a.serveGraph))
+	private.Handle("GET /api/v1/profile", a.query(a.warning(a.serveProfile)))
+	private.Handle("GET /api/v1/labels", a.query(a.warning(a.serveLabels)))
+	private.Handle("GET /debug/pprof/profile", a.whenSampling(a.warning(a.live)))
+	private.Handle("GET /page/graph", a.query(a.warning(a.serveGraph)))
 	private.Handle("GET /page/timeline", a.query(a.serveTimeline))
 	private.Handle("GET /page/flamegraph.js", text("text/javascript", flamegraph.Script))
 	private.Handle("GET /page/flamegraph.css", text("text/css", flamegraph.Style))

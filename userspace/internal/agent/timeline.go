@@ -13,10 +13,8 @@ import (
 
 const (
 	// The timeline has a band for each of the busiest processes, and one for the rest.
-	bands          = 9
-	keptPerStep    = 64
-	maxLabelNames  = 64
-	maxLabelValues = 500
+	bands       = 9
+	keptPerStep = 64
 )
 
 // timeline is what the page draws. web/timeline.js describes its fields.

@@ -52,6 +52,8 @@ type History struct {
 	// losing is set if the last write failed, unless it only waits in memory for room on the disk.
 	losing    bool
 	coarsened map[string]uint64
+
+	crashes crashList
 }
 
 // Counters tells what has happened since the history was opened.
@@ -92,6 +94,9 @@ func Open(options Options) (*History, error) {
 	}
 	h.next++
 	h.checkNewest()
+	if err := h.loadCrashes(); err != nil {
+		options.Log.Print(err)
+	}
 	return h, nil
 }
 
@@ -135,7 +140,7 @@ func (h *History) Finish() error {
 		h.enqueue(data)
 	}
 	if err == nil {
-		err = cmp.Or(h.saveCursors(), h.writeWaiting())
+		err = cmp.Or(h.saveCursors(), h.writeWaiting(), h.saveCrashes(time.Now()))
 	}
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
