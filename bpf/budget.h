@@ -27,7 +27,7 @@ INLINE struct meter *meter_of_cpu(void)
 }
 
 /* Whether to pass over a hit. The choice is random, so that it cannot fall in step with a loop. */
-INLINE int thin_out(struct meter *meter, __u64 now)
+INLINE int thin_out(struct scratch *s, struct meter *meter, __u64 now)
 {
 	__s64 debt = meter->due - now - BUDGET_SHARE * RESERVE_NS;
 	if (debt <= 0)
@@ -35,7 +35,7 @@ INLINE int thin_out(struct meter *meter, __u64 now)
 	__u64 halvings = (__u64)debt / THINNING_STEP_NS + 1;
 	if (!(bpf_get_prandom_u32() & ((1 << (halvings < MOST_HALVINGS ? halvings : MOST_HALVINGS)) - 1)))
 		return 0;
-	meter->thinned++;
+	s->control.thinned++;
 	return 1;
 }
 

@@ -13,8 +13,7 @@ struct event_setting {
 
 /* One CPU's account of its budget. */
 struct meter {
-	__u64 due;     /* the time at which the stacks taken so far are paid for */
-	__u64 thinned; /* the hits that got no stack of their own for lack of budget */
+	__u64 due;                /* the time at which the stacks taken so far are paid for */
 	__u64 passed[MAX_EVENTS]; /* the hits since each event's last stack */
 };
 
@@ -46,7 +45,7 @@ struct sleep {
 	__u32 flags;
 };
 
-/* The end of a sleep that user space must count. */
+/* The end of a sleep that user space must count. A trace is told of its start too, with a time of zero. */
 struct wake_record {
 	struct record_header header;
 	struct sleep sleep;

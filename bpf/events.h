@@ -92,12 +92,12 @@ GLOBAL int report(struct scratch *s, __u32 event, __u64 value, __u64 now)
 }
 
 /* Returns how many hits this one's stack is to stand for, or zero if it gets none. */
-GLOBAL __u64 admit(struct meter *meter, __u32 event, __u64 now)
+GLOBAL __u64 admit(struct scratch *s, struct meter *meter, __u32 event, __u64 now)
 {
-	if (!meter || event >= MAX_EVENTS)
+	if (!s || !meter || event >= MAX_EVENTS)
 		return 0;
 	__u64 hits = meter->passed[event] + 1;
-	if (hits < event_settings[event].every || thin_out(meter, now)) {
+	if (hits < event_settings[event].every || thin_out(s, meter, now)) {
 		meter->passed[event] = hits;
 		return 0;
 	}
@@ -113,7 +113,7 @@ INLINE void take_hit(void *context, int in_kernel, void *registers)
 	if (!s)
 		return;
 	union cookie cookie = {bpf_get_attach_cookie(context)};
-	__u64 event = cookie.event % MAX_EVENTS, now = bpf_ktime_get_boot_ns(), hits = admit(meter, event, now);
+	__u64 event = cookie.event % MAX_EVENTS, now = bpf_ktime_get_boot_ns(), hits = admit(s, meter, event, now);
 	if (hits) {
 		__u64 value = event_settings[event].worth;
 		if (cookie.size) {

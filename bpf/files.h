@@ -7,6 +7,20 @@
 #define MAX_PATH_ELEMENTS 128
 /* Ids from here on are user space's to give. */
 #define KERNEL_FILE_IDS (1 << 27)
+#define BTRFS_MAGIC 0x9123683e
+#define BCACHEFS_MAGIC 0xca451a4e
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct super_block___kind {
+	unsigned long s_magic;
+};
+
+struct inode___generation {
+	__u32 i_generation;
+};
+
+#pragma clang attribute pop
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -24,7 +38,12 @@ INLINE void read_file_key(struct file *file, struct file_key *key)
 	struct inode___before_6_7 *oldest = (void *)inode;
 	key->inode = BPF_CORE_READ(inode, i_ino);
 	key->size = BPF_CORE_READ(inode, i_size);
-	key->device = BPF_CORE_READ(inode, i_sb, s_dev);
+	struct super_block *system = BPF_CORE_READ(inode, i_sb);
+	key->device = BPF_CORE_READ(system, s_dev);
+	/* Subvolumes share a device and number their inodes alike. User space holds the inode open, and so in its place. */
+	__u64 kind = BPF_CORE_READ((struct super_block___kind *)system, s_magic);
+	if (kind == BTRFS_MAGIC || kind == BCACHEFS_MAGIC)
+		key->instance = mix((__u64)inode, BPF_CORE_READ((struct inode___generation *)inode, i_generation)) | 1;
 	if (bpf_core_field_exists(inode->i_mtime_sec)) {
 		key->modified_seconds = BPF_CORE_READ(inode, i_mtime_sec);
 		key->modified_nanoseconds = BPF_CORE_READ(inode, i_mtime_nsec);
@@ -35,6 +54,27 @@ INLINE void read_file_key(struct file *file, struct file_key *key)
 		key->modified_seconds = BPF_CORE_READ(oldest, i_mtime.tv_sec);
 		key->modified_nanoseconds = BPF_CORE_READ(oldest, i_mtime.tv_nsec);
 	}
+}
+
+struct key_question {
+	__u64 address;
+	struct file_key key;
+};
+
+static long read_key_of_area(struct task_struct *task, struct vm_area_struct *area, struct file_key *key)
+{
+	read_file_key(BPF_CORE_READ(area, vm_file), key);
+	return 0;
+}
+
+/* Tells user space the key of a file that it has mapped itself. */
+SEC("syscall")
+int key_of_mapping(struct key_question *question)
+{
+	struct file_key key = {};
+	int failed = bpf_find_vma(bpf_get_current_task_btf(), question->address, read_key_of_area, &key, 0);
+	question->key = key;
+	return failed;
 }
 
 /* Adds one element to the path, or crosses one mount point. */
@@ -70,6 +110,10 @@ INLINE struct path *visible_path(struct file *file)
 	if (!bpf_core_field_exists(struct backing_file, user_path))
 		return path;
 	/* FMODE_BACKING has changed its value, so the mount tells: the overlay's private ones have no parent. */
+	/* Nor has the mount of a memfd, which may have a flag of the same value, but then it has no directory either. */
+	struct dentry *dentry = BPF_CORE_READ(path, dentry);
+	if (BPF_CORE_READ(dentry, d_parent) == dentry)
+		return path;
 	struct mount *mount = (void *)BPF_CORE_READ(path, mnt) - bpf_core_field_offset(struct mount, mnt);
 	if (BPF_CORE_READ(mount, mnt_parent) != mount || !(BPF_CORE_READ(file, f_mode) & FMODE_BACKING_EITHER))
 		return path;
@@ -116,16 +160,20 @@ INLINE void announce_file(struct scratch *s, struct file_key *key, __u64 file, _
 }
 
 /* The state of a file that is mapped from start to end, or of the vDSO if file is null. Null if there is no room. */
+INLINE struct file_state *state_of_key(struct scratch *s, struct file_key *key, __u64 file, __u64 start, __u64 end)
+{
+	struct file_state *state = bpf_map_lookup_elem(&files, key);
+	if (state || !file)
+		return state;
+	announce_file(s, key, file, start, end);
+	return bpf_map_lookup_elem(&files, key);
+}
+
 INLINE struct file_state *state_of_file(struct scratch *s, __u64 file, __u64 start, __u64 end)
 {
 	struct file_key key = {};
-	if (file)
-		read_file_key((void *)file, &key);
-	struct file_state *state = bpf_map_lookup_elem(&files, &key);
-	if (state || !file)
-		return state;
-	announce_file(s, &key, file, start, end);
-	return bpf_map_lookup_elem(&files, &key);
+	read_file_key((void *)file, &key);
+	return state_of_key(s, &key, file, start, end);
 }
 
 INLINE __u64 executable_of(struct scratch *s)

@@ -9,6 +9,9 @@
 #define MAPLE_MAX_HEIGHT 12
 #define MAPLE_LEAF 1
 #define MAPLE_WITH_GAPS 3
+#define VM_READ 0x1
+#define VM_WRITE 0x2
+#define ELF_MAGIC 0x464c457f
 
 #define AREA(s, field) (*(__u64 *)((void *)(s)->area + bpf_core_field_offset(struct vm_area_struct, field)))
 
@@ -70,21 +73,53 @@ GLOBAL int find_area(struct scratch *s, __u64 address)
 	return AREA(s, vm_mm) == (__u64)mm && AREA(s, vm_start) <= address && address < AREA(s, vm_end);
 }
 
-/*
- * Sets s->mapping from s->area. Anonymous code in the place of a file's was moved there, to get huge pages. If that
- * file is a library, s->mapping is the moved range already, and s->area is the part of the library just below.
- */
-GLOBAL int describe_area(struct scratch *s, int below_moved)
+/* What is known of the code that describe_area is to describe. */
+enum origin {
+	IN_AREA,        /* it is s->area */
+	OUT_OF_LIBRARY, /* it is s->mapping, which was moved out of the library of which s->area is the part just below */
+	UNPACKED,       /* it is s->mapping, and the process seems to have laid out an ELF file there by itself */
+};
+
+/* Gives s->mapping, which starts at an offset of a file, its frames and its table. */
+INLINE void place_mapping(struct scratch *s, struct file_key *key, struct file_state *state, __u64 offset, __u64 remapped)
 {
-	if (!s || !(below_moved || AREA(s, vm_flags) & VM_EXEC))
+	__u64 flags = state->flags;
+	if (remapped) {
+		offset += state->text_offset & ~(PAGE_BYTES - 1);
+	} else if (offset >= state->loaded_end && !(flags & (FILE_NOT_ELF | FILE_LOST))) {
+		/* The code is not that of an ELF file at the start. A hand-over makes user space look for another. */
+		key->part = offset / PAGE_BYTES + 1;
+		struct file_state *part = bpf_map_lookup_elem(&files, key);
+		flags = 0;
+		if (part) {
+			state = part;
+			flags = part->flags;
+			offset = part->text_offset;
+		}
+	}
+	if (flags & FILE_NOT_ELF)
+		return;
+	s->mapping.bias = ((__u64)state->id << 32) + offset - s->mapping.start;
+	s->mapping.first_line = state->first_line;
+	s->mapping.slab = state->slab;
+	s->mapping.flags = flags | remapped;
+}
+
+/* Sets s->mapping. Anonymous code in the place of a file's was moved there, to get huge pages. */
+GLOBAL int describe_area(struct scratch *s, enum origin origin)
+{
+	if (!s || (origin == IN_AREA && !(AREA(s, vm_flags) & VM_EXEC)))
 		return NOT_CODE;
 	__u64 file = AREA(s, vm_file), offset = AREA(s, vm_pgoff) * PAGE_BYTES, remapped = 0;
-	if (!below_moved)
+	if (origin == IN_AREA)
 		s->mapping = (struct mapping){AREA(s, vm_start), AREA(s, vm_end) - AREA(s, vm_start),
 					      FRAME_OF_KIND(FRAME_ADDRESS), .flags = FILE_NOT_ELF};
 	__u64 start = s->mapping.start;
 	offset += start - AREA(s, vm_start);
-	if (!(AREA(s, vm_flags) & VM_EXEC)) {
+	if (origin == UNPACKED) {
+		file = executable_of(s);
+		offset = 0;
+	} else if (!(AREA(s, vm_flags) & VM_EXEC)) {
 		offset = 0;
 		remapped = FILE_REMAPPED;
 	} else if (!file) {
@@ -101,28 +136,54 @@ GLOBAL int describe_area(struct scratch *s, int below_moved)
 	}
 	if ((offset + s->mapping.size) >> 32)
 		return FOUND;
-	struct file_state *state = state_of_file(s, file, AREA(s, vm_start), AREA(s, vm_end));
+	struct file_key key = {};
+	if (origin == UNPACKED) {
+		struct task_struct *task = subject(s);
+		key.instance = BPF_CORE_READ(task, mm, context.ctx_id);
+		key.inode = s->mapping.start;
+		key.size = s->mapping.size;
+		key.in_memory = 1;
+	} else if (file) {
+		read_file_key((void *)file, &key);
+	}
+	struct file_state *state = state_of_key(s, &key, file, AREA(s, vm_start), AREA(s, vm_end));
 	if (!state)
 		return NO_ROOM;
-	if (state->flags & FILE_NOT_ELF)
-		return FOUND;
-	s->mapping.bias = ((__u64)state->id << 32) + offset + (remapped ? state->text_offset & ~(PAGE_BYTES - 1) : 0) - s->mapping.start;
-	s->mapping.first_line = state->first_line;
-	s->mapping.slab = state->slab;
-	s->mapping.flags = state->flags | remapped;
+	place_mapping(s, &key, state, offset, remapped);
 	return FOUND;
+}
+
+INLINE int has_elf_magic(__u64 address)
+{
+	__u32 magic;
+	return !bpf_probe_read_user(&magic, sizeof(magic), (void *)address) && magic == ELF_MAGIC;
+}
+
+/* Whether anonymous code, or the area just below it if that is in s->area, starts with an ELF header. */
+GLOBAL int seems_unpacked(struct scratch *s, int has_below)
+{
+	if (!s)
+		return 0;
+	has_below = has_below && !AREA(s, vm_file) && !(AREA(s, vm_flags) & VM_EXEC);
+	/* Another process's memory cannot be read. A JIT compiler seldom has constants below its code. */
+	if (s->other_task)
+		return has_below && (AREA(s, vm_flags) & (VM_READ | VM_WRITE)) == VM_READ;
+	return has_elf_magic(s->mapping.start) || (has_below && has_elf_magic(AREA(s, vm_start)));
 }
 
 /* Sets s->span and s->mapping for an address. It is inlined, since Linux 6.1 allows no deeper calls. */
 INLINE int describe_address(struct scratch *s, __u64 address)
 {
-	int result = find_area(s, address) ? describe_area(s, 0) : NOT_CODE;
+	int result = find_area(s, address) ? describe_area(s, IN_AREA) : NOT_CODE;
 	if (result != FOUND || AREA(s, vm_file) || !(s->mapping.flags & FILE_NOT_ELF))
 		return result;
 	/* Only code that was moved lies between two areas that one load of a file has made. */
 	__u64 above = find_area(s, s->mapping.start + s->mapping.size) ? AREA(s, vm_file) : 0;
-	if (above && find_area(s, s->mapping.start - 1) && AREA(s, vm_file) == above)
-		result = describe_area(s, 1);
+	int has_below = find_area(s, s->mapping.start - 1);
+	if (above && has_below && AREA(s, vm_file) == above)
+		result = describe_area(s, OUT_OF_LIBRARY);
+	else if (seems_unpacked(s, has_below))
+		result = describe_area(s, UNPACKED);
 	s->span.first = s->mapping.start;
 	s->span.last = s->mapping.start + s->mapping.size - 1;
 	return result;

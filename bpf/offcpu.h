@@ -32,10 +32,21 @@ INLINE struct sleep *sleep_of(struct scratch *s, __u64 task)
 	struct sleep *sleep = bpf_map_lookup_elem(&sleeps, &task);
 	if (sleep)
 		return sleep;
-	struct sleep none = {};
+	static const struct sleep none = {};
 	if (bpf_map_update_elem(&sleeps, &task, &none, BPF_NOEXIST))
 		__sync_fetch_and_add(&s->control.lost, 1);
 	return bpf_map_lookup_elem(&sleeps, &task);
+}
+
+/* The end is zero for a sleep that begins. */
+GLOBAL int send_sleep(struct scratch *s, struct sleep *sleep, __u64 task, __u64 end)
+{
+	if (!s || !sleep)
+		return 0;
+	struct wake_record record = {{RECORD_WAKE}, *sleep, task, end};
+	if (!send(&record, sizeof(record), 0))
+		__sync_fetch_and_add(&s->control.lost, 1);
+	return 0;
 }
 
 INLINE void begin_sleep(struct scratch *s, void *context, __u64 task, __u32 flags)
@@ -47,9 +58,11 @@ INLINE void begin_sleep(struct scratch *s, void *context, __u64 task, __u32 flag
 	__u64 now = bpf_ktime_get_boot_ns();
 	int is_busy = now - sleep->start.time < BUSY_THREAD_NS && sleep->epoch == s->epoch && sleep->owner == s->owner &&
 		      (sleep->flags & SLEEP_PREEMPTED) == flags;
-	if (is_busy && thin_out(meter, now)) {
+	if (is_busy && thin_out(s, meter, now)) {
 		sleep->start.time = now;
 		sleep->flags = flags | SLEEP_ASLEEP | SLEEP_BORROWED;
+		if (tracing)
+			send_sleep(s, sleep, task, 0);
 		return;
 	}
 	take_stack(s, context, 1);
@@ -65,6 +78,8 @@ INLINE void begin_sleep(struct scratch *s, void *context, __u64 task, __u32 flag
 	sleep->epoch = s->epoch;
 	asm volatile("" ::: "memory");
 	sleep->flags = flags | SLEEP_ASLEEP;
+	if (tracing)
+		send_sleep(s, sleep, task, 0);
 	charge(meter, now);
 }
 
@@ -74,12 +89,8 @@ GLOBAL int end_sleep(struct scratch *s, struct sleep *sleep, __u64 task)
 	if (!s || !sleep)
 		return 0;
 	__u64 now = bpf_ktime_get_boot_ns(), length = now - sleep->start.time, stack = sleep->stack;
-	if (tracing || sleep->epoch != s->epoch) {
-		struct wake_record record = {{RECORD_WAKE}, *sleep, task, now};
-		if (!send(&record, sizeof(record), 0))
-			__sync_fetch_and_add(&s->control.lost, 1);
-		return 0;
-	}
+	if (tracing || sleep->epoch != s->epoch)
+		return send_sleep(s, sleep, task, now);
 	if (length < min_block && !(sleep->flags & SLEEP_PREEMPTED))
 		return 0;
 	if (sleep->flags & SLEEP_BORROWED && length > LONGEST_BORROWED_NS)

@@ -47,6 +47,9 @@ struct file_key {
 	__s64 modified_seconds;
 	__u32 modified_nanoseconds;
 	__u32 device;
+	__u64 instance;  /* tells apart what the rest cannot: the subvolumes of a file system, or address spaces */
+	__u32 in_memory; /* set for anonymous code, whose address is in place of the inode */
+	__u32 part;      /* for an ELF file that was found within: the page from which it is mapped, counted from 1 */
 };
 
 enum file_flag {
@@ -59,7 +62,8 @@ enum file_flag {
 struct file_state {
 	__u32 id;
 	__u32 first_line;
-	__u32 text_offset; /* where the first executable segment starts in the file */
+	__u32 text_offset; /* where the first executable segment starts in the file; for a part, where the mapping does */
+	__u32 loaded_end;  /* a mapping from this offset on is of a part */
 	__u16 slab;
 	__u16 flags;
 };
@@ -187,6 +191,7 @@ struct slot_control {
 	__u32 claims;
 	__u32 index;
 	__u64 lost;
+	__u64 thinned; /* the hits that got no stack of their own for lack of budget */
 };
 
 enum tally_limit { TALLIES = 512 };

@@ -23,7 +23,10 @@ type recorder func(t *testing.T, args ...string) testkit.Folded
 
 func withBPF(t *testing.T, args ...string) testkit.Folded {
 	t.Helper()
-	profile, _ := testkit.Record(t, args...)
+	profile, summary := testkit.Record(t, args...)
+	if strings.Contains(summary, "without BPF") {
+		t.Fatalf("recorded without BPF: %s", summary)
+	}
 	return profile
 }
 

@@ -50,7 +50,7 @@ func (c *Collector) programFor(event *trigger.Event) string {
 func (c *Collector) kernelConfig() (config kernel.Config, err error) {
 	o := &c.options
 	config = kernel.Config{
-		SlotsPerCPU: 1, RingBytes: smallestRing, Sizes: map[string]uint32{},
+		Programs: []string{kernel.KeyProgram}, SlotsPerCPU: 1, RingBytes: smallestRing, Sizes: map[string]uint32{},
 		Filter: kernel.Filter{ByPID: len(o.PIDs) > 0 || o.Command != nil, Names: o.Names, Dropping: o.Label != nil},
 		Constants: map[string]any{
 			"split_by_thread": o.ByThread, "describe_processes": o.Label != nil, "compare_walkers": os.Getenv(compareVariable) != "",

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,21 +35,34 @@ type content struct {
 	// descriptor is nil if the bytes are in memory.
 	descriptor *os.File
 	opened     kernel.FileKey
+
+	// A mapping from loadedEnd on is not this file's code, but may be a part's: see partOf. A part is mapped from
+	// its partOffset.
+	loadedEnd, partOffset uint32
+	// archive is a file that does not start as an ELF file, until it turns out to be a JIT compiler's.
+	archive  *os.File
+	isJIT    atomic.Bool
+	hasParts bool
+}
+
+func jitContent() *content {
+	c := new(content)
+	c.isJIT.Store(true)
+	return c
 }
 
 // openContent opens the very file that the kernel has met, or returns nil.
-func openContent(record *kernel.File, shared *sharedRoot, options symbolize.Options) *content {
+func (fs *files) openContent(record *kernel.File, shared *sharedRoot) *content {
 	if shared.root.Load() == nil {
 		if root, err := proc.OpenRoot(record.PID); err == nil && !shared.root.CompareAndSwap(nil, root) {
 			_ = root.Close()
 		}
 	}
-	options.Open = func(path string) (*os.File, error) {
-		if root := shared.root.Load(); root != nil {
-			return root.Open(path)
-		}
-		return nil, os.ErrNotExist
+	if record.Key.InMemory != 0 {
+		return &content{}
 	}
+	options := fs.symbolize
+	options.Open = shared.open
 	link := fmt.Sprintf("/proc/%d/map_files/%x-%x", record.TID, record.Start, record.End)
 	for _, way := range []struct {
 		open func(string) (*os.File, error)
@@ -58,11 +73,13 @@ func openContent(record *kernel.File, shared *sharedRoot, options symbolize.Opti
 	} {
 		descriptor, err := way.open(way.path)
 		if way.path == link && errors.Is(err, proc.ErrNotRegular) {
-			return &content{}
+			return jitContent()
 		} else if err != nil {
 			continue
 		}
-		if content := readContent(descriptor, record.Key, record.Path, options); content != nil {
+		if stated := keyOf(descriptor); !fs.isFile(descriptor, stated, record.Key) {
+			_ = descriptor.Close()
+		} else if content := readContent(descriptor, stated, record.Key, record.Path, options); content != nil {
 			return content
 		}
 	}
@@ -77,27 +94,33 @@ func keyOf(descriptor *os.File) (key kernel.FileKey) {
 	return kernel.KeyOf(&stat)
 }
 
-// isSameInode leaves the device out, and on an overlay the number too: there stat does not say what the kernel sees.
-func isSameInode(descriptor *os.File, opened, wanted kernel.FileKey) bool {
-	var system unix.Statfs_t
-	return opened.Inode == wanted.Inode ||
-		isSameVersion(opened, wanted) && unix.Fstatfs(int(descriptor.Fd()), &system) == nil && system.Type == unix.OVERLAYFS_SUPER_MAGIC
+// isFile reports whether a descriptor is of the file with a key. Where stat does not say what a walk sees, it asks.
+func (fs *files) isFile(descriptor *os.File, stated, wanted kernel.FileKey) bool {
+	if stated == wanted {
+		return true
+	}
+	key, err := fs.kernel.KeyOfFile(descriptor)
+	if err != nil {
+		return stated.Inode == wanted.Inode && isSameVersion(stated, wanted)
+	}
+	return key == wanted
 }
 
 func isSameVersion(a, b kernel.FileKey) bool {
 	return a.Size == b.Size && a.ModifiedSeconds == b.ModifiedSeconds && a.ModifiedNanoseconds == b.ModifiedNanoseconds
 }
 
-// readContent takes over a descriptor. It returns nil if that is not the wanted file, or is malformed.
-func readContent(descriptor *os.File, wanted kernel.FileKey, path string, options symbolize.Options) *content {
-	opened := keyOf(descriptor)
-	if !isSameInode(descriptor, opened, wanted) {
-		_ = descriptor.Close()
-		return nil
+// readContent takes over a descriptor of the file with a key. It returns nil if that is malformed, or is no
+// longer what stat said before.
+func readContent(descriptor *os.File, before, key kernel.FileKey, path string, options symbolize.Options) *content {
+	if !object.HasMagic(descriptor, 0) {
+		return &content{archive: descriptor, opened: before}
 	}
 	var file *object.File
 	var err error
-	if opened.Size <= maxCopiedSize && time.Since(time.Unix(opened.ModifiedSeconds, 0)) < maxCopiedAge {
+	opened := before
+	// A key with an instance holds only while the file is open.
+	if opened.Size <= maxCopiedSize && time.Since(time.Unix(opened.ModifiedSeconds, 0)) < maxCopiedAge && key.Instance == 0 {
 		image := make([]byte, opened.Size)
 		if _, err = descriptor.ReadAt(image, 0); err == nil {
 			file, err = object.OpenImage(image, path, options)
@@ -113,7 +136,7 @@ func readContent(descriptor *os.File, wanted kernel.FileKey, path string, option
 		return &content{}
 	case err != nil:
 		return nil
-	case !isSameVersion(opened, wanted):
+	case !isSameVersion(opened, before):
 		file.Close()
 		return nil
 	}
@@ -124,6 +147,7 @@ func readContent(descriptor *os.File, wanted kernel.FileKey, path string, option
 
 func contentOf(file *object.File) *content {
 	c := &content{object: file, bytes: io.NewSectionReader(file.ELF.Reader, 0, file.ELF.Size), buildID: file.ELF.BuildID()}
+	c.loadedEnd = uint32(min(file.LoadedEnd(), math.MaxUint32))
 	for _, segment := range file.ELF.Progs {
 		if segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_X != 0 {
 			c.textOffset = uint32(segment.Off)
@@ -157,4 +181,5 @@ func (c *content) close() {
 	if c.object != nil {
 		c.object.Close()
 	}
+	_ = c.archive.Close()
 }

@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,6 +74,16 @@ type sharedRoot struct {
 	id    uint64
 	root  atomic.Pointer[proc.Root]
 	users int
+}
+
+// open opens a file in the root. A nil root has none.
+func (s *sharedRoot) open(path string) (*os.File, error) {
+	if s != nil {
+		if root := s.root.Load(); root != nil {
+			return root.Open(path)
+		}
+	}
+	return nil, os.ErrNotExist
 }
 
 // files holds every file that the kernel knows, and keeps the kernel's view of each up to date.
@@ -175,7 +186,7 @@ func (fs *files) releaseRoot(shared *sharedRoot) {
 func (fs *files) open(f *file, record *kernel.File, shared *sharedRoot) {
 	content := f.content.Load()
 	if content == nil {
-		content = openContent(record, shared, fs.symbolize)
+		content = fs.openContent(record, shared)
 	}
 	alive := content == nil && isAlive(record.PID)
 	f.mutex.Lock()
@@ -197,7 +208,8 @@ func (fs *files) publish(f *file) {
 	state := kernel.FileState{ID: f.ids[len(f.ids)-1], Table: f.table}
 	switch content := f.content.Load(); {
 	case content != nil:
-		state.NotELF, state.TextOffset = content.object == nil, content.textOffset
+		state.NotELF, state.TextOffset = content.isJIT.Load(), content.textOffset
+		state.LoadedEnd, state.PartOffset = content.loadedEnd, content.partOffset
 	case f.failures >= maxOpenFailures:
 		state.Lost = true
 	default:
@@ -211,18 +223,39 @@ func (fs *files) publish(f *file) {
 
 // adopt adds a file that the kernel has not met yet, with its table.
 func (fs *files) adopt(key kernel.FileKey, path string, content *content) {
+	if f := fs.add(key, path, content, nil); f != nil {
+		f.mutex.Lock()
+		begun := f.compiling || f.table != nil
+		f.compiling = f.table == nil
+		f.mutex.Unlock()
+		if !begun {
+			fs.compile(f)
+		}
+	}
+}
+
+// add gives a file an id of our own and tells the kernel, or returns nil if it is known. The root may be nil.
+func (fs *files) add(key kernel.FileKey, path string, content *content, root *sharedRoot) *file {
 	fs.mutex.Lock()
+	defer fs.mutex.Unlock()
 	if fs.keys[key] != nil {
-		fs.mutex.Unlock()
 		content.close()
-		return
+		return nil
 	}
 	fs.lastID++
-	f := &file{key: key, path: path, ids: []kernel.FileID{fs.lastID}, announced: time.Now(), compiling: true}
+	f := &file{key: key, path: path, ids: []kernel.FileID{fs.lastID}, announced: time.Now()}
+	if root != nil {
+		f.root = fs.holdRoot(root.id)
+	}
 	f.content.Store(content)
 	fs.keys[key], fs.ids[fs.lastID] = f, f
-	fs.mutex.Unlock()
-	fs.compile(f)
+	if len(fs.keys) > fs.most {
+		fs.askForRoom()
+	}
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	fs.publish(f)
+	return f
 }
 
 func (fs *files) all() []*file {

@@ -91,7 +91,7 @@ func (f *finisher) close() {
 
 func (f *finisher) finish(h handOver) {
 	c := f.collector
-	space := &snapshotSpace{Snapshot: h.Snapshot, files: c.files, haskell: c.options.Haskell}
+	space := &snapshotSpace{Snapshot: h.Snapshot, files: c.files, pid: c.processes.pidOf(h.Process), haskell: c.options.Haskell}
 	frames, incomplete := f.walk(space, kernel.Position{Registers: h.Snapshot.Registers}, h.Frames[:h.KernelDepth])
 	frames, cutShort := elide(frames), incomplete == stack.StackCopyEnded
 	// The kernel reads the stack itself, not a copy, and so may have come further.

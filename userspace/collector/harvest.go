@@ -57,7 +57,7 @@ func (c *Collector) harvest() {
 	// What is withdrawn before an epoch ends is out of every walk's reach after it.
 	withdrawn := c.files.withdrawCold()
 	tallies := c.kernel.NextEpoch(nil)
-	lasting, now := c.sleeps.lasting(c.kernel)
+	lasting, now := c.sleeps.lasting(c.kernel, c.lostHere)
 	tallies = append(tallies, c.receiver.flush()...)
 	timed, traced := c.takeTimeline(lasting, now)
 	all := c.resolve(append(tallies, timed...))

@@ -69,7 +69,11 @@ func (fs *files) preloadPath(path string) (libraries []string, found bool) {
 	if err != nil {
 		return nil, false
 	}
-	key := keyOf(descriptor)
+	stated := keyOf(descriptor)
+	key, err := fs.kernel.KeyOfFile(descriptor)
+	if err != nil {
+		key = stated
+	}
 	fs.mutex.Lock()
 	known := fs.keys[key] != nil
 	fs.mutex.Unlock()
@@ -77,8 +81,11 @@ func (fs *files) preloadPath(path string) (libraries []string, found bool) {
 		_ = descriptor.Close()
 		return nil, true
 	}
-	content := readContent(descriptor, key, path, fs.symbolize)
-	if content == nil || content.object == nil {
+	content := readContent(descriptor, stated, key, path, fs.symbolize)
+	if content == nil {
+		return nil, false
+	} else if content.object == nil {
+		content.close()
 		return nil, false
 	}
 	libraries = content.object.ELF.DynamicStrings(elf.DT_NEEDED)

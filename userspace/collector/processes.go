@@ -105,6 +105,16 @@ func (p *processes) isKept(process *process, deadline time.Time) bool {
 	return verdict == nil || verdict.keep
 }
 
+// pidOf returns zero for a process that is not known.
+func (p *processes) pidOf(id uint64) int {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if process := p.byID[id]; process != nil {
+		return process.pid
+	}
+	return 0
+}
+
 func (p *processes) runsJIT(id uint64) {
 	p.mutex.Lock()
 	process := p.byID[id]

@@ -3,6 +3,7 @@ package collector
 import (
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,6 +28,12 @@ type sleeps struct {
 	origin, end time.Duration
 	// counted says how far each lasting sleep has been counted.
 	counted map[sleepKey]time.Duration
+
+	// While we read one of its maps, the kernel runs no tracepoint's program on that CPU. A trace harvests too often
+	// for that, so it follows the sleeps in progress, by task, from their records. open is nil in other recordings.
+	open map[uint64]kernel.Sleep
+	// lost is the count of lost records as of the last harvest and the one before.
+	lost [2]int64
 }
 
 type sleepKey struct {
@@ -51,6 +58,9 @@ func (s *sleeps) configure(c *Collector, config *kernel.Config) error {
 	}
 	config.Constants["off_cpu_event"], config.Constants["wall_event"] = uint8(s.offCPU), uint8(s.wall)
 	config.Constants["min_block"] = uint64(s.minBlock)
+	if c.options.Trace != nil {
+		s.open = map[uint64]kernel.Sleep{}
+	}
 	return nil
 }
 
@@ -68,20 +78,57 @@ func (s *sleeps) start(c *Collector) (io.Closer, error) {
 	c.receiver.flush()
 	c.kernel.NextEpoch(nil)
 	c.receiver.flush()
+	if s.open != nil {
+		s.reopen(c.kernel)
+	}
 	s.origin = kernel.Now()
 	return attached, nil
 }
 
 // lasting lists the sleeps in progress. It must be called between the end of an epoch and the flush of the ring.
-func (s *sleeps) lasting(k *kernel.Kernel) (lasting []kernel.Sleep, now time.Duration) {
+// For a trace, follow gives the list afterwards.
+func (s *sleeps) lasting(k *kernel.Kernel, lostHere int64) (lasting []kernel.Sleep, now time.Duration) {
 	if !s.wanted() {
 		return nil, 0
 	}
 	if now = s.end; now == 0 {
 		now = kernel.Now()
 	}
-	lasting, _ = k.Sleeps() // What is not listed now is counted when it ends.
-	return lasting, now
+	if s.open == nil {
+		lasting, _ = k.Sleeps() // What is not listed now is counted when it ends.
+		return lasting, now
+	}
+	// A start whose end was lost can come after the map has been read, so that is read twice.
+	lost := k.Lost() + lostHere
+	if lost != s.lost[1] {
+		s.reopen(k)
+	}
+	s.lost = [2]int64{lost, s.lost[0]}
+	return nil, now
+}
+
+func (s *sleeps) reopen(k *kernel.Kernel) {
+	lasting, _ := k.Sleeps()
+	clear(s.open)
+	for _, sleep := range lasting {
+		s.open[sleep.Task] = sleep
+	}
+}
+
+// follow returns the sleeps that are in progress at a time, given the records since its last call.
+func (s *sleeps) follow(begun map[uint64]kernel.Sleep, ended []kernel.Sleep, now time.Duration) (lasting []kernel.Sleep) {
+	maps.Copy(s.open, begun)
+	for _, sleep := range ended {
+		if s.open[sleep.Task].Time <= sleep.Time {
+			delete(s.open, sleep.Task)
+		}
+	}
+	for _, sleep := range s.open {
+		if sleep.Time <= now {
+			lasting = append(lasting, sleep)
+		}
+	}
+	return lasting
 }
 
 // count returns the uncounted pieces of the sleeps, and each sleep that has come to its end as a whole.

@@ -13,6 +13,7 @@ import (
 type snapshotSpace struct {
 	*kernel.Snapshot
 	files   *files
+	pid     int
 	haskell HaskellOptions
 	visited []*file
 	recent  resolvedMapping
@@ -62,7 +63,16 @@ func (s *snapshotSpace) resolve(address uint64) (resolvedMapping, bool) {
 
 func (s *snapshotSpace) resolveFile(m *resolvedMapping, fromText bool) {
 	file := s.files.byID(m.first.File())
-	switch content := file.await(); {
+	content := file.await()
+	if content != nil && file.key.Part == 0 && !fromText && m.first.Offset() >= content.loadedEnd {
+		if file = s.files.partOf(file, m.first.Offset(), s.pid, m.Start); file == nil {
+			m.first = kernel.AddressFrame(m.Start)
+			return
+		}
+		content = file.await()
+		m.first = kernel.FileFrame(file.ids[0], content.partOffset)
+	}
+	switch {
 	case content == nil:
 		m.Unreadable = true
 	case content.object == nil:

@@ -2,6 +2,7 @@ package collector
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -34,7 +35,9 @@ type timeline struct {
 	mutex sync.Mutex
 	hits  []kernel.Hit
 	ended []kernel.Sleep
-	lost  int64
+	// begun holds each task's latest start of a sleep, and flushedBegun the same as of the last flush.
+	begun, flushedBegun map[uint64]kernel.Sleep
+	lost                int64
 	// So many of each came before the last flush. The stacks of later ones may still be in the finisher's hands.
 	flushedHits, flushedEnded int
 }
@@ -43,11 +46,23 @@ func (t *timeline) markFlushed() {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	t.flushedHits, t.flushedEnded = len(t.hits), len(t.ended)
+	if t.flushedBegun == nil {
+		t.flushedBegun = map[uint64]kernel.Sleep{}
+	}
+	maps.Copy(t.flushedBegun, t.begun)
+	clear(t.begun)
 }
 
 func (t *timeline) add(record any) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
+	if sleep, ok := record.(kernel.Sleep); ok && sleep.End == 0 {
+		if t.begun == nil {
+			t.begun = map[uint64]kernel.Sleep{}
+		}
+		t.begun[sleep.Task] = sleep
+		return
+	}
 	if len(t.hits)+len(t.ended) >= maxWaiting {
 		t.lost++
 		return
@@ -67,8 +82,12 @@ func (c *Collector) takeTimeline(lasting []kernel.Sleep, now time.Duration) ([]k
 	hits, ended := t.hits[:t.flushedHits], t.ended[:t.flushedEnded]
 	c.lostHere += t.lost
 	t.hits, t.ended = slices.Clone(t.hits[len(hits):]), slices.Clone(t.ended[len(ended):])
-	t.flushedHits, t.flushedEnded, t.lost = 0, 0, 0
+	begun := t.flushedBegun
+	t.flushedHits, t.flushedEnded, t.flushedBegun, t.lost = 0, 0, nil, 0
 	t.mutex.Unlock()
+	if c.sleeps.open != nil {
+		lasting = c.sleeps.follow(begun, ended, now)
+	}
 	tallies, slept := c.sleeps.count(lasting, ended, now)
 	for _, hit := range hits {
 		tallies = append(tallies, hit.Tally)

@@ -35,6 +35,9 @@ type bpfFileKey struct {
 	ModifiedSeconds     int64
 	ModifiedNanoseconds uint32
 	Device              uint32
+	Instance            uint64
+	InMemory            uint32
+	Part                uint32
 }
 
 type bpfFileRecord struct {
@@ -57,6 +60,7 @@ type bpfFileState struct {
 	Id         uint32
 	FirstLine  uint32
 	TextOffset uint32
+	LoadedEnd  uint32
 	Slab       uint16
 	Flags      uint16
 }
@@ -104,10 +108,9 @@ type bpfMemoryRecord struct {
 }
 
 type bpfMeter struct {
-	_       structs.HostLayout
-	Due     uint64
-	Thinned uint64
-	Passed  [16]uint64
+	_      structs.HostLayout
+	Due    uint64
+	Passed [16]uint64
 }
 
 type bpfMoment struct {
@@ -232,12 +235,13 @@ const (
 )
 
 type bpfSlotControl struct {
-	_      structs.HostLayout
-	Busy   uint32
-	Epoch  uint32
-	Claims uint32
-	Index  uint32
-	Lost   uint64
+	_       structs.HostLayout
+	Busy    uint32
+	Epoch   uint32
+	Claims  uint32
+	Index   uint32
+	Lost    uint64
+	Thinned uint64
 }
 
 type bpfSpecialRegister uint32
@@ -309,6 +313,7 @@ const (
 	bpfMapTargetCgroup      = "target_cgroup"
 	bpfMapTargets           = "targets"
 	bpfProgFindSleepers     = "find_sleepers"
+	bpfProgKeyOfMapping     = "key_of_mapping"
 	bpfProgOnCounter        = "on_counter"
 	bpfProgOnFork           = "on_fork"
 	bpfProgOnKprobe         = "on_kprobe"
@@ -386,6 +391,7 @@ type bpfSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
 	FindSleepers *ebpf.ProgramSpec `ebpf:"find_sleepers"`
+	KeyOfMapping *ebpf.ProgramSpec `ebpf:"key_of_mapping"`
 	OnCounter    *ebpf.ProgramSpec `ebpf:"on_counter"`
 	OnFork       *ebpf.ProgramSpec `ebpf:"on_fork"`
 	OnKprobe     *ebpf.ProgramSpec `ebpf:"on_kprobe"`
@@ -530,6 +536,7 @@ type bpfVariables struct {
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
 	FindSleepers *ebpf.Program `ebpf:"find_sleepers"`
+	KeyOfMapping *ebpf.Program `ebpf:"key_of_mapping"`
 	OnCounter    *ebpf.Program `ebpf:"on_counter"`
 	OnFork       *ebpf.Program `ebpf:"on_fork"`
 	OnKprobe     *ebpf.Program `ebpf:"on_kprobe"`
@@ -543,6 +550,7 @@ type bpfPrograms struct {
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
 		p.FindSleepers,
+		p.KeyOfMapping,
 		p.OnCounter,
 		p.OnFork,
 		p.OnKprobe,

@@ -113,16 +113,6 @@ func (k *Kernel) ForEachTask(program string) error {
 	return nil
 }
 
-// Thinned counts the hits that got no stack of their own because the budget was spent.
-func (k *Kernel) Thinned() (thinned int64) {
-	var meters []bpfMeter
-	_ = k.Map("meters").Lookup(uint32(0), &meters) // an array has every key
-	for i := range meters {
-		thinned += int64(meters[i].Thinned)
-	}
-	return thinned
-}
-
 // Missed counts the hits for which the kernel ran no program, because another was running on the CPU.
 func (k *Kernel) Missed() (missed int64) {
 	for _, program := range k.collection.Programs {

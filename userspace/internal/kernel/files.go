@@ -3,6 +3,7 @@ package kernel
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -28,6 +29,12 @@ func KeyOf(stat *unix.Stat_t) FileKey {
 	}
 }
 
+// PartKey returns the key of the ELF file, within another file or in memory, that is mapped from an offset.
+func PartKey(whole FileKey, offset uint32) FileKey {
+	whole.Part = offset/uint32(os.Getpagesize()) + 1
+	return whole
+}
+
 // FileState is what a walk is to know of a file.
 type FileState struct {
 	ID FileID
@@ -35,13 +42,16 @@ type FileState struct {
 	Table *Place
 	// TextOffset is where the first executable segment starts. It counts once there is a table.
 	TextOffset uint32
+	// LoadedEnd is the offset from which on a mapping is not of this file, but of a part.
+	// PartOffset is for a part: it is where the mapping starts in that.
+	LoadedEnd, PartOffset uint32
 	// NotELF code is walked as a JIT's is. A Lost file ends the walk.
 	NotELF, Lost bool
 }
 
 // SetFile sets a file's state.
 func (k *Kernel) SetFile(key FileKey, state FileState) error {
-	value := bpfFileState{Id: uint32(state.ID)}
+	value := bpfFileState{Id: uint32(state.ID), LoadedEnd: state.LoadedEnd}
 	switch {
 	case state.Table != nil:
 		value.Flags, value.TextOffset = uint16(bpfFileFlagFILE_HAS_TABLE), state.TextOffset
@@ -50,6 +60,9 @@ func (k *Kernel) SetFile(key FileKey, state FileState) error {
 		value.Flags = uint16(bpfFileFlagFILE_NOT_ELF)
 	case state.Lost:
 		value.Flags = uint16(bpfFileFlagFILE_LOST)
+	}
+	if key.Part != 0 {
+		value.TextOffset = state.PartOffset
 	}
 	if err := k.Map("files").Put(&key, &value); err != nil {
 		return fmt.Errorf("register file: %w", err)

@@ -74,6 +74,14 @@ func (k *Kernel) Lost() (lost int64) {
 	return lost
 }
 
+// Thinned counts the hits that got no stack of their own because the budget was spent.
+func (k *Kernel) Thinned() (thinned int64) {
+	for _, control := range k.slots.controls {
+		thinned += int64(atomic.LoadUint64(&control.Thinned))
+	}
+	return thinned
+}
+
 // Walks counts the walks that have begun.
 func (k *Kernel) Walks() (walks int64) {
 	for _, control := range k.slots.controls {

@@ -89,6 +89,9 @@ func open(r io.ReaderAt, size int64, path string, options symbolize.Options) (_ 
 	return f, nil
 }
 
+// Descriptor returns the open file that holds the bytes, or nil if they are in memory.
+func (f *File) Descriptor() *os.File { return f.descriptor }
+
 // Tables returns the unwind information. It fails only if the file has changed since it was opened, or was closed.
 func (f *File) Tables() (*unwindtables.File, error) {
 	f.mu.Lock()
