@@ -93,7 +93,7 @@ func (t *Table) Add(profile *stack.Profile, filter Filter) {
 		t.rows.reserve(len(profile.Samples))
 		t.stacks.reserve(len(profile.Samples))
 	}
-	owners, stacks := t.owners.finder(filter.Owner), t.stackFinder()
+	owners, stacks := t.owners.finder(filter.Owner), t.stackFinder(len(profile.Samples))
 	for i := range profile.Samples {
 		sample := &profile.Samples[i]
 		if !t.options.KeepZeros && !slices.ContainsFunc(feeds, func(f feed) bool { return t.takes(sample.Values[f.from]) }) {
@@ -111,7 +111,7 @@ func (t *Table) Add(profile *stack.Profile, filter Filter) {
 		}
 		if t.bounded() && t.bytes() > t.options.MaxBytes+len(t.owners.list)*t.ownerBytes() {
 			t.coarsen(func(s size) bool { return s.bytes <= t.options.MaxBytes*2/3 })
-			stacks = t.stackFinder() // coarsening numbers the locations anew
+			stacks = t.stackFinder(len(profile.Samples)) // coarsening numbers the locations anew
 		}
 	}
 }

@@ -3,8 +3,10 @@ package aggregate
 import (
 	"cmp"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -43,13 +45,34 @@ func (s *stacks) intern(p []byte) uint32 {
 type stackFinder struct {
 	table   *Table
 	numbers map[*stack.Location]uint32
+	// recent is a direct-mapped cache before numbers, at a fraction of its cost. Its length is a power of two.
+	recent []numbered
 	// previous is the stack before, and path its path. The callers that the next one shares need no looking up.
 	previous []*stack.Location
 	path     []byte
 }
 
-func (t *Table) stackFinder() *stackFinder {
-	return &stackFinder{table: t, numbers: map[*stack.Location]uint32{}}
+type numbered struct {
+	location *stack.Location
+	number   uint32
+}
+
+func (t *Table) stackFinder(samples int) *stackFinder {
+	return &stackFinder{table: t, numbers: map[*stack.Location]uint32{}, recent: make([]numbered, 1<<min(bits.Len(uint(samples)), 14))}
+}
+
+func (f *stackFinder) number(location *stack.Location) uint32 {
+	const golden = 0x9e3779b97f4a7c15
+	recent := &f.recent[uint64(uintptr(unsafe.Pointer(location)))*golden>>40&uint64(len(f.recent)-1)]
+	if recent.location != location {
+		number, known := f.numbers[location]
+		if !known {
+			number = f.table.locations.intern(location)
+			f.numbers[location] = number
+		}
+		*recent = numbered{location, number}
+	}
+	return recent.number
 }
 
 func (f *stackFinder) find(frames []*stack.Location) uint32 {
@@ -59,12 +82,7 @@ func (f *stackFinder) find(frames []*stack.Location) uint32 {
 	}
 	f.previous, f.path = frames, f.path[:shared*frameBytes]
 	for _, location := range slices.Backward(frames[:len(frames)-shared]) {
-		number, known := f.numbers[location]
-		if !known {
-			number = f.table.locations.intern(location)
-			f.numbers[location] = number
-		}
-		f.path = binary.BigEndian.AppendUint32(f.path, number)
+		f.path = binary.BigEndian.AppendUint32(f.path, f.number(location))
 	}
 	return f.table.stacks.intern(f.path)
 }
