@@ -1,4 +1,8 @@
 // Package proc reads what /proc says about other processes, and opens their files without trusting them.
+//
+// It parses by hand only what procfs cannot give: names and paths with their white space as it is, and a thread's
+// tracer and signals. BenchmarkMaps compares the cost of reading mappings.
+// library_test.go holds each parser against it.
 package proc
 
 import (
@@ -9,7 +13,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,30 +24,31 @@ func Gone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(e
 
 func pathOf(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
+var system = sync.OnceValues(procfs.NewDefaultFS)
+
 // Processes lists the processes of our PID namespace, in order.
-func Processes() ([]int, error) { return numbersIn("/proc") }
+func Processes() ([]int, error) { return list(procfs.FS.AllProcs) }
 
 // Threads lists a process's threads, in order.
-func Threads(pid int) ([]int, error) { return numbersIn(pathOf(pid, "task")) }
+func Threads(pid int) ([]int, error) {
+	return list(func(root procfs.FS) (procfs.Procs, error) { return root.AllThreads(pid) })
+}
 
-func numbersIn(path string) ([]int, error) {
-	directory, err := os.Open(path)
+func list(read func(procfs.FS) (procfs.Procs, error)) ([]int, error) {
+	root, err := system()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = directory.Close() }()
-	names, err := directory.Readdirnames(-1)
+	all, err := read(root)
 	if err != nil {
 		return nil, err
 	}
-	numbers := make([]int, 0, len(names))
-	for _, name := range names {
-		if number, err := strconv.Atoi(name); err == nil {
-			numbers = append(numbers, number)
-		}
+	ids := make([]int, len(all))
+	for i, one := range all {
+		ids[i] = one.PID
 	}
-	slices.Sort(numbers)
-	return numbers, nil
+	slices.Sort(ids)
+	return ids, nil
 }
 
 // LiveThread returns a thread through which /proc shows the process's memory and root. That is the leader, unless
