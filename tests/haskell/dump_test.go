@@ -17,21 +17,27 @@ import (
 type dumpedProcess struct {
 	Threads []dumpedThread
 	Haskell struct {
-		Version string `json:"ghc_version"`
-		Way     string
-		Threads []dumpedThread
+		Version     string `json:"ghc_version"`
+		Way         string
+		Threads     []dumpedThread
+		SoughtStuck bool `json:"sought_stuck"`
+		Groups      []struct {
+			Count   int
+			Threads []int
+		}
 	}
 }
 
 type dumpedThread struct {
-	ID, TID     int
-	Label       string
-	BlockedIn   string `json:"blocked_in"`
-	BlockedOn   string `json:"blocked_on"`
-	WaitsFor    int    `json:"waits_for"`
-	Complete    bool
-	Frames      []dumpedFrame
-	CostCentres []struct{ Module, Label, Span string } `json:"cost_centres"`
+	ID, TID         int
+	Label           string
+	BlockedIn       string `json:"blocked_in"`
+	BlockedOn       string `json:"blocked_on"`
+	WaitsFor        int    `json:"waits_for"`
+	Complete, Stuck bool
+	TVars           []struct{ Address, Holds string }
+	Frames          []dumpedFrame
+	CostCentres     []struct{ Module, Label, Span string } `json:"cost_centres"`
 }
 
 type dumpedFrame struct {

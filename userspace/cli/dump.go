@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -20,6 +21,8 @@ import (
 
 func init() { commands = append(commands, dumpCommand) }
 
+const dumpGCPercent = 25
+
 var comparisons = map[string]func(a, b stack.Call) bool{
 	"address": stack.SameAddress, "offset": stack.SameOffset, "function": stack.SameFunction, "line": stack.SameLine,
 }
@@ -31,13 +34,13 @@ type dumping struct {
 	moved   inspect.CoreOptions
 	onCrash bool
 
-	tree, json, verbose bool
-	mergeBy             string
-	out                 outputs
+	tree, json, verbose, all bool
+	mergeBy                  string
+	out                      outputs
 }
 
 func dumpCommand() *cobra.Command {
-	d := &dumping{options: inspect.Options{DebuginfodWait: debuginfodWait}}
+	d := &dumping{options: inspect.Options{DebuginfodWait: debuginfodWait, ShareFrames: true}}
 	cmd := &cobra.Command{
 		Use:   "dump (-p PID,… | --core FILE | --on-crash -- COMMAND ARG…) [flags]",
 		Short: "Print every thread's stack, from a live process, a core or a crash",
@@ -60,6 +63,8 @@ func dumpCommand() *cobra.Command {
 	flags.StringVar(&d.mergeBy, "merge-by", "function", "the `KEY` by which the tree's frames are the same: address, offset, function or line")
 	flags.BoolVar(&d.json, "json", false, "print everything as JSON")
 	flags.BoolVarP(&d.verbose, "verbose", "v", false, "show all that is known of each frame and variable")
+	flags.BoolVar(&d.all, "all", false, "print each repeat of a recursion, and each of the Haskell threads that have one stack")
+	flags.BoolVar(&d.options.WholeHeap, "whole-heap", false, "copy a Haskell heap of any size, to find the threads that are stuck")
 	flags.StringArrayVar(&d.options.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too (repeatable)")
 	d.out.addFlags(cmd)
 	_ = flags.MarkHidden("select") // there is one event only
@@ -71,6 +76,8 @@ func (d *dumping) run(cmd *cobra.Command, args []string) error {
 	if err := d.prepare(cmd, args); err != nil {
 		return err
 	}
+	// Most of a large dump is kept to the end, so Go's default would double its memory for nothing.
+	defer debug.SetGCPercent(debug.SetGCPercent(dumpGCPercent))
 	inspector := inspect.New(d.options)
 	defer inspector.Close()
 	if d.onCrash {
@@ -80,7 +87,10 @@ func (d *dumping) run(cmd *cobra.Command, args []string) error {
 	if len(processes) == 0 {
 		return err
 	}
-	return errors.Join(err, d.print(processes), d.write(inspect.Profile(processes)))
+	if err = errors.Join(err, d.print(processes)); len(d.out.paths) == 0 {
+		return err
+	}
+	return errors.Join(err, d.write(inspect.Profile(processes)))
 }
 
 // prepare refuses what is wrong with the command line before any process is touched.
@@ -102,6 +112,8 @@ func (d *dumping) prepare(cmd *cobra.Command, args []string) error {
 	case d.json && slices.Contains(d.out.paths, "-"):
 		return errors.New("--json and -o - both want standard output")
 	}
+	d.all = d.all || d.verbose
+	d.options.SkipRepeats = !d.all && !d.json
 	d.tree = d.tree || cmd.Flags().Changed("merge-by")
 	return d.out.prepare([]string{inspect.Profile(nil).Types[0].Event})
 }
@@ -188,7 +200,7 @@ func (d *dumping) print(processes []*inspect.Process) error {
 	if d.json {
 		return errors.Join(printDumpJSON(out, processes, tree, d.mergeBy), out.Flush())
 	}
-	text := dumpText{out: out, verbose: d.verbose, arguments: d.options.Arguments}
+	text := dumpText{out: out, verbose: d.verbose, arguments: d.options.Arguments, all: d.all}
 	if d.tree {
 		text.merged(processes, tree, d.mergeBy)
 	} else {
@@ -198,9 +210,6 @@ func (d *dumping) print(processes []*inspect.Process) error {
 }
 
 func (d *dumping) write(profile *stack.Profile) error {
-	if len(d.out.paths) == 0 {
-		return nil
-	}
 	profile.Start = time.Now()
 	if err := d.out.write(profile); err != nil {
 		return err

@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/stackweave/stackweave/userspace/inspect"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -11,19 +13,32 @@ import (
 // These records are part of the format of "dump --json". docs/haskell.md describes them.
 
 type haskellRecord struct {
-	Version string                `json:"ghc_version,omitempty"`
-	Way     string                `json:"way,omitempty"`
-	Threads []haskellThreadRecord `json:"threads"`
+	Version     string `json:"ghc_version,omitempty"`
+	Way         string `json:"way,omitempty"`
+	SoughtStuck bool   `json:"sought_stuck"`
+}
+
+type groupRecord struct {
+	Count   int      `json:"count"`
+	Threads []uint64 `json:"threads"`
+}
+
+type tvarRecord struct {
+	Address hexWord `json:"address"`
+	Holds   string  `json:"holds,omitempty"`
 }
 
 type haskellThreadRecord struct {
-	ID        uint64  `json:"id"`
-	Label     string  `json:"label,omitempty"`
-	TID       int     `json:"tid,omitempty"`
-	BlockedIn string  `json:"blocked_in,omitempty"`
-	BlockedOn hexWord `json:"blocked_on,omitempty"`
-	WaitsFor  uint64  `json:"waits_for,omitempty"`
-	backtraceRecord
+	ID          uint64             `json:"id"`
+	Label       string             `json:"label,omitempty"`
+	TID         int                `json:"tid,omitempty"`
+	BlockedIn   string             `json:"blocked_in,omitempty"`
+	BlockedOn   hexWord            `json:"blocked_on,omitempty"`
+	WaitsFor    uint64             `json:"waits_for,omitempty"`
+	TVars       []tvarRecord       `json:"tvars,omitempty"`
+	Stuck       bool               `json:"stuck,omitempty"`
+	Complete    bool               `json:"complete"`
+	Incomplete  stack.Reason       `json:"incomplete,omitempty"`
 	CostCentres []costCentreRecord `json:"cost_centres,omitempty"`
 }
 
@@ -42,23 +57,41 @@ type stgRecord struct {
 	ReferentCode string  `json:"refers_to_code,omitempty"`
 }
 
-func newHaskellRecord(haskell *inspect.Haskell) *haskellRecord {
+func (j *jsonStream) haskell(haskell *inspect.Haskell) {
 	if haskell == nil {
-		return nil
+		return
 	}
-	r := &haskellRecord{haskell.Version, haskell.Way, []haskellThreadRecord{}}
-	for _, t := range haskell.Threads {
-		thread := haskellThreadRecord{
-			ID: t.ID, Label: t.Label, TID: t.OSThread, BlockedIn: t.BlockedIn, WaitsFor: t.WaitsFor,
-			backtraceRecord: newBacktraceRecord(&t.Backtrace, t.OSThread),
+	j.text(`,"haskell":`)
+	j.open(haskellRecord{haskell.Version, haskell.Way, haskell.SoughtStuck})
+	groups := haskell.Groups()
+	j.list(`,"groups"`, len(groups), func(i int) {
+		group := groupRecord{Count: len(groups[i])}
+		for _, t := range groups[i] {
+			group.Threads = append(group.Threads, t.ID)
 		}
-		if objectsOfWaits[t.BlockedIn] != "" {
-			thread.BlockedOn = hexOf(t.BlockedOn)
-		}
-		for _, centre := range t.CostCentres {
-			thread.CostCentres = append(thread.CostCentres, costCentreRecord(centre))
-		}
-		r.Threads = append(r.Threads, thread)
+		j.open(group)
+	})
+	j.list(`,"threads"`, len(haskell.Threads), func(i int) {
+		t := &haskell.Threads[i]
+		j.open(newHaskellThreadRecord(t))
+		j.frames(t.OwnBacktrace(), t.OSThread)
+	})
+	j.text("}")
+}
+
+func newHaskellThreadRecord(t *inspect.HaskellThread) haskellThreadRecord {
+	r := haskellThreadRecord{
+		ID: t.ID, Label: t.Label, TID: t.OSThread, BlockedIn: t.BlockedIn, WaitsFor: t.WaitsFor, Stuck: t.Stuck,
+		Complete: t.Incomplete == "", Incomplete: t.Incomplete,
+	}
+	if objectsOfWaits[t.BlockedIn].noun != "" {
+		r.BlockedOn = hexOf(t.BlockedOn)
+	}
+	for _, tvar := range t.TVars {
+		r.TVars = append(r.TVars, tvarRecord{hexOf(tvar.Address), tvar.Holds})
+	}
+	for _, centre := range t.CostCentres {
+		r.CostCentres = append(r.CostCentres, costCentreRecord(centre))
 	}
 	return r
 }
@@ -102,9 +135,9 @@ var referentRoles = map[string]string{
 	"ATOMICALLY_FRAME": "transaction", "RET_FUN": "function", "RET_BCO": "bytecode", "UNDERFLOW_FRAME": "next chunk",
 }
 
-var objectsOfWaits = map[string]string{
-	"takeMVar": " on empty MVar %#x", "readMVar": " on empty MVar %#x", "putMVar": " on full MVar %#x",
-	"black hole": " on thunk %#x", "read": " on descriptor %d", "write": " on descriptor %d",
+var objectsOfWaits = map[string]struct{ noun, format string }{
+	"takeMVar": {"empty MVar", "%#x"}, "readMVar": {"empty MVar", "%#x"}, "putMVar": {"full MVar", "%#x"},
+	"black hole": {"thunk", "%#x"}, "read": {"descriptor", "%d"}, "write": {"descriptor", "%d"},
 }
 
 // hostedCostCentres follows an OS thread's frames. With callbacks, it has several Haskell threads.
@@ -134,32 +167,118 @@ func (t dumpText) haskellThreads(haskell *inspect.Haskell) {
 	}
 	t.line("")
 	t.line("GHC %s, way %s: %s", cmp.Or(haskell.Version, "of unknown version"), cmp.Or(haskell.Way, "unknown"), threadCount(len(haskell.Threads)))
-	for i := range haskell.Threads {
-		thread := &haskell.Threads[i]
+	t.stuckThreads(haskell)
+	for _, group := range t.haskellGroups(haskell) {
+		first := group[0]
 		t.line("")
-		t.line("Haskell thread %s: %s", idAndName(int(thread.ID), thread.Label), haskellState(thread))
-		t.backtrace(&thread.Backtrace, thread.OSThread)
-		t.costCentres(thread)
+		if len(group) == 1 {
+			t.line("Haskell thread %s: %s", haskellName(first), t.haskellState(group))
+		} else {
+			t.line("%d Haskell threads: %s", len(group), t.haskellState(group))
+			t.line("%sthreads %s", detailIndent, t.list(len(group), func(i int) string { return haskellName(group[i]) }))
+		}
+		t.backtrace(first.OwnBacktrace(), first.OSThread)
+		if first.Stuck {
+			t.line("[stuck]")
+		}
+		t.costCentres(first)
 	}
 }
 
-func haskellState(thread *inspect.HaskellThread) (state string) {
+// minGroup is the fewest threads that are printed as one. Fewer are worth seeing each with what it waits on.
+const minGroup = 5
+
+// haskellGroups returns what is printed as one, by the id of its first thread.
+func (t dumpText) haskellGroups(haskell *inspect.Haskell) (groups [][]*inspect.HaskellThread) {
+	for _, group := range haskell.Groups() {
+		if len(group) >= minGroup && !t.all {
+			groups = append(groups, group)
+		} else {
+			groups = slices.AppendSeq(groups, slices.Chunk(group, 1))
+		}
+	}
+	slices.SortFunc(groups, func(a, b []*inspect.HaskellThread) int { return cmp.Compare(a[0].ID, b[0].ID) })
+	return groups
+}
+
+func haskellName(thread *inspect.HaskellThread) string {
+	return idAndName(int(thread.ID), thread.Label)
+}
+
+func (t dumpText) stuckThreads(haskell *inspect.Haskell) {
+	var stuck []*inspect.HaskellThread
+	for i := 0; haskell != nil && i < len(haskell.Threads); i++ {
+		if haskell.Threads[i].Stuck {
+			stuck = append(stuck, &haskell.Threads[i])
+		}
+	}
+	if t.all = false; len(stuck) > 0 {
+		t.line("%s stuck, which only an exception can wake: %s", strings.Replace(threadCount(len(stuck)), " ", " Haskell ", 1),
+			t.list(len(stuck), func(i int) string { return haskellName(stuck[i]) }))
+	}
+}
+
+// haskellState says what threads that are alike do. Of what they wait on, it names one and counts several.
+func (t dumpText) haskellState(group []*inspect.HaskellThread) (state string) {
+	first := group[0]
 	switch {
-	case thread.BlockedIn != "":
-		state = "blocked in " + thread.BlockedIn
-	case thread.OSThread != 0:
+	case first.BlockedIn != "":
+		state = "blocked in " + first.BlockedIn
+	case first.OSThread != 0:
 		state = "running"
 	default:
 		state = "runnable"
 	}
-	if format := objectsOfWaits[thread.BlockedIn]; format != "" {
-		state += fmt.Sprintf(format, thread.BlockedOn)
+	if object := objectsOfWaits[first.BlockedIn]; object.noun != "" {
+		if on := distinct(group, func(h *inspect.HaskellThread) uint64 { return h.BlockedOn }); len(on) == 1 {
+			state += fmt.Sprintf(" on %s "+object.format, object.noun, on[0])
+		} else {
+			state += fmt.Sprintf(" on %d %ss", len(on), object.noun)
+		}
 	}
-	if thread.WaitsFor != 0 {
-		state += fmt.Sprintf(", waiting for Haskell thread %d", thread.WaitsFor)
+	state += t.tvars(group)
+	if peers := distinct(group, func(h *inspect.HaskellThread) uint64 { return h.WaitsFor }); len(peers) > 1 {
+		state += fmt.Sprintf(", waiting for %d Haskell threads", len(peers))
+	} else if peers[0] != 0 {
+		state += fmt.Sprintf(", waiting for Haskell thread %d", peers[0])
 	}
-	if thread.OSThread != 0 {
-		state += fmt.Sprintf(", on OS thread %d", thread.OSThread)
+	if first.OSThread != 0 && len(group) == 1 {
+		state += fmt.Sprintf(", on OS thread %d", first.OSThread)
+	} else if first.OSThread != 0 {
+		state += ", each on an OS thread"
 	}
 	return state
+}
+
+func distinct[T any](items []T, number func(T) uint64) []uint64 {
+	numbers := make([]uint64, len(items))
+	for i, item := range items {
+		numbers[i] = number(item)
+	}
+	slices.Sort(numbers)
+	return slices.Compact(numbers)
+}
+
+// tvars names those that all the threads wait on, and counts the others.
+func (t dumpText) tvars(group []*inspect.HaskellThread) string {
+	waiters := map[uint64]int{}
+	for _, thread := range group {
+		for _, tvar := range thread.TVars {
+			waiters[tvar.Address]++
+		}
+	}
+	common := slices.DeleteFunc(slices.Clone(group[0].TVars), func(tvar inspect.TVar) bool { return waiters[tvar.Address] < len(group) })
+	switch {
+	case len(waiters) == 0:
+		return ""
+	case len(common) == 0:
+		return fmt.Sprintf(" on %d TVars", len(waiters))
+	}
+	text := " on " + t.list(len(common), func(i int) string {
+		return strings.TrimSuffix(fmt.Sprintf("TVar %#x (%s)", common[i].Address, common[i].Holds), " ()")
+	})
+	if others := len(waiters) - len(common); others > 0 {
+		text += fmt.Sprintf(", and on %d that only some of them have read", others)
+	}
+	return text
 }

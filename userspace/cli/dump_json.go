@@ -14,12 +14,11 @@ import (
 // These records are the format of "dump --json", which docs/dump.md describes. jsonStream adds the long lists.
 
 type processRecord struct {
-	PID     int            `json:"pid"`
-	Name    string         `json:"name"`
-	Pause   float64        `json:"pause_ms,omitempty"`
-	Signal  *signalRecord  `json:"signal,omitempty"`
-	Notes   []string       `json:"notes,omitempty"`
-	Haskell *haskellRecord `json:"haskell,omitempty"`
+	PID    int           `json:"pid"`
+	Name   string        `json:"name"`
+	Pause  float64       `json:"pause_ms,omitempty"`
+	Signal *signalRecord `json:"signal,omitempty"`
+	Notes  []string      `json:"notes,omitempty"`
 }
 
 type signalRecord struct {
@@ -38,12 +37,6 @@ type threadRecord struct {
 	State      string       `json:"state,omitempty"`
 	Complete   bool         `json:"complete"`
 	Incomplete stack.Reason `json:"incomplete,omitempty"`
-}
-
-type backtraceRecord struct {
-	Complete   bool          `json:"complete"`
-	Incomplete stack.Reason  `json:"incomplete,omitempty"`
-	Frames     []frameRecord `json:"frames"`
 }
 
 type frameRecord struct {
@@ -153,6 +146,7 @@ func printDumpJSON(out *bufio.Writer, processes []*inspect.Process, tree *stack.
 	j.list(`{"processes"`, len(processes), func(i int) {
 		threads := processes[i].Threads
 		j.open(newProcessRecord(processes[i]))
+		j.haskell(processes[i].Haskell)
 		j.list(`,"threads"`, len(threads), func(i int) { j.thread(&threads[i]) })
 	})
 	if tree != nil {
@@ -165,38 +159,40 @@ func printDumpJSON(out *bufio.Writer, processes []*inspect.Process, tree *stack.
 }
 
 func (j *jsonStream) thread(t *inspect.Thread) {
-	calls := t.Calls()
 	j.open(threadRecord{t.ID, t.Name, t.State, t.Incomplete == "", t.Incomplete})
+	j.frames(&t.Backtrace, t.ID)
+}
+
+func (j *jsonStream) frames(backtrace *stack.Backtrace, thread int) {
+	calls := backtrace.Calls()
 	j.list(`,"frames"`, len(calls), func(i int) {
-		frame := newFrameRecord(calls, i, &t.Backtrace, t.ID)
+		frame := newFrameRecord(calls, i, backtrace, thread)
 		frame.addContents(calls[i])
 		j.open(&frame)
 	})
 }
 
 func (j *jsonStream) node(node *stack.CallTree, mergeBy string) {
+	// Only a fork recurses, or a stack that overflowed would be as deep here.
+	depth := 0
+	for ; len(node.Children) == 1; node, depth = node.Children[0], depth+1 {
+		j.open(newNodeRecord(node, mergeBy))
+		j.text(`,"children":[`)
+	}
 	j.open(newNodeRecord(node, mergeBy))
 	j.list(`,"children"`, len(node.Children), func(i int) { j.node(node.Children[i], mergeBy) })
+	for range depth {
+		j.text("}]")
+	}
 }
 
 func newProcessRecord(p *inspect.Process) processRecord {
 	r := processRecord{PID: p.PID, Name: p.Name, Pause: milliseconds(p.Pause), Notes: p.Notes}
-	r.Haskell = newHaskellRecord(p.Haskell)
 	if s := p.Signal; s != nil {
 		r.Signal = &signalRecord{Name: signalName(s), Number: int(s.Number), Thread: s.Thread, Cause: s.Cause, StackOverflow: s.StackOverflow, Sender: s.Sender}
 		if s.Fault {
 			r.Signal.Address = hexOf(s.Address)
 		}
-	}
-	return r
-}
-
-func newBacktraceRecord(backtrace *stack.Backtrace, thread int) backtraceRecord {
-	calls := backtrace.Calls()
-	r := backtraceRecord{backtrace.Incomplete == "", backtrace.Incomplete, make([]frameRecord, len(calls))}
-	for i, call := range calls {
-		r.Frames[i] = newFrameRecord(calls, i, backtrace, thread)
-		r.Frames[i].addContents(call)
 	}
 	return r
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/inspect"
+	"github.com/stackweave/stackweave/userspace/internal/fold"
+	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -24,6 +26,8 @@ const detailIndent = "      "
 type dumpText struct {
 	out                *bufio.Writer
 	verbose, arguments bool
+	// all turns off the grouping of threads and the folding of repeats.
+	all bool
 }
 
 // line prints one line, whatever the names in it hold. The final Flush reports an error.
@@ -116,7 +120,15 @@ func (t dumpText) thread(thread *inspect.Thread, signalled bool) {
 
 func (t dumpText) backtrace(backtrace *stack.Backtrace, thread int) {
 	calls := backtrace.Calls()
-	for i, call := range calls {
+	var repeats []fold.Repeat
+	if !t.all {
+		repeats = fold.Frames(backtrace.Frames, ghc.IsLink)
+	}
+	for i := 0; i < len(calls); i++ {
+		if len(repeats) > 0 && calls[i].Frame == &backtrace.Frames[repeats[0].Start] {
+			i, repeats = t.repeat(i, backtrace.Frames, repeats[0]), repeats[1:]
+		}
+		call := calls[i]
 		t.line("#%-2d %#012x  %s%s%s", i, call.PC, call.Name(), t.argumentList(call), callPlace(call))
 		if t.verbose {
 			t.details(newFrameRecord(calls, i, backtrace, thread))
@@ -129,6 +141,40 @@ func (t dumpText) backtrace(backtrace *stack.Backtrace, thread int) {
 	if backtrace.Incomplete != "" {
 		t.line("%s", backtrace.Incomplete.Marker().Name(0))
 	}
+}
+
+// repeat prints the line that stands for the calls from number first on, and returns the number of the next call.
+func (t dumpText) repeat(first int, frames []stack.Frame, r fold.Repeat) (next int) {
+	next, repeated := first, 0
+	for i := r.Start; i < r.End; i++ {
+		if next += frames[i].Location.Depth(); !ghc.IsLink(&frames[i]) {
+			repeated += frames[i].Location.Depth()
+		}
+	}
+	t.line("[#%d to #%d: %s]", first, next-1, repetition(repeated/r.Times, r.Times))
+	return next
+}
+
+func repetition(period, times int) string {
+	if period == 1 {
+		return fmt.Sprintf("the frame above, %d more times", times)
+	}
+	return fmt.Sprintf("the %d frames above, %d more times", period, times)
+}
+
+// listed is how many threads or variables one line names.
+const listed = 10
+
+// list joins the names of the first items, or of all.
+func (t dumpText) list(count int, name func(i int) string) string {
+	var names []string
+	for i := range count {
+		if i == listed && !t.all {
+			return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), count-listed)
+		}
+		names = append(names, name(i))
+	}
+	return strings.Join(names, ", ")
 }
 
 func (t dumpText) argumentList(call stack.Call) string {

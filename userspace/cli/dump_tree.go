@@ -2,9 +2,10 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/stackweave/stackweave/userspace/inspect"
+	"github.com/stackweave/stackweave/userspace/internal/fold"
+	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -12,6 +13,7 @@ import (
 func (t dumpText) merged(processes []*inspect.Process, tree *stack.CallTree, mergeBy string) {
 	for _, p := range processes {
 		t.heading(p)
+		t.stuckThreads(p.Haskell)
 	}
 	t.line("")
 	t.line("%s, merged by %s", threadCount(tree.Count), mergeBy)
@@ -25,13 +27,8 @@ type treeText struct {
 }
 
 func (t treeText) below(node *stack.CallTree, indent string) {
-	for len(node.Children) == 1 && len(node.Threads) == 0 {
-		node = node.Children[0]
-		t.node(node, indent, indent)
-	}
-	if len(node.Threads) > 0 {
-		t.line("%s=> %s: %s", indent, threadCount(len(node.Threads)), t.threadList(node.Threads))
-	}
+	node = t.chain(node, indent)
+	t.threads(node.Threads, indent)
 	for i, child := range node.Children {
 		first, rest := indent+"├─ ", indent+"│  "
 		if i == len(node.Children)-1 {
@@ -64,12 +61,47 @@ func (t treeText) node(node *stack.CallTree, first, rest string) {
 	}
 }
 
-func (t treeText) threadList(threads []stack.ThreadID) string {
-	names := make([]string, len(threads))
-	for i, thread := range threads {
-		if names[i] = idAndName(thread.TID, thread.Name); t.showPIDs {
-			names[i] = fmt.Sprintf("%d/%s", thread.PID, names[i])
+// threads lists those that end at a node. Where all are wanted, it takes as many lines as that needs.
+func (t treeText) threads(threads []stack.ThreadID, indent string) {
+	start := indent + "=> " + threadCount(len(threads)) + ": "
+	for len(threads) > 0 {
+		count := len(threads)
+		if t.all {
+			count = min(count, listed)
+		}
+		t.line("%s%s", start, t.list(count, func(i int) string {
+			if t.showPIDs {
+				return fmt.Sprintf("%d/%s", threads[i].PID, idAndName(threads[i].TID, threads[i].Name))
+			}
+			return idAndName(threads[i].TID, threads[i].Name)
+		}))
+		threads, start = threads[count:], indent+"   "
+	}
+}
+
+// chain prints the nodes below one for as long as there is no fork, and returns the last.
+func (t treeText) chain(node *stack.CallTree, indent string) *stack.CallTree {
+	type place struct {
+		location *stack.Location
+		index    int
+	}
+	var nodes []*stack.CallTree
+	var places []place
+	for len(node.Children) == 1 && len(node.Threads) == 0 {
+		if node = node.Children[0]; t.all || !ghc.IsLink(node.Call.Frame) {
+			nodes, places = append(nodes, node), append(places, place{node.Call.Location, node.Call.Index})
 		}
 	}
-	return strings.Join(names, ", ")
+	var repeats []fold.Repeat
+	if !t.all {
+		repeats = fold.Repeats(places)
+	}
+	for i := 0; i < len(nodes); i++ {
+		if len(repeats) > 0 && i == repeats[0].Start {
+			t.line("%s[%s]", indent, repetition(repeats[0].Period, repeats[0].Times))
+			i, repeats = repeats[0].End, repeats[1:]
+		}
+		t.node(nodes[i], indent, indent)
+	}
+	return node
 }

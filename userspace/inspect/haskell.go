@@ -1,16 +1,11 @@
 package inspect
 
 import (
-	"slices"
-
 	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
-
-// maxParkedFrames bounds the frames of all the Haskell threads that no OS thread runs.
-const maxParkedFrames = 1 << 22
 
 // Haskell is the state of GHC's runtime in a process.
 type Haskell struct {
@@ -18,6 +13,8 @@ type Haskell struct {
 	Version, Way string
 	// Threads are those that have not ended, by id.
 	Threads []HaskellThread
+	// SoughtStuck says that the heap was searched for stuck threads.
+	SoughtStuck bool
 }
 
 // HaskellThread is a thread of GHC's runtime, as forkIO makes.
@@ -34,10 +31,26 @@ type HaskellThread struct {
 	BlockedOn uint64
 	// WaitsFor is the id of the thread that evaluates the thunk or is being thrown to, or zero.
 	WaitsFor uint64
-	// Backtrace holds the thread's STG frames.
+	// TVars are those that a thread in STM has read, up to 1,024. A write to any of them wakes it.
+	TVars []TVar
+	// Stuck says that nothing which can run can reach what the thread waits on. It stays blocked until an exception is
+	// thrown to it or to another stuck thread. A thread without the mark may be stuck all the same.
+	Stuck bool
+	// Backtrace holds the thread's STG frames. See [Options.ShareFrames].
 	stack.Backtrace
 	// CostCentres is its cost-centre stack in a profiling build, innermost first.
 	CostCentres []stack.CostCentre
+
+	// copied and parked are set if the frames are another thread's.
+	copied *haskellCopy
+	parked *ghc.Thread
+}
+
+// TVar is a transactional variable.
+type TVar struct {
+	Address uint64
+	// Holds is the constructor of its value, such as "GHC.Types.False". It is empty unless that is evaluated and has a symbol.
+	Holds string
 }
 
 // haskellMemory shows a space to package ghc.
@@ -67,7 +80,7 @@ func (l *live) prepareHaskell(code []proc.Mapping) {
 	}
 }
 
-// readHaskell lists the Haskell threads, once the OS threads have been walked.
+// readHaskell copies the Haskell threads, once the OS threads have been walked.
 func (s *space) readHaskell() {
 	hosted := s.hostedThreads()
 	if len(hosted) == 0 && proc.Find(s.mappings, ghc.HeapStart) == nil {
@@ -81,27 +94,23 @@ func (s *space) readHaskell() {
 	s.process.Haskell = &Haskell{Version: runtime.Version, Way: runtime.Way}
 	collecting := s.markCollectors(f)
 	if collecting {
-		s.note("it is collecting garbage, so some Haskell threads may be missing")
+		s.note("it is collecting garbage, so some Haskell threads may be missing, and stuck ones were not sought")
 	}
 	text, _ := f.ELF.OffsetOf(f.ELF.Section(".text").Addr)
 	bias := mapping.Start + text - mapping.Offset - f.ELF.Section(".text").Addr
-	threads, err := runtime.Threads(haskellMemory{s}, bias, collecting)
+	snapshot, err := runtime.Snapshot(&heapMemory{haskellMemory: haskellMemory{s}}, bias, collecting)
 	if err != nil {
 		s.note("%v", err)
 	}
 	if runtime.Has("p") {
 		s.readHostedCostCentres(hosted)
 	}
-	s.walkHaskellThreads(threads, hosted)
-	s.referents = map[*stack.HaskellFrame]uint64{}
-	for _, backtrace := range s.process.backtraces() {
-		for _, frame := range backtrace.Frames {
-			if h := frame.Haskell; h != nil && h.Referent != 0 {
-				if kind, code, err := ghc.Closure(haskellMemory{s}, h.Referent); err == nil {
-					h.ReferentType, s.referents[h] = kind, code
-				}
-			}
-		}
+	s.haskell = &haskellCopy{runtime: runtime, snapshot: snapshot, hosted: hosted, locations: map[uint64]*stack.Location{}}
+	for i := range s.process.Threads {
+		s.haskell.readReferents(haskellMemory{s}, s.process.Threads[i].Frames)
+	}
+	if err == nil && !collecting {
+		s.copyHeap()
 	}
 }
 
@@ -109,8 +118,9 @@ func (s *space) readHaskell() {
 func (s *space) hostedThreads() map[uint64]*HaskellThread {
 	hosted := map[uint64]*HaskellThread{}
 	for _, t := range s.process.Threads {
-		for start, frame := range t.Frames {
-			if ghc.PartOf(&frame) != ghc.Code || frame.Haskell.Thread == 0 {
+		for start := range t.Frames {
+			frame := &t.Frames[start]
+			if ghc.PartOf(frame) != ghc.Code || frame.Haskell.Thread == 0 {
 				continue
 			}
 			end := start + 1
@@ -138,43 +148,6 @@ func (s *space) readHostedCostCentres(hosted map[uint64]*HaskellThread) {
 	}
 }
 
-func (s *space) walkHaskellThreads(threads []ghc.Thread, hosted map[uint64]*HaskellThread) {
-	walker, room := ghc.NewWalker(haskellMemory{s}, 0), maxParkedFrames
-	allWalked := !slices.ContainsFunc(s.process.Threads, func(t Thread) bool { return t.Incomplete != "" })
-	for _, found := range threads {
-		var thread HaskellThread
-		switch {
-		case hosted[found.Thread] != nil:
-			thread = *hosted[found.Thread]
-		case found.Current && !allWalked:
-			// It may be under an OS thread whose walk ended early, and then the top that it has saved is stale.
-			thread.Incomplete = stack.BadHaskellStack
-		default:
-			thread = walkParked(walker, found.Position, room)
-			room -= len(thread.Frames)
-		}
-		thread.ID, thread.Label = found.ID, found.Label
-		thread.BlockedIn, thread.BlockedOn, thread.WaitsFor = string(found.Wait), found.Object, found.Peer
-		s.process.Haskell.Threads = append(s.process.Haskell.Threads, thread)
-	}
-}
-
-func walkParked(walker *ghc.Walker, top ghc.Position, room int) (thread HaskellThread) {
-	var err error
-	if thread.Frames, err = walker.Frames(nil, top, room); err != nil {
-		thread.Incomplete = ghc.Reason(err)
-	}
-	if top.Profiling() {
-		centres, _ := walker.CostCentres(nil, top) // a stack that does not end in MAIN shows that it is cut short
-		for _, frame := range centres {
-			if frame.Haskell.CostCentre != nil {
-				thread.CostCentres = append(thread.CostCentres, *frame.Haskell.CostCentre)
-			}
-		}
-	}
-	return thread
-}
-
 // markCollectors marks the collector's outermost frame in each OS thread, and reports whether there is any.
 func (s *space) markCollectors(runtime *file) (found bool) {
 	for _, t := range s.process.Threads {
@@ -189,13 +162,6 @@ func (s *space) markCollectors(runtime *file) (found bool) {
 		}
 	}
 	return found
-}
-
-// describeHaskell names the code of the closures that frames refer to.
-func (s *space) describeHaskell() {
-	for frame, code := range s.referents {
-		frame.ReferentCode = s.locationAt(code)
-	}
 }
 
 // backtraces returns those of the OS threads, and then of the Haskell threads that are not part of one.

@@ -16,6 +16,14 @@ import (
 type Options struct {
 	// Arguments reads each call's parameters and return type, and Locals its variables.
 	Arguments, Locals bool
+	// SkipRepeats reads no variables in the middle of a recursion, more than 256 frames from both its ends.
+	SkipRepeats bool
+	// ShareFrames saves memory where Haskell threads are many: those with the same calls all have the frames of the
+	// first, with its addresses. [HaskellThread.OwnBacktrace] gives a thread's own.
+	ShareFrames bool
+	// WholeHeap searches a Haskell heap of any size for stuck threads. That takes a copy of it, in the pause.
+	// Otherwise only a small process is searched.
+	WholeHeap bool
 	// DebugDirs are searched for debug files before /usr/lib/debug.
 	DebugDirs []string
 	// DebuginfodWait is how long to wait in all for debug files from the servers in $DEBUGINFOD_URLS.
@@ -37,6 +45,9 @@ type Process struct {
 	// Notes are sentences about what is missing, such as a file that is gone or the end of a core.
 	Notes []string
 }
+
+// InExec is the reason for a thread that sleeps halfway through an exec, and so has no stack.
+const InExec stack.Reason = "in exec"
 
 // Thread is an OS thread and its stack.
 type Thread struct {

@@ -2,9 +2,11 @@ package inspect
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,7 +17,19 @@ import (
 
 // Process reads a live process, given its id or that of one of its threads. The process is paused once, while its
 // registers and memory are read, and runs on even if the caller is killed meanwhile.
-func (in *Inspector) Process(pid int) (*Process, error) {
+func (in *Inspector) Process(pid int) (process *Process, err error) {
+	// While an exec passes the leader's number on, /proc can show for a moment that the process is gone.
+	const attempts = 10
+	for range attempts {
+		if process, err = in.readLive(pid); !proc.Gone(err) || unix.Kill(pid, 0) == unix.ESRCH {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return process, err
+}
+
+func (in *Inspector) readLive(pid int) (*Process, error) {
 	l, err := in.openLive(pid)
 	if err == nil {
 		defer l.close()
@@ -83,6 +97,15 @@ func (in *Inspector) openLive(id int) (*live, error) {
 	return l, nil
 }
 
+// catchUp forgets what an exec since openLive has made untrue: the name, and why files could not be opened.
+func (l *live) catchUp() {
+	l.process.Name, _ = proc.Name(l.process.PID)
+	if l.root == nil {
+		l.root, _ = proc.OpenRoot(l.process.PID)
+	}
+	maps.DeleteFunc(l.opened, func(_ fileKey, f *file) bool { return f.err != nil && !f.isJIT() })
+}
+
 func (l *live) close() {
 	if l.names != nil {
 		_ = l.names.Close()
@@ -116,6 +139,7 @@ func (l *live) pause() error {
 	l.prepareHaskell(code)
 	var readErr error
 	pause, err := capture.Hold(l.process.PID, func(threads []capture.Thread) {
+		l.catchUp()
 		if readErr = l.readStopped(threads); readErr == nil && l.wantsVariables() {
 			l.copyVariables()
 		}

@@ -28,7 +28,16 @@ func Profile(processes []*Process) *stack.Profile {
 	profile := &stack.Profile{Types: []stack.SampleType{{Event: "threads", Unit: "count"}}}
 	for _, p := range processes {
 		profile.Notes = append(profile.Notes, p.Notes...)
+		// Threads that share their frames share a sample.
+		samples := map[*stack.Frame]int{}
 		for _, backtrace := range p.backtraces() {
+			if len(backtrace.Frames) > 0 {
+				if i, shared := samples[&backtrace.Frames[0]]; shared {
+					profile.Samples[i].Values[0]++
+					continue
+				}
+				samples[&backtrace.Frames[0]] = len(profile.Samples)
+			}
 			profile.Samples = append(profile.Samples, stack.Sample{Process: p.Name, PID: p.PID, Stack: profileStack(backtrace), Values: []int64{1}})
 		}
 	}

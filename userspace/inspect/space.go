@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/capture"
+	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
@@ -27,8 +28,8 @@ type space struct {
 	unpackedBytes uint64
 	// perfMap may be nil.
 	perfMap *symbolize.PerfMap
-	// referents holds the code of the closures that Haskell frames refer to.
-	referents map[*stack.HaskellFrame]uint64
+	// haskell is nil unless the process runs GHC's runtime.
+	haskell *haskellCopy
 }
 
 func (in *Inspector) newSpace(process *Process, source io.ReaderAt, open func(*proc.Mapping) *file) *space {
@@ -101,12 +102,14 @@ func (s *space) read(threads []capture.Thread) {
 	for i, t := range threads {
 		backtrace := stack.Backtrace{Incomplete: stack.Process32Bit}
 		if !t.Is32Bit {
-			backtrace = unwind.Walk(t.Registers, s, unwind.Options{Cache: &s.rows, Frames: scratch[:0]})
-			scratch, backtrace.Frames = backtrace.Frames, slices.Clone(backtrace.Frames)
+			backtrace = s.walk(t.Registers, &scratch)
 		}
 		if t.Stuck {
 			s.note("thread %d did not stop, so few of its registers are known", t.ID)
 			backtrace = s.walkStuck(t.Registers, backtrace)
+		}
+		if t.InExec && backtrace.Incomplete != "" {
+			backtrace = stack.Backtrace{Incomplete: InExec}
 		}
 		if backtrace.Incomplete == stack.StackCopyEnded { // which is for the samples of a profile
 			backtrace.Incomplete = stack.StackUnreadable
@@ -116,8 +119,29 @@ func (s *space) read(threads []capture.Thread) {
 	s.readHaskell()
 }
 
+// walk returns a backtrace whose frames take no more room than they need. Growing into the half million frames of a
+// stack that has overflowed would leave four times their size behind, so their number is estimated from the first.
+func (s *space) walk(registers stack.Registers, scratch *[]stack.Frame) stack.Backtrace {
+	const ordinaryDepth, maxEstimate = 4096, 1 << 22
+	backtrace := unwind.Walk(registers, s, unwind.Options{Cache: &s.rows, Frames: *scratch, MaxFrames: ordinaryDepth})
+	*scratch = backtrace.Frames
+	if backtrace.Incomplete == "" || cap(backtrace.Frames) < ordinaryDepth {
+		backtrace.Frames = slices.Clone(backtrace.Frames)
+		return backtrace
+	}
+	estimate := uint64(ordinaryDepth)
+	if len(backtrace.Frames) >= ordinaryDepth {
+		middle, last := backtrace.Frames[ordinaryDepth/2].SP, backtrace.Frames[ordinaryDepth-1].SP
+		if m := proc.Find(s.mappings, last); m != nil && middle < last && !ghc.InHeap(last) {
+			estimate += min((m.End-last)*(ordinaryDepth/2)/(last-middle), maxEstimate)
+		}
+	}
+	return unwind.Walk(registers, s, unwind.Options{Cache: &s.rows, Frames: make([]stack.Frame, 0, estimate+estimate/16)})
+}
+
 // describe does the rest, from the files and from the memory that has been read.
 func (s *space) describe() *Process {
+	s.walkHaskell()
 	s.locate(s.process.backtraces())
 	s.describeHaskell()
 	if s.wantsVariables() {

@@ -5,6 +5,8 @@ import (
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/userspace/internal/debuginfo"
+	"github.com/stackweave/stackweave/userspace/internal/fold"
+	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/variables"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -131,6 +133,9 @@ func (c *copier) consider(word uint64) {
 func (s *space) describeVariables() {
 	reader := variables.Reader{Process: s, Arguments: s.options.Arguments, Locals: s.options.Locals}
 	for i := range s.process.Threads {
+		if s.options.SkipRepeats {
+			reader.Skip = fold.Hidden(fold.Frames(s.process.Threads[i].Frames, ghc.IsLink))
+		}
 		if !reader.Fill(s.process.Threads[i].Frames, s.captured[i].Vectors) {
 			s.note("there are too many variables, so those of the last frames are left out")
 		}

@@ -19,6 +19,11 @@ int recurse(int depth) { return recurse(depth + 1) + 1; }
 
 void *overflow(void *unused) { return recurse(0) ? unused : NULL; }
 
+int expression(int depth);
+int factor(int depth) { return expression(depth + 1) + 1; }
+int term(int depth) { return factor(depth) + 1; }
+int expression(int depth) { return term(depth) + 1; }
+
 int divide(int a, int b) { return a / b; }
 
 void recover(int number) { siglongjmp(recovery, number); }
@@ -45,6 +50,8 @@ int main(int argc, char **argv) {
 		in_thread(fault, (void *)0x1234);
 	if (!strcmp(how, "overflow"))
 		overflow(NULL);
+	if (!strcmp(how, "cycle"))
+		expression(0);
 	if (!strcmp(how, "thread-overflow"))
 		in_thread(overflow, NULL);
 	if (!strcmp(how, "divide"))

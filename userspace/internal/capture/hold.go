@@ -18,23 +18,35 @@ func Hold(pid int, read func([]Thread)) (pause time.Duration, err error) {
 	if pid == os.Getpid() {
 		return 0, errors.New("a process cannot pause itself")
 	}
-	h := holder{pid: pid, seen: map[int]bool{}}
-	asTracer(func() {
-		if err = h.stopAll(); err == nil {
-			read(h.threads)
+	for attempt := 1; attempt <= maxAttempts; attempt++ {
+		h := holder{pid: pid, seen: map[int]bool{}, acceptExec: attempt > execAttempts}
+		asTracer(func() {
+			if err = h.stopAll(); err == nil {
+				read(h.threads)
+			}
+		})
+		if !h.start.IsZero() {
+			pause += time.Since(h.start)
 		}
-	})
-	if err != nil {
-		return 0, err
+		if !errors.Is(err, errExec) {
+			break
+		}
 	}
-	return time.Since(h.start), nil
+	return pause, err
 }
 
+// An exec kills the other threads and gives the one that called it the leader's number, which voids what has been found
+// so far. So the pause begins again. After execAttempts it puts up with a thread that sleeps in the call.
+const maxAttempts, execAttempts = 100, 5
+
+var errExec = errors.New("it replaces its program again and again, faster than it can be paused")
+
 type holder struct {
-	pid     int
-	seen    map[int]bool
-	threads []Thread
-	start   time.Time
+	pid        int
+	seen       map[int]bool
+	threads    []Thread
+	start      time.Time
+	acceptExec bool
 }
 
 // stopAll repeats until it finds no new thread. Only a running thread can make another, so that soon happens.
@@ -53,10 +65,45 @@ func (h *holder) stopAll() error {
 			return err
 		}
 	}
-	if len(h.threads) == 0 {
+	slices.SortFunc(h.threads, leaderFirst(h.pid))
+	return h.verify()
+}
+
+// verify returns errExec unless the threads that are held are all that the process has.
+func (h *holder) verify() error {
+	ids, err := proc.Threads(h.pid)
+	if err != nil {
+		return cmp.Or(exitedError(err), err)
+	}
+	held := map[int]bool{}
+	for i := range h.threads {
+		t := &h.threads[i]
+		_, exists := slices.BinarySearch(ids, t.ID)
+		t.InExec = t.Stuck && proc.InExec(t.ID)
+		// The leader's number may have passed to another thread since its name and registers were read.
+		if t.ID == h.pid {
+			t.Name, _ = proc.NameAndState(t.ID)
+		}
+		if !exists || t.InExec && !h.acceptExec || t.ID == h.pid && !t.Stuck && !t.readRegisters() {
+			return errExec
+		}
+		held[t.ID] = true
+	}
+	for _, id := range ids {
+		if held[id] {
+			continue
+		}
+		// A number that vanishes now was that of a thread which still ran.
+		if _, state := proc.NameAndState(id); !hasExited(state) || state == 0 && (!h.seen[id] || len(held) == 0) {
+			return errExec
+		}
+	}
+	if len(held) == 0 {
+		if _, err := proc.LiveThread(h.pid); err == nil {
+			return errExec
+		}
 		return exitedError(unix.ESRCH)
 	}
-	slices.SortFunc(h.threads, leaderFirst(h.pid))
 	return nil
 }
 
@@ -85,7 +132,7 @@ func (h *holder) stopThreads(threads []Thread) error {
 		if !slices.ContainsFunc(h.threads, func(t Thread) bool { return !t.Stuck }) {
 			h.start = time.Now() // nothing has been paused so far
 		}
-		h.threads = append(h.threads, stop(seized, sleeperPatience)...)
+		h.threads = append(h.threads, stopAnd(seized, sleeperPatience, h.reap)...)
 	}
 	return nil
 }
@@ -95,6 +142,10 @@ func (h *holder) seize(threads []Thread) ([]Thread, error) {
 	var seized []Thread
 	for _, t := range threads {
 		err := ptrace(unix.PTRACE_SEIZE, t.ID, 0)
+		// That may have been a leader which an exec has killed, and whose number has passed on meanwhile.
+		for again := 0; again < execAttempts && t.ID == h.pid && errors.Is(err, unix.EPERM); again++ {
+			err = ptrace(unix.PTRACE_SEIZE, t.ID, 0)
+		}
 		if err == nil {
 			seized = append(seized, t)
 			continue
@@ -112,6 +163,13 @@ func (h *holder) seize(threads []Thread) ([]Thread, error) {
 	return seized, nil
 }
 
+// reap releases a thread that has exited, for which an exec may be waiting. The leader's status is its parent's.
+func (h *holder) reap(tid int) {
+	if tid != h.pid {
+		_, _ = unix.Wait4(tid, nil, unix.WALL|unix.WNOHANG, nil)
+	}
+}
+
 // reapWhileBlocked breaks a deadlock: an exec waits for us to reap the threads that it killed, and holds a lock that
 // our next seize needs. It returns the function that ends the watch.
 func (h *holder) reapWhileBlocked() func() {
@@ -126,8 +184,8 @@ func (h *holder) reapWhileBlocked() func() {
 			}
 			ids, _ := proc.Threads(h.pid)
 			for _, id := range ids {
-				if _, state := proc.NameAndState(id); state == 'Z' && id != h.pid {
-					_, _ = unix.Wait4(id, nil, unix.WALL|unix.WNOHANG, nil)
+				if _, state := proc.NameAndState(id); state == 'Z' {
+					h.reap(id)
 				}
 			}
 		}

@@ -90,6 +90,11 @@ func (t *Thread) ReadVectors() {
 
 // stop pauses threads that we have seized, and returns them with their registers, less any that have exited.
 func stop(threads []Thread, patience time.Duration) []Thread {
+	return stopAnd(threads, patience, func(int) {})
+}
+
+// stopAnd is stop, and tells of each thread that it finds to have exited.
+func stopAnd(threads []Thread, patience time.Duration, onExit func(tid int)) []Thread {
 	waiting := make([]*Thread, len(threads))
 	for i := range threads {
 		_ = ptrace(unix.PTRACE_INTERRUPT, threads[i].ID, 0)
@@ -107,6 +112,7 @@ func stop(threads []Thread, patience time.Duration) []Thread {
 				_, state := proc.NameAndState(t.ID)
 				if waited := time.Since(start); hasExited(state) {
 					exited[t.ID] = true
+					onExit(t.ID)
 					continue
 				} else if waited > stopPatience || waited > patience && state == 'D' {
 					t.Stuck, t.State, t.Registers = true, state, proc.SleepingRegisters(t.ID)

@@ -39,6 +39,8 @@ type Thread struct {
 	Is32Bit bool
 	// Stuck marks a thread that did not stop. Few of its registers are known, or none.
 	Stuck bool
+	// InExec marks a stuck thread that sleeps in exec. Its registers may be those of a program that is gone.
+	InExec bool
 }
 
 func (t *Thread) setRegisters(raw []byte) {

@@ -9,21 +9,41 @@ import (
 type closureType uint32
 
 const (
-	retBCO          closureType = 29
-	retSmall        closureType = 30
-	retBig          closureType = 31
-	retFun          closureType = 32
-	updateFrame     closureType = 33
-	catchFrame      closureType = 34
-	underflowFrame  closureType = 35
-	stopFrame       closureType = 36
-	blockingQueue   closureType = 37
-	byteArray       closureType = 42
-	threadObject    closureType = 52
-	atomicallyFrame closureType = 55
-	catchRetryFrame closureType = 56
-	catchSTMFrame   closureType = 57
-	annotationFrame closureType = 65
+	lastConstructor    closureType = 7
+	firstThunk         closureType = 15
+	selectorThunk      closureType = 22
+	application        closureType = 24
+	partialApplication closureType = 25
+	suspendedStack     closureType = 26
+	indirection        closureType = 27
+	staticIndirection  closureType = 28
+	retBCO             closureType = 29
+	retSmall           closureType = 30
+	retBig             closureType = 31
+	retFun             closureType = 32
+	updateFrame        closureType = 33
+	catchFrame         closureType = 34
+	underflowFrame     closureType = 35
+	stopFrame          closureType = 36
+	blockingQueue      closureType = 37
+	blackHole          closureType = 38
+	tvarObject         closureType = 41
+	byteArray          closureType = 42
+	firstArray         closureType = 43
+	lastArray          closureType = 46
+	primitive          closureType = 50
+	mutablePrimitive   closureType = 51
+	threadObject       closureType = 52
+	stackObject        closureType = 53
+	logChunk           closureType = 54
+	atomicallyFrame    closureType = 55
+	catchRetryFrame    closureType = 56
+	catchSTMFrame      closureType = 57
+	lockedClosure      closureType = 58
+	firstSmallArray    closureType = 59
+	lastSmallArray     closureType = 62
+	continuation       closureType = 64
+	annotationFrame    closureType = 65
 )
 
 var closureNames = strings.Fields(`INVALID_OBJECT CONSTR CONSTR_1_0 CONSTR_0_1 CONSTR_2_0 CONSTR_1_1 CONSTR_0_2 CONSTR_NOCAF
@@ -32,7 +52,7 @@ var closureNames = strings.Fields(`INVALID_OBJECT CONSTR CONSTR_1_0 CONSTR_0_1 C
 
 var laterClosureNames = [...]string{
 	retBCO: "RET_BCO", retSmall: "RET_SMALL", retBig: "RET_BIG", retFun: "RET_FUN", updateFrame: "UPDATE_FRAME",
-	catchFrame: "CATCH_FRAME", underflowFrame: "UNDERFLOW_FRAME", stopFrame: "STOP_FRAME", 38: "BLACKHOLE", 53: "STACK",
+	catchFrame: "CATCH_FRAME", underflowFrame: "UNDERFLOW_FRAME", stopFrame: "STOP_FRAME", blackHole: "BLACKHOLE", stackObject: "STACK",
 	atomicallyFrame: "ATOMICALLY_FRAME", catchRetryFrame: "CATCH_RETRY_FRAME", catchSTMFrame: "CATCH_STM_FRAME",
 	annotationFrame: "ANN_FRAME",
 }
@@ -50,6 +70,8 @@ func (t closureType) String() string {
 func (t closureType) isFrame() bool {
 	return t >= retBCO && t <= stopFrame || t >= atomicallyFrame && t <= catchSTMFrame || t == annotationFrame
 }
+
+func (t closureType) isConstructor() bool { return t > 0 && t <= lastConstructor }
 
 // isPlumbing reports whether only the runtime's own code pushes frames of the type.
 func (t closureType) isPlumbing() bool { return t != retSmall && t != retBig && t != retBCO }

@@ -121,7 +121,8 @@ func TestThreadsOfEachVersion(t *testing.T) {
 		m.put(modelThread+32, fields...)
 		m.put(label, infoOf(42), 2, 'o'|'k'<<8)
 		m.put(mvar, infoOf(39), waiter, waiter, modelEnd)
-		threads, err := runtime.Threads(m, 0, false)
+		snapshot, err := runtime.Snapshot(m, 0, false)
+		threads := snapshot.Threads
 		if err != nil || len(threads) != 1 {
 			t.Fatalf("%s: %v, %v", version, threads, err)
 		}
@@ -145,10 +146,12 @@ func requireSanity(t *testing.T, m *model) {
 	}
 	for _, runtime := range []Runtime{{Version: "9.2.8", labelTable: modelEnd + word}, {Version: "9.10.2", Way: "p"}} {
 		for _, collecting := range []bool{false, true} {
-			threads, _ := runtime.Threads(m, 0, collecting)
-			for _, thread := range threads {
-				_, _ = NewWalker(m, 0).Frames(nil, thread.Position, 1<<20)
+			snapshot, _ := runtime.Snapshot(m, 0, collecting)
+			for _, thread := range snapshot.Threads {
+				thread.Backtrace(NewWalker(snapshot, 0), nil, 1<<20)
 			}
+			roots := Roots{Data: []Range{{HeapStart, HeapStart + modelSize}}, Building: []uint64{modelChunk}}
+			_ = runtime.FindStuck(m, HeapStart+modelSize, roots, snapshot.Threads)
 		}
 	}
 	if m.reads > 1<<22 {

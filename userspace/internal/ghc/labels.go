@@ -33,7 +33,7 @@ func (r *Runtime) findLabelTable(file *elffile.File) uint64 {
 }
 
 func (l *lister) labelOf(id, fields uint64) string {
-	if !l.runtime.atLeast(9, 6) {
+	if !l.ownLabels {
 		return l.labels[id]
 	}
 	array := l.word(fields + threadLabel + l.shift)

@@ -1,10 +1,11 @@
 package ghc
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // HeapStart is where the runtime reserves its heap.
@@ -25,6 +26,7 @@ const (
 	// maxThreads bounds the list of threads.
 	maxThreads = 1 << 22
 
+	threadLink     = 8
 	threadKilled   = 3
 	threadComplete = 4
 )
@@ -64,12 +66,24 @@ type Thread struct {
 	Object uint64
 	// Peer is the id of the thread that evaluates the thunk or is being thrown to, or zero.
 	Peer uint64
+	// TVars are those that a thread in STM waits on.
+	TVars []TVar
+	// CostCentres is shared between threads. It is set in a profiling build, innermost first.
+	CostCentres []stack.CostCentre
+	// Stuck is set by FindStuck.
+	Stuck bool
+	// queued says that its wait was read whole and has not been satisfied yet, and cut that its stack was too large to copy.
+	queued, cut bool
 }
 
-// Threads lists the threads of a paused process by id. Bias is how far the runtime's file was moved when it was loaded.
+// Snapshot copies the threads of a paused process. Bias is how far the runtime's file was moved when it was loaded.
 // During a collection some may be missed. An error comes with the threads before it.
-func (r *Runtime) Threads(memory Memory, bias uint64, collecting bool) ([]Thread, error) {
-	l := lister{reader: reader{memory: memory}, runtime: r, collecting: collecting, seen: map[uint64]bool{}}
+func (r *Runtime) Snapshot(memory Memory, bias uint64, collecting bool) (*Snapshot, error) {
+	l := lister{
+		Walker: NewWalker(memory, 0), snapshot: &Snapshot{Memory: memory}, collecting: collecting,
+		threaded: r.Has("thr"), wideIDs: r.atLeast(9, 0), ownLabels: r.atLeast(9, 6),
+		seen: map[uint64]bool{}, costCentres: map[uint64][]stack.CostCentre{},
+	}
 	if r.Has("p") {
 		l.header = profilingHeader
 	}
@@ -81,7 +95,7 @@ func (r *Runtime) Threads(memory Memory, bias uint64, collecting bool) ([]Thread
 	}
 	generation := l.youngest()
 	if generation == 0 {
-		return nil, errors.New("list Haskell threads: the heap cannot be read at its usual address")
+		return l.snapshot, errors.New("list Haskell threads: the heap cannot be read at its usual address")
 	}
 	for range maxGenerations {
 		l.list(l.word(generation + generationThreads))
@@ -95,21 +109,32 @@ func (r *Runtime) Threads(memory Memory, bias uint64, collecting bool) ([]Thread
 		}
 		generation = older
 	}
-	slices.SortFunc(l.threads, func(a, b Thread) int { return cmp.Compare(a.ID, b.ID) })
-	if l.err != nil {
-		return l.threads, fmt.Errorf("list Haskell threads: %w", l.err)
+	// The collector lays a thread's stack and what it waits on out beside it, so this order reads the heap once.
+	slices.Sort(l.addresses)
+	l.addresses = slices.Compact(l.addresses)
+	l.snapshot.Threads = make([]Thread, 0, len(l.addresses))
+	l.snapshot.pieces = make([]piece, 0, 2*len(l.addresses))
+	for _, address := range l.addresses {
+		// One damaged thread shows in its own stack, and does not hide the others.
+		_ = l.attempt(func() { l.add(address) })
 	}
-	return l.threads, nil
+	if l.err != nil {
+		return l.snapshot, fmt.Errorf("list Haskell threads: %w", l.err)
+	}
+	return l.snapshot, nil
 }
 
 type lister struct {
-	reader
-	runtime       *Runtime
-	collecting    bool
-	header, shift uint64
-	labels        map[uint64]string
-	seen          map[uint64]bool
-	threads       []Thread
+	*Walker
+	snapshot                                 *Snapshot
+	collecting, threaded, wideIDs, ownLabels bool
+	header, shift                            uint64
+	labels                                   map[uint64]string
+	seen                                     map[uint64]bool
+	addresses                                []uint64
+	// costCentres is indexed by the address of a cost-centre stack.
+	costCentres map[uint64][]stack.CostCentre
+	keptHeaders [256]uint64
 }
 
 // youngest returns generation 0, to which the nursery's blocks belong.
@@ -126,14 +151,18 @@ func (l *lister) youngest() (generation uint64) {
 }
 
 func (l *lister) list(address uint64) {
+	var circle circleFinder
 	for address = l.newest(address); l.typeOf(address) == threadObject; address = l.newest(l.word(address + l.header + threadNext)) {
 		// During a collection, the old list and the new one run into each other.
-		if l.seen[address] && l.collecting || !l.require(!l.seen[address] && len(l.seen) < maxThreads) {
+		if l.seen[address] {
+			return
+		} else if l.collecting {
+			l.seen[address] = true
+		}
+		if !l.require(len(l.addresses) < maxThreads && !circle.closedBy(address)) {
 			return
 		}
-		l.seen[address] = true
-		// One damaged thread shows in its own stack, and does not hide the others.
-		_ = l.attempt(func() { l.add(address) })
+		l.addresses = append(l.addresses, address)
 	}
 }
 
@@ -143,18 +172,39 @@ func (l *lister) add(address uint64) {
 		return
 	}
 	thread := Thread{ID: l.idOf(address)}
-	_ = l.attempt(func() { l.describeWait(&thread, fields) })
+	if l.attempt(func() { l.describeWait(&thread, fields) }) != nil {
+		thread.queued = false
+	}
 	_ = l.attempt(func() { thread.Label = l.labelOf(thread.ID, fields) })
 	_ = l.attempt(func() {
 		thread.Current = l.word(l.word(fields+threadCapability+l.shift)+capabilityBefore+baseThread) == address
 	})
 	thread.Position = l.parked(address, l.header)
-	l.threads = append(l.threads, thread)
+	l.copyStack(&thread)
+	if thread.Profiling() {
+		_ = l.attempt(func() { thread.CostCentres = l.costCentresOf(thread.Position) })
+	}
+	l.snapshot.Threads = append(l.snapshot.Threads, thread)
+}
+
+func (l *lister) costCentresOf(at Position) []stack.CostCentre {
+	at.costCentres = l.savedCostCentres(at.Thread + at.header)
+	centres, known := l.costCentres[at.costCentres]
+	if !known {
+		frames, _ := l.CostCentres(nil, at) // a stack that does not end in MAIN shows that it is cut short
+		for i := range frames {
+			if centre := frames[i].Haskell.CostCentre; centre != nil {
+				centres = append(centres, *centre)
+			}
+		}
+		l.costCentres[at.costCentres] = centres
+	}
+	return centres
 }
 
 func (l *lister) idOf(thread uint64) uint64 {
 	id := l.word(thread + l.header + threadID + l.shift)
-	if !l.runtime.atLeast(9, 0) {
+	if !l.wideIDs {
 		return uint64(uint32(id))
 	}
 	return id
@@ -167,9 +217,13 @@ func (l *lister) describeWait(thread *Thread, fields uint64) {
 	if l.shift != 0 {
 		why = uint16(l.word(fields + threadBlockedOn))
 	}
-	if thread.Wait = Wait(fmt.Sprint("reason ", why)); why == 0 || int(why) < len(waits) && waits[why] != "" {
+	if why == 0 || int(why) < len(waits) && waits[why] != "" {
 		thread.Wait = waits[why]
+	} else {
+		thread.Wait = Wait(fmt.Sprint("reason ", why))
 	}
+	// A thread that has been handed its MVar is off the queue, and still blocked until its capability hears of it.
+	thread.queued = thread.Wait == STM || thread.Wait == BlackHole || InHeap(l.word(fields+threadLink))
 	on := l.word(fields + threadBlockedOn + l.shift)
 	switch thread.Wait {
 	case TakeMVar:
@@ -181,6 +235,8 @@ func (l *lister) describeWait(thread *Thread, fields uint64) {
 		}
 	case ReadMVar, ReadFile, WriteFile:
 		thread.Object = on
+	case STM:
+		thread.TVars = l.awaited(fields)
 	case ThrowTo:
 		thread.Peer = l.idOf(l.word(on + l.header + messageSubject))
 	case BlackHole:

@@ -30,7 +30,9 @@ type Process interface {
 // Reader reads the variables of one process.
 type Reader struct {
 	Process
-	Arguments, Locals  bool
+	Arguments, Locals bool
+	// Skip, unless nil, says which of a thread's frames need no variables.
+	Skip               func(frame int) bool
 	members, variables int
 }
 
@@ -41,6 +43,9 @@ func (r *Reader) Fill(frames []stack.Frame, vectors []byte) bool {
 	for i := range frames {
 		if r.variables > maxVariablesInProcess {
 			return false
+		}
+		if r.Skip != nil && r.Skip(i) {
+			continue
 		}
 		a := t.activation(i)
 		if a == nil {

@@ -1,0 +1,215 @@
+package inspect
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/internal/capture"
+	"github.com/stackweave/stackweave/userspace/internal/ghc"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+const (
+	// heapPages is the size of heapMemory's cache, and heapRun how many pages it reads at once where reads run on.
+	heapPages, heapRun = 1024, 16
+	// smallProcess bounds the memory that is copied to find stuck threads unasked, and largeProcess when asked.
+	smallProcess, largeProcess = 64 << 20, 16 << 30
+)
+
+// heapMemory reads the Haskell heap through a cache of fixed size, where a space would keep each page that it has read.
+// A heap is many times larger than the part of it that a snapshot keeps.
+type heapMemory struct {
+	haskellMemory
+	// A page's place in data follows from its address, and starts says which one is there.
+	starts [heapPages]uint64
+	data   [heapPages * pageSize]byte
+	// missed holds the runs of the last misses, since reads go on in several places at once, up or down.
+	missed [8]uint64
+	misses int
+}
+
+func (m *heapMemory) Read(address uint64, into []byte) error {
+	if !ghc.InHeap(address) {
+		return m.space.Read(address, into)
+	}
+	for len(into) > 0 {
+		start := address &^ (pageSize - 1)
+		place := start / pageSize % heapPages
+		if m.starts[place] != start && !m.load(start) {
+			return m.space.Read(address, into) // for its error
+		}
+		n := copy(into, m.data[place*pageSize+address%pageSize:(place+1)*pageSize])
+		into, address = into[n:], address+uint64(n)
+	}
+	return nil
+}
+
+func (m *heapMemory) load(start uint64) bool {
+	const runSize = heapRun * pageSize
+	run := start / runSize
+	near := slices.ContainsFunc(m.missed[:], func(before uint64) bool { return run-before+1 <= 2 })
+	m.missed[m.misses%len(m.missed)] = run
+	m.misses++
+	return near && m.fill(run*runSize, heapRun) || m.fill(start, 1)
+}
+
+func (m *heapMemory) fill(start, pages uint64) bool {
+	place := start / pageSize % heapPages
+	clear(m.starts[place : place+pages])
+	if n, _ := m.source.ReadAt(m.data[place*pageSize:(place+pages)*pageSize], int64(start)); uint64(n) != pages*pageSize {
+		return false
+	}
+	for i := range pages {
+		m.starts[place+i] = start + i*pageSize
+	}
+	return true
+}
+
+// copyHeap keeps all that findStuck reads: the heap, and the memory that can point into it.
+func (s *space) copyHeap() {
+	c := s.haskell
+	if !c.runtime.CanFindStuck() {
+		return
+	}
+	roots, heap := s.heapRoots()
+	if roots == nil {
+		s.note("stuck Haskell threads were not sought, since the registers of some running code are not known")
+		return
+	}
+	size := uint64(0)
+	for _, r := range slices.Concat([]ghc.Range{heap}, roots.Data, roots.Stacks) {
+		size += r.End - r.Start
+	}
+	switch {
+	case size > largeProcess:
+		s.note("stuck Haskell threads were not sought, since its %d MB are too many to copy", size>>20)
+		return
+	case size > smallProcess && !s.options.WholeHeap:
+		s.note("stuck Haskell threads were not sought: --whole-heap does that, from a copy of %d MB", size>>20)
+		return
+	}
+	keep := func(ranges ...ghc.Range) (kept []ghc.Range) {
+		for _, r := range ranges {
+			kept = append(kept, s.memory.keep(r)...)
+		}
+		return kept
+	}
+	keep(heap)
+	roots.Data, roots.Stacks = keep(roots.Data...), keep(roots.Stacks...)
+	c.roots, c.heapEnd = roots, heap.End
+}
+
+// heapRoots returns nil if some are not known.
+func (s *space) heapRoots() (roots *ghc.Roots, heap ghc.Range) {
+	roots, heap = &ghc.Roots{}, ghc.Range{Start: ghc.HeapStart, End: ghc.HeapStart}
+	var blocks []ghc.Range
+	for i := range s.captured {
+		t := &s.captured[i]
+		if t.Stuck {
+			return nil, heap
+		}
+		roots.Registers = appendRegisters(roots.Registers, &t.Registers)
+		if t.State == 'R' {
+			roots.Building = appendRegisters(roots.Building, &t.Registers)
+		}
+		sp, _ := t.Registers.Get(stack.RSP)
+		m := proc.Find(s.mappings, sp)
+		if m == nil {
+			return nil, heap
+		}
+		// Below the top of a stack lie the words that the collector left there, which lead to every thread.
+		used := ghc.Range{Start: max(sp-redZone, m.Start), End: m.End}
+		if block := s.stackOf(t, m); sp >= block.Start && sp < block.End {
+			blocks, used.End = append(blocks, block), min(block.End, m.End)
+		}
+		roots.Stacks = append(roots.Stacks, used)
+	}
+	if !s.addRunning(roots) {
+		return nil, heap
+	}
+	slices.SortFunc(blocks, func(a, b ghc.Range) int { return cmp.Compare(a.Start, b.Start) })
+	code := map[fileKey]bool{}
+	for i := range s.mappings {
+		code[keyOf(&s.mappings[i])] = code[keyOf(&s.mappings[i])] || s.mappings[i].Executable
+	}
+	for i := range s.mappings {
+		switch m := &s.mappings[i]; {
+		case !m.Writable:
+		case ghc.InHeap(m.Start):
+			heap.End = m.End
+		case !m.IsFile() || code[keyOf(m)]: // the collector knows of no pointer in a file of data
+			roots.Data = appendOutside(roots.Data, ghc.Range{Start: m.Start, End: m.End}, blocks)
+		}
+	}
+	return roots, heap
+}
+
+// stackOf returns the memory that was set aside for a thread's stack, or an empty range. A mapping does not tell, as the
+// kernel joins neighbours. But the C library keeps its start and size at the thread pointer, which lies at its end.
+func (s *space) stackOf(t *capture.Thread, m *proc.Mapping) ghc.Range {
+	if m.Path == "[stack]" {
+		return ghc.Range{Start: m.Start, End: m.End}
+	}
+	const descriptorSize, nearEnd = 2048, 2 * pageSize
+	var pair [2 * wordSize]byte
+	pointer := t.Registers.FSBase
+	for at := pointer; at < pointer+descriptorSize && s.Read(at, pair[:]) == nil; at += wordSize {
+		start, size := binary.LittleEndian.Uint64(pair[:]), binary.LittleEndian.Uint64(pair[wordSize:])
+		if end := start + size; start != 0 && start%pageSize == 0 && start < pointer && end-pointer < nearEnd {
+			return ghc.Range{Start: start, End: end}
+		}
+	}
+	return ghc.Range{}
+}
+
+// appendOutside appends the parts of a range that lie outside the blocks, which are in order.
+func appendOutside(ranges []ghc.Range, whole ghc.Range, blocks []ghc.Range) []ghc.Range {
+	for _, block := range blocks {
+		if block.End > whole.Start && block.Start < whole.End {
+			if block.Start > whole.Start {
+				ranges = append(ranges, ghc.Range{Start: whole.Start, End: block.Start})
+			}
+			whole.Start = min(block.End, whole.End)
+		}
+	}
+	return append(ranges, whole)
+}
+
+// addRunning adds the registers of running Haskell code, and reports whether all such code was found.
+func (s *space) addRunning(roots *ghc.Roots) bool {
+	allWalked := !slices.ContainsFunc(s.process.Threads, func(t Thread) bool { return t.Incomplete != "" })
+	for i := range s.haskell.snapshot.Threads {
+		thread := &s.haskell.snapshot.Threads[i]
+		switch hosted := s.haskell.hosted[thread.Thread]; {
+		case !thread.Current:
+		case hosted != nil:
+			host := slices.IndexFunc(s.captured, func(t capture.Thread) bool { return t.ID == hosted.OSThread })
+			roots.Building = appendRegisters(appendRegisters(roots.Building, &s.captured[host].Registers), &hosted.Frames[0].Registers)
+		case !allWalked:
+			return false
+		}
+	}
+	return true
+}
+
+func appendRegisters(values []uint64, registers *stack.Registers) []uint64 {
+	for register := range stack.RIP {
+		value, _ := registers.Get(register)
+		values = append(values, value)
+	}
+	return values
+}
+
+// findStuck marks the stuck threads of the snapshot, if the heap was copied.
+func (s *space) findStuck() {
+	c := s.haskell
+	if c.roots == nil {
+		return
+	}
+	err := c.runtime.FindStuck(haskellMemory{s}, c.heapEnd, *c.roots, c.snapshot.Threads)
+	if s.process.Haskell.SoughtStuck = err == nil; err != nil {
+		s.note("stuck Haskell threads were not sought, since part of its memory cannot be read")
+	}
+}
