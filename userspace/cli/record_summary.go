@@ -32,6 +32,9 @@ func printSummary(w io.Writer, profile *stack.Profile, stats collector.Stats) {
 	}) {
 		lines = append(lines, fmt.Sprintf("  %d (%s) incomplete: %s", stats.Incomplete[reason], share(stats.Incomplete[reason]), reason))
 	}
+	if hint := haskellHint(profile, stats.GHCVersions); hint != "" {
+		lines = append(lines, hint)
+	}
 	for _, line := range append(lines, profile.Notes...) {
 		_, _ = fmt.Fprintln(w, printable.String(line))
 	}

@@ -116,6 +116,21 @@ func (n *namer) stitch(locations []*stack.Location, frames []kernel.Frame) []*st
 	return ghc.Stitch(locations, parts, n.haskell.Plumbing)
 }
 
+func (n *namer) noteGHCVersion(f *file) {
+	const maxVersions = 256
+	if f.runtime == nil || f.runtime.Version == "" {
+		return
+	}
+	n.files.counters.update(func(s *Stats) {
+		if s.GHCVersions == nil {
+			s.GHCVersions = map[string]string{}
+		}
+		if len(s.GHCVersions) < maxVersions {
+			s.GHCVersions[f.path] = f.runtime.Version
+		}
+	})
+}
+
 func isBare(location *stack.Location) bool {
 	return location.Kind != stack.Haskell && len(location.Lines) == 0
 }

@@ -107,6 +107,7 @@ func (n *namer) lookUp(wanted *unnamed) {
 	held := n.files.tableBytes.Load()
 	for file, offsets := range wanted.offsets {
 		file.locate(offsets)
+		n.noteGHCVersion(file)
 		// One harvest can meet more files than the limit has room for.
 		if content := file.content.Load(); content != nil && content.object != nil {
 			if held += content.memory(); held > n.files.limit {

@@ -27,6 +27,8 @@ type Stats struct {
 	Files, Processes int
 	// Evictions counts the tables and symbols that the memory limit pushed out.
 	Evictions int64
+	// GHCVersions gives the version of GHC, such as "9.4.8", for the first sampled files that hold its runtime, by path.
+	GHCVersions map[string]string
 }
 
 // counters holds the Stats that are kept up to date, not looked up.
@@ -47,7 +49,7 @@ func (c *counters) read() Stats {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	stats := c.stats
-	stats.Incomplete = maps.Clone(stats.Incomplete)
+	stats.Incomplete, stats.GHCVersions = maps.Clone(stats.Incomplete), maps.Clone(stats.GHCVersions)
 	return stats
 }
 
