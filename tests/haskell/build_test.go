@@ -22,40 +22,54 @@ var ways = map[string][]string{
 	"lines":    {"-g"},
 	"prof":     {"-prof", "-fprof-auto-top", "-threaded"},
 	"debug":    {"-debug", "-threaded"},
+	// These need GHC 9.2.
+	"exposed": {"-fexpose-internal-symbols"},
+	"ipe":     {"-finfo-table-map", "-optl-s"},
 }
 
-var builds string
+// builds is where the current compiler's programs go, which is root or under it.
+var root, builds string
 
 func TestMain(m *testing.M) {
 	var err error
-	if builds, err = os.MkdirTemp("", "stackweave-haskell-"); err != nil {
+	if root, err = os.MkdirTemp("", "stackweave-haskell-"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	builds = root
 	status := m.Run()
-	_ = os.RemoveAll(builds)
+	_ = os.RemoveAll(root)
 	os.Exit(status)
 }
 
-// chains returns the program in one of the ways, which is built once for all tests.
-func chains(t *testing.T, way string) string {
+// build compiles a program once for all tests, in a directory of its own.
+func build(t *testing.T, directory, name string, args ...string) string {
 	t.Helper()
-	directory := filepath.Join(builds, way)
-	program := filepath.Join(directory, "chains")
+	directory = filepath.Join(builds, directory)
+	program := filepath.Join(directory, name)
 	if _, err := os.Stat(program); err != nil {
 		if err := os.MkdirAll(directory, 0o700); err != nil {
 			t.Fatal(err)
 		}
-		foreign := testkit.Build(t, "foreign.o", "gcc", "-O2", "-fPIC", "-c", "testdata/foreign.c")
-		testkit.Run(t, "ghc", append(ways[way], "-O", "-rtsopts", "-outputdir", directory, "testdata/Chains.hs", foreign, "-o", program)...)
+		testkit.Run(t, "ghc", append([]string{"-O", "-rtsopts", "-outputdir", directory, "-o", program}, args...)...)
 	}
 	return program
+}
+
+// chains returns the program in one of the ways.
+func chains(t *testing.T, way string) string {
+	t.Helper()
+	foreign := filepath.Join(root, "foreign.o")
+	if _, err := os.Stat(foreign); err != nil {
+		testkit.Run(t, "gcc", "-O2", "-fPIC", "-c", "testdata/foreign.c", "-o", foreign)
+	}
+	return build(t, way, "chains", append(ways[way], "testdata/Chains.hs", foreign)...)
 }
 
 // chain matches the functions of module Main in a row. GHC may split one into a worker, numbered parts and closures.
 func chain(functions ...string) (pattern string) {
 	for _, function := range functions {
-		pattern += `(;Main\.(\$w)?` + function + `\d*~?)+`
+		pattern += `(;Main\.(\$w)?` + function + `\d*(~|\.[^;]+)?)+`
 	}
 	return pattern
 }

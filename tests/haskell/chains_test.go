@@ -3,11 +3,8 @@ package haskell_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/google/pprof/profile"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 )
@@ -18,7 +15,7 @@ const (
 	fromMain   = `^chains;_start` + cFrames + `;main;hs_main;scheduleWaitThread` + cFrames
 	fromWorker = `^chains;(__)?clone3?;start_thread` + cFrames
 	// inMain is the local functions of main, which have no symbols of their own.
-	inMain   = `(;Main\.[^;]*)+`
+	inMain   = `(;Main[.+][^;]*)+`
 	leaf     = `(;__restore_rt.*)?(;[^;]*_\[k\])*$`
 	inC      = `;c_outer;c_burn` + leaf
 	collects = `;\[GC\]`
@@ -29,7 +26,8 @@ const (
 var burns = chain("outer", "middle", "burn") + leaf
 
 func TestKnownChains(t *testing.T) {
-	callsBack := fromMain + inMain + chain("viaCallback") + ";c_calls_back" + cFrames + ";scheduleWaitThread" + cFrames
+	// The foreign import is a top-level function that has no symbol.
+	callsBack := fromMain + inMain + chain("viaCallback") + "(;Main" + address + ")?;c_calls_back" + cFrames + ";scheduleWaitThread" + cFrames
 	for _, c := range []struct{ way, mode, runtime, want string }{
 		{"plain", "plain", "", fromMain + inMain + burns},
 		{"plain", "lazy", "", fromMain + inMain + chain("lazily") + burns},
@@ -46,7 +44,7 @@ func TestKnownChains(t *testing.T) {
 		{"threaded", "callback", "-N2", callsBack + chain("calledBack") + "(" + burns + "|" + chain("viaSafe") + inC + ")"},
 		{"dynamic", "plain", "", fromMain + inMain + burns},
 		{"dynamic", "safe", "-N2", fromWorker + inMain + chain("viaSafe") + inC},
-		{"lines", "exposed", "", fromMain + inMain + chain("exposed") + `;Main\.unexported` + chain("outer", "middle") + `;Main\.burn` + leaf},
+		{"lines", "exposed", "", fromMain + inMain + chain("exposed") + `;Main\.unexported` + burns},
 		{"prof", "plain", "", fromMain + `;MAIN\.MAIN;Main\.main;Main\.outer;Main\.middle;Main\.burn` + leaf},
 		{"prof", "unsafe", "", fromMain + `;MAIN\.MAIN;Main\.main;Main\.viaUnsafe` + inC},
 		{"prof", "safe", "-N2", fromWorker + `;MAIN\.MAIN;Main\.main;Main\.viaSafe` + inC},
@@ -158,20 +156,7 @@ func TestFirstSamples(t *testing.T) {
 
 func TestSourceLinesInPprof(t *testing.T) {
 	for way, functions := range map[string][]string{"lines": {"Main.unexported"}, "prof": {"Main.unexported", "Main.burn"}} {
-		testkit.NeedRoot(t)
-		path := filepath.Join(t.TempDir(), "profile.pb.gz")
-		testkit.Run(t, testkit.Stackweave(t), "record", "-F", "999", "-o", path, "--", chains(t, way), "exposed", "200")
-		data, _ := os.ReadFile(path)
-		parsed, err := profile.ParseData(data)
-		if err != nil {
-			t.Fatal(err)
-		}
-		places := map[string]string{}
-		for _, location := range parsed.Location {
-			for _, line := range location.Line {
-				places[line.Function.Name] = fmt.Sprint(filepath.Base(line.Function.Filename), ":", line.Line)
-			}
-		}
+		places := placesOf(t, chains(t, way), "exposed", "200")
 		for _, function := range functions {
 			if want := definitionOf(t, strings.TrimPrefix(function, "Main.")); places[function] != want {
 				t.Errorf("%s: %s is at %q, want %s", way, function, places[function], want)

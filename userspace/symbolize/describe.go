@@ -25,6 +25,9 @@ func (f *File) describeAll(locations []*stack.Location, trim bool) {
 		if trim && f.index.dwarf != nil {
 			f.index.dwarf.Trim()
 		}
+		if trim {
+			f.index.haskell.trim()
+		}
 	})
 }
 
@@ -86,7 +89,7 @@ func (f *File) describeNative(locations []*stack.Location) {
 // DWARF says whose lines these are.
 func (f *File) addSource(location *stack.Location, found symbol, code debuginfo.Code, names nameCache) {
 	if location.Kind == stack.Haskell {
-		f.addHaskellSource(location, code)
+		addHaskellSource(location, code)
 		return
 	}
 	outer := &code.Lines[len(code.Lines)-1]

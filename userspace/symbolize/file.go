@@ -61,6 +61,8 @@ type index struct {
 	labels *symbolTable
 	// embedded is the size of the MiniDebugInfo file, which is kept in memory.
 	embedded int
+	// haskell is nil until code turns up that may be GHC's.
+	haskell *haskellEvidence
 
 	// dwarf may be nil. Its addresses plus bias are those of the binary.
 	dwarf     *debuginfo.Reader
@@ -113,7 +115,7 @@ func (f *File) Memory() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	const slotBytes, goCacheBytes = 40, 256 << 10
-	total := f.index.embedded + len(f.index.linkage.slots)*slotBytes
+	total := f.index.embedded + len(f.index.linkage.slots)*slotBytes + f.index.haskell.memory()
 	for _, table := range f.index.tables {
 		total += table.memory()
 	}

@@ -1,18 +1,14 @@
 package symbolize
 
 import (
+	"cmp"
 	"encoding/binary"
+	"fmt"
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/debuginfo"
+	"github.com/stackweave/stackweave/userspace/internal/hscode"
 	"github.com/stackweave/stackweave/userspace/stack"
-)
-
-const (
-	// maxHaskellGap is above the largest module that exports a single name.
-	maxHaskellGap = 4 << 20
-	// maxNameless bounds the labels passed in search of an owner.
-	maxNameless = 1024
 )
 
 // nameHaskell names a location if it is in Haskell code. Found is the symbol, sized or not, or the bare bounds that
@@ -25,16 +21,28 @@ func (f *File) nameHaskell(location *stack.Location, found symbol, sized bool) {
 	if _, _, hasCFI := f.frameBounds(address); hasCFI {
 		return
 	}
-	line, parsed := f.haskellLine(found)
-	if exact := line.Function != "" && (sized || parsed.internal) && !isAnonymous(parsed); !exact {
-		isSlowEntry := strings.HasSuffix(found.name, "_slow")
-		if found, line = f.ownerOf(address); line.Function == "" {
-			return
+	name, isNamed := f.haskellSymbol(found)
+	procedure := hscode.Procedure{Entry: found.start, End: found.end, Kind: hscode.TopLevel}
+	switch {
+	case sized && isRuntimeCode(found.name):
+		location.Kind, location.Lines = stack.Haskell, []stack.Line{runtimeLine(found.name)}
+		return
+	case isNamed && sized && !name.slow:
+	default:
+		inCode, ok := f.haskellEvidence().code.At(address)
+		if ok && inCode.Kind != hscode.Bare {
+			procedure = inCode
+			break
 		}
-		location.Approximate = !isSlowEntry
+		if isNamed && name.slow {
+			location.Kind, location.Lines = stack.Haskell, []stack.Line{(&haskellFacts{haskellName: name, symbol: found.name}).line(name.name)}
+		} else if ok && found.name == "" {
+			location.FunctionStart, location.FunctionEnd = inCode.Entry, inCode.End
+		}
+		return
 	}
-	location.Kind, location.FunctionStart, location.FunctionEnd = stack.Haskell, found.start, found.end
-	location.Lines = []stack.Line{line}
+	location.Kind, location.FunctionStart, location.FunctionEnd = stack.Haskell, procedure.Entry, procedure.End
+	location.Lines, location.Approximate = f.haskellLines(procedure, max(address, procedure.Entry))
 }
 
 func mayBeHaskell(name string) bool {
@@ -44,23 +52,19 @@ func mayBeHaskell(name string) bool {
 
 func isRuntimeCode(name string) bool { return strings.HasPrefix(strings.TrimLeft(name, "_"), "stg_") }
 
-// isAnonymous knows the name that GHC gives to every argument that it turns into a closure.
-func isAnonymous(name haskellName) bool { return name.internal && name.name == "sat" }
+func runtimeLine(symbol string) stack.Line {
+	name := strings.TrimSuffix(symbol, "$def")
+	// A primitive, such as takeMVar#, is worth a name that programmers know.
+	if primitive, ok := zDecode(strings.TrimPrefix(name, "stg_")); ok && strings.HasSuffix(primitive, "#") {
+		name = primitive
+	}
+	return stack.Line{Function: name, SystemName: symbol, Package: "rts"}
+}
 
-// haskellLine returns a line with no function for a symbol that is not GHC's.
-func (f *File) haskellLine(found symbol) (stack.Line, haskellName) {
-	if name := strings.TrimSuffix(found.name, "$def"); isRuntimeCode(name) {
-		// A primitive, such as takeMVar#, is worth a name that programmers know.
-		if primitive, ok := zDecode(strings.TrimPrefix(name, "stg_")); ok && strings.HasSuffix(primitive, "#") {
-			name = primitive
-		}
-		return stack.Line{Function: name, SystemName: found.name, Package: "rts"}, haskellName{}
-	}
+// haskellSymbol takes a symbol apart, if it is one of GHC's for the code of a module.
+func (f *File) haskellSymbol(found symbol) (haskellName, bool) {
 	parsed, ok := parseHaskell(found.name)
-	if !ok || parsed.slow || !parsed.internal && !f.followsInfoTable(found.start) {
-		return stack.Line{}, haskellName{}
-	}
-	return stack.Line{Function: parsed.module + "." + parsed.name, SystemName: found.name, Package: packageOf(parsed.unit)}, parsed
+	return parsed, ok && (parsed.internal || parsed.slow || f.followsInfoTable(found.start))
 }
 
 // followsInfoTable keeps C functions with names like SSL_get_info out: a closure type lies before Haskell's code.
@@ -71,54 +75,38 @@ func (f *File) followsInfoTable(address uint64) bool {
 	return loaded && err == nil && binary.LittleEndian.Uint32(table)-1 < types
 }
 
-// ownerOf names code between symbols by the next one: GHC puts a function's thunks and lambdas just before it, and
-// gives them no symbols. The bounds that it returns are the gap's.
-func (f *File) ownerOf(address uint64) (gap symbol, line stack.Line) {
-	for _, table := range f.index.tables {
-		next := table.after(address)
-		if next == len(table.entries) {
-			continue
+// haskellLines names an address in a procedure. It is approximate if the name is only that of the procedure's owner.
+func (f *File) haskellLines(p hscode.Procedure, address uint64) (lines []stack.Line, approximate bool) {
+	own := f.haskellFacts(p.Entry, address)
+	var owner haskellFacts
+	if p.Kind == hscode.Function || p.Kind == hscode.Thunk {
+		entry, found := f.haskellEvidence().code.Owner(p)
+		if found {
+			owner = f.haskellFacts(entry, entry)
+			own.unit, own.module = cmp.Or(own.unit, owner.unit), cmp.Or(own.module, owner.module)
 		}
-		gap.start, gap.end = address, table.entries[next].start
-		if next > 0 {
-			before := table.entries[next-1]
-			if gap.start = before.start + uint64(before.size); gap.start > address {
-				gap.start = before.start
-			}
-		}
-		for i := next; i < min(len(table.entries), next+maxNameless) && table.entries[i].start-address < maxHaskellGap; i++ {
-			owner := table.best(i)
-			if !mayBeHaskell(owner.name) {
-				break
-			}
-			if line, parsed := f.haskellLine(owner); line.Function != "" && !isAnonymous(parsed) {
-				return gap, line
-			}
-		}
+		lines, approximate = own.localLines(owner, p.Kind == hscode.Function)
+	} else if name := own.topLevelName(); name != "" {
+		lines = []stack.Line{own.line(name)}
 	}
-	return symbol{}, stack.Line{}
+	if lines != nil {
+		return lines, approximate
+	}
+	if own.module == "" {
+		own.haskellName = f.moduleAround(p.Entry)
+	}
+	if own.module == "" {
+		return nil, false
+	}
+	line := own.line("")
+	line.Function = fmt.Sprintf("%s+%#x", own.module, p.Entry)
+	return []stack.Line{line}, false
 }
 
-// addHaskellSource adds what a build with -g knows: the line, and the binding that code without a symbol came from.
-func (f *File) addHaskellSource(location *stack.Location, code debuginfo.Code) {
-	line, source := &location.Lines[0], code.Lines[len(code.Lines)-1]
-	line.File, line.Line, line.Column = source.File, source.Line, source.Column
-	owner, isUsers := parseHaskell(line.SystemName)
-	if !location.Approximate || !isUsers || source.Function == "" {
-		return
+// addHaskellSource adds the line to the runtime's own code, where that was built with -g.
+func addHaskellSource(location *stack.Location, code debuginfo.Code) {
+	if len(location.Lines) == 1 && isRuntimeCode(location.Lines[0].SystemName) {
+		line, source := &location.Lines[0], code.Lines[len(code.Lines)-1]
+		line.File, line.Line, line.Column = source.File, source.Line, source.Column
 	}
-	location.FunctionStart, location.FunctionEnd = code.Function.Start+f.index.bias, code.Function.End+f.index.bias
-	if !isBlockID(source) {
-		location.Approximate = false
-		line.Function, line.SystemName = owner.module+"."+source.Function, source.SystemName
-	}
-}
-
-// isBlockID recognises what GHC writes for a procedure that comes from no binding: a unique such as "c4lQ", about as
-// long as the one in the procedure's label.
-func isBlockID(source stack.Line) bool {
-	id := source.Function
-	unique, _, _ := strings.Cut(source.SystemName, "_")
-	return id[0] == 'c' && len(id) >= len(unique) && len(id) <= len(unique)+1 &&
-		strings.Trim(id, "abcdefghijklmnopqrstuvwxyz") != "" && !strings.ContainsAny(id, "._'")
 }

@@ -1,10 +1,13 @@
 package symbolize
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/stackweave/stackweave/userspace/internal/hscode"
 )
 
 // haskellName is a symbol of GHC's, taken apart and decoded.
@@ -14,19 +17,27 @@ type haskellName struct {
 	internal bool
 	// slow marks the entry that unpacks a function's arguments, which has no info table.
 	slow bool
+	// copied marks a constructor's table that was copied for a use, and lies in another module than the constructor.
+	copied bool
 }
 
 // parseHaskell takes apart [unit_]Module_name_kind, or _[unit_]Module_name_unique_kind.
 func parseHaskell(symbol string) (parsed haskellName, ok bool) {
 	symbol = strings.TrimSuffix(symbol, "$def") // LLVM
 	symbol, parsed.slow = strings.CutSuffix(symbol, "_slow")
-	if symbol, ok = strings.CutSuffix(symbol, "_info"); ok == parsed.slow {
+	symbol, parsed.internal = strings.CutPrefix(symbol, "_")
+	if symbol, ok = strings.CutSuffix(symbol, "_info"); !ok && parsed.internal && !parsed.slow {
+		symbol, ok = strings.CutSuffix(symbol, "_entry")
+	}
+	if ok == parsed.slow {
 		return parsed, false
 	}
-	symbol, parsed.internal = strings.CutPrefix(symbol, "_")
 	symbol, constructor := strings.CutSuffix(symbol, "_con")
 	parts := strings.Split(symbol, "_")
 	for i := range parts {
+		if parsed.internal && i == len(parts)-1 && i > 0 {
+			break // a unique is not encoded
+		}
 		if parts[i], ok = zDecode(parts[i]); !ok {
 			return parsed, false
 		}
@@ -42,8 +53,54 @@ func parseHaskell(symbol string) (parsed haskellName, ok bool) {
 	if wanted := len(parts) == 2 && !parsed.internal || len(parts) == 3 && parsed.internal || len(parts) > 2 && constructor; !wanted {
 		return parsed, false
 	}
-	parsed.module, parsed.name = parts[0], parts[1]
+	parsed.module, parsed.name, parsed.copied = parts[0], parts[1], constructor && len(parts) > 2
+	// From GHC 9.8 on, a record's selector is "$fld:Constructor:field".
+	if field := strings.SplitN(parsed.name, ":", 3); len(field) == 3 && field[0] == "$fld" && field[2] != "" {
+		parsed.name = field[2]
+	}
 	return parsed, isModule(parsed.module)
+}
+
+// unique matches the end of an internal name, such as "go_s4ii". Before GHC 9.6 it is the whole of a table's name.
+var unique = regexp.MustCompile(`(^|^\.L|_)[a-z][0-9A-Za-z]{2,11}$`)
+
+// parseTableName takes apart the name that -finfo-table-map records: a symbol, or "$wgo_info" if it is exported, or else
+// "$wgo_r1aB_info".
+func parseTableName(p hscode.Provenance) haskellName {
+	if parsed, ok := parseHaskell(p.Table); ok && (parsed.module == p.Module || parsed.module == ":"+p.Module) {
+		return parsed
+	}
+	parsed := haskellName{module: p.Module, name: strings.TrimSuffix(p.Table, "_info")}
+	if constructor, ok := strings.CutSuffix(parsed.name, "_con"); ok && (isModule(constructor) || strings.HasPrefix(constructor, ":")) {
+		parsed.name = constructor
+		return parsed
+	}
+	suffix := unique.FindString(parsed.name)
+	// An exported name can end like a unique, as "get_result" does, but then it is in the label too.
+	if suffix == "" || p.Label != "" && derivesFrom(parsed.name, p.Label) && !derivesFrom(strings.TrimSuffix(parsed.name, suffix), p.Label) {
+		return parsed
+	}
+	if p.Symbols || suffix[0] == '_' && (suffix[1] == 'r' || suffix[1] == 's') {
+		parsed.name, parsed.internal = strings.TrimSuffix(parsed.name, suffix), true
+	}
+	return parsed
+}
+
+// isAnonymous knows the name that GHC gives to every argument that it turns into a closure.
+func isAnonymous(name string) bool { return name == "sat" }
+
+// generated matches the local names that GHC makes up.
+var generated = regexp.MustCompile(`^(sat|lvl|ds|wild|eta|ipv|fail|arg|\$j|\$d.*)\d*$`)
+
+func isGenerated(name string) bool { return generated.MatchString(name) }
+
+// derivesFrom reports whether the optimiser may have made a name from a binding: a worker, a copy or a part.
+func derivesFrom(name, binding string) bool {
+	for strings.HasPrefix(name, "$w") || strings.HasPrefix(name, "$s") {
+		name = name[2:]
+	}
+	rest, ok := strings.CutPrefix(name, binding)
+	return ok && (strings.Trim(rest, "0123456789") == "" || rest[0] == '_' || rest[0] == '.')
 }
 
 // isModule tells a module from a unit, which is in lower case or has a version. GHC's own root module is ":Main".

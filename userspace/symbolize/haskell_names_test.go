@@ -3,6 +3,8 @@ package symbolize
 import (
 	"testing"
 	"unicode/utf8"
+
+	"github.com/stackweave/stackweave/userspace/internal/hscode"
 )
 
 func TestHaskellSymbols(t *testing.T) {
@@ -20,6 +22,10 @@ func TestHaskellSymbols(t *testing.T) {
 		"ZCMain_main_info":                                        "main :Main.main",
 		"_Main_go_s4ii_info":                                      "main Main.go",
 		"base_GHCziShow_zdwshowSignedInt_slow":                    "base GHC.Show.$wshowSignedInt",
+		"_Grove_zdwwinnow_r1zV_entry":                             "main Grove.$wwinnow",
+		"_textzm2zi0_DataziText_go_s1_entry":                      "text-2.0 Data.Text.go",
+		"Shop_zdfldZCTillZCcash_info":                             "main Shop.cash",
+		"Main_main_entry":                                         "",
 		"s4ii_info":                                               "",
 		"dl_iterate_info":                                         "",
 		"Main_main_closure":                                       "",
@@ -33,6 +39,29 @@ func TestHaskellSymbols(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s is %q, want %q", symbol, got, want)
+		}
+	}
+}
+
+func TestNamesOfInfoTables(t *testing.T) {
+	for _, c := range []struct {
+		table, label, want string
+		symbols, internal  bool
+	}{
+		{table: "$wwinnow_r18y_info", label: "winnow", want: "$wwinnow", internal: true},
+		{table: "sat_s18L_info", label: "prune", want: "sat", internal: true},
+		{table: "$wprune_info", label: "prune", want: "$wprune"},
+		{table: "get_result_info", label: "get_result", want: "get_result"},
+		{table: "get_result_r1a_info", label: "get_result", want: "get_result", internal: true},
+		{table: "prune_go1_info", want: "prune_go1"},
+		{table: ":|_con_info", want: ":|"},
+		{table: "Grove_zdwprune_info", label: "prune", want: "$wprune", symbols: true},
+		{table: "r18y_info", label: "winnow", symbols: true, internal: true},
+		{table: ".Ls18L_info", symbols: true, internal: true},
+	} {
+		got := parseTableName(hscode.Provenance{Table: c.table, Label: c.label, Module: "Grove", Symbols: c.symbols})
+		if got.name != c.want || got.internal != c.internal || got.module != "Grove" {
+			t.Errorf("%s is %+v", c.table, got)
 		}
 	}
 }

@@ -3,40 +3,60 @@ package symbolize
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
-// The procedures are laid out as GHC's code generator does, 24 bytes each. An internal label is what
-// -fexpose-internal-symbols adds, which Debian's GHC is too old for.
-func TestHaskellCodeBetweenSymbols(t *testing.T) {
-	const table, code = ".quad 0; .long 14, 0\n", ".fill 8, 1, 0x90\n"
-	exported := func(name string) string {
-		return table + ".globl " + name + "; " + name + ": " + code + ".size " + name + ", 8\n"
-	}
-	procedures := []struct{ text, want string }{
-		{exported("Shop_open_info"), "Shop.open"},
-		{table + code, "Shop.$wbill~"},
-		{exported("Shop_zdwbill_info"), "Shop.$wbill"},
-		{"_Shop_go_s4ii_info: " + table + code, "Shop.go"},
-		{"_Shop_sat_s4ij_info: " + table + code, "Shop.close~"},
-		{exported("Shop_close_info"), "Shop.close"},
-		{exported("stg_takeMVarzh"), "takeMVar#"},
-		{".fill 16, 1, 0x90\n.globl SSL_get_info; SSL_get_info: " + code + ".size SSL_get_info, 8\n", "SSL_get_info"},
-	}
-	var source strings.Builder
-	for _, procedure := range procedures {
-		source.WriteString(procedure.text)
-	}
+// shop builds testdata/shop.s as a library. It returns that, and the address of each "# is NAME" in it.
+func shop(t *testing.T, flags ...string) (library string, marks map[uint64]string) {
+	t.Helper()
+	var names []string
+	source := regexp.MustCompile(`# is .*`).ReplaceAllStringFunc(string(must(os.ReadFile("testdata/shop.s"))), func(mark string) string {
+		names = append(names, strings.TrimPrefix(mark, "# is "))
+		return "mark" + strings.Repeat("x", len(names)) + ": nop"
+	})
 	path := filepath.Join(t.TempDir(), "shop.s")
-	check(t, os.WriteFile(path, []byte(source.String()), 0o600))
-	library := testkit.Build(t, "shop.so", "gcc", "-shared", "-nostdlib", path)
-	file, first := open(t, library, Options{}), symbolsOf(library)["Shop_open_info"].Value
-	for i, procedure := range procedures {
-		if got := chain(locateAddress(file, first+24*uint64(i)+4)); got != procedure.want {
-			t.Errorf("procedure %d is %s, want %s", i, got, procedure.want)
+	check(t, os.WriteFile(path, []byte(source), 0o600))
+	marked := testkit.Build(t, "marked.so", "gcc", append(flags, "-shared", "-nostdlib", path)...)
+	symbols := symbolsOf(marked)
+	marks = map[uint64]string{}
+	for i, name := range names {
+		marks[symbols["mark"+strings.Repeat("x", i+1)].Value] = name
+	}
+	library = filepath.Join(t.TempDir(), "shop.so")
+	testkit.Run(t, "objcopy", "--wildcard", "--strip-symbol=mark*", marked, library)
+	return library, marks
+}
+
+func requireShopNames(t *testing.T, library string, marks map[uint64]string, column int) {
+	t.Helper()
+	file := open(t, library, Options{})
+	for address, names := range marks {
+		choices := strings.Fields(names)
+		location, want := locateAddress(file, address), choices[min(column, len(choices)-1)]
+		got := regexp.MustCompile(`\+0x[0-9a-f]+$`).ReplaceAllString(location.Name(0), "+")
+		if len(location.Lines) > 0 && location.Lines[0].Line != 0 {
+			got += "@" + location.Lines[0].File
 		}
+		if got != want {
+			t.Errorf("%#x is %s, want %s", address, got, want)
+		}
+	}
+}
+
+func TestHaskellCodeBetweenSymbols(t *testing.T) {
+	library, marks := shop(t)
+	requireShopNames(t, library, marks, 0)
+}
+
+// One linker writes relative addresses in place, and the other leaves them to the loader.
+func TestHaskellInfoTableMapOfALibrary(t *testing.T) {
+	testkit.Need(t, "ld.lld-16")
+	for _, linker := range [][]string{nil, {"-B/usr/lib/llvm-16/bin", "-fuse-ld=lld"}} {
+		library, marks := shop(t, append(linker, "-Wa,--defsym,IPE=1")...)
+		requireShopNames(t, library, marks, 1)
 	}
 }

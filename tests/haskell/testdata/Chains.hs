@@ -30,9 +30,10 @@ foreign import ccall "wrapper" wrap :: (Int -> IO Int) -> IO (FunPtr (Int -> IO 
 burn :: Int -> Int
 burn n = go n 1
   where
+    -- It uses n, or GHC would make it a top-level function that has no symbol.
     go :: Int -> Int -> Int
     go 0 !x = x
-    go i !x = go (i - 1) (x * 31 `xor` i)
+    go i !x = go (i - 1) ((x * 31 `xor` i) + n)
 {-# NOINLINE burn #-}
 
 middle :: Int -> Int

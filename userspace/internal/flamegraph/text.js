@@ -89,8 +89,8 @@ const FlameText = {
       lines.push(element('div', 'sw-place', element('span', '', line ? `${file}:${line}` : file), element('span', 'sw-dim', share)));
     }
     const { kind } = profile.functions[box.fn];
-    const guess = box.name.endsWith('~') && kind.name === 'Haskell' ? 'between symbols, given to its likely owner' : '';
-    lines.push(element('div', 'sw-dim', [kind.name, places[0]?.pkg, places[0]?.object, guess].filter(Boolean).join(' · ')));
+    const part = box.name.endsWith('~') && kind.name === 'Haskell' ? 'a thunk or a local function of this binding' : '';
+    lines.push(element('div', 'sw-dim', [kind.name, places[0]?.pkg, places[0]?.object, part].filter(Boolean).join(' · ')));
     return lines;
   },
 
