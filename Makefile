@@ -14,7 +14,7 @@ AS_ROOT := sudo --preserve-env=CI,STACKWEAVE_CACHE env "PATH=$(PATH)" "GOMODCACH
 endif
 GO_TEST = $(AS_ROOT) go test -count=1 -vet=off -timeout 15m
 
-.PHONY: build run test test-go test-kernels test-matrix test-tables lint generate check-generated bench dist install setup clean
+.PHONY: build run test test-go test-race test-fuzz fuzz soak test-kernels test-matrix test-tables lint generate check-generated bench dist install setup clean
 .NOTPARALLEL:
 
 build:
@@ -32,6 +32,28 @@ test: setup
 
 test-go:
 	$(GO_TEST) ./...
+
+# The packages that start goroutines or hold locks, and then real recordings by a command that is built in the same way.
+test-race:
+	$(GO_TEST) -race $$(grep -rlE --include='*.go' --exclude='*_test.go' --exclude-dir=testdata \
+		'^\s+go [a-z]|"sync(/atomic)?"' ./userspace | xargs dirname | sort -u)
+	go build -race -ldflags=-w -o bin/stackweave-race ./cmd/stackweave
+	$(AS_ROOT) env STACKWEAVE_BINARY=$(CURDIR)/bin/stackweave-race \
+		go test -count=1 -vet=off -run '^Test(TraceAsText|EachEventHasItsUnit)$$' ./tests/events
+
+test-fuzz:
+	tools/fuzz 3s
+
+# make fuzz FUZZ_TIME=1h FUZZ=DWARF picks the time for each target, and targets by name.
+FUZZ_TIME ?= 5m
+fuzz:
+	tools/fuzz $(FUZZ_TIME) '$(FUZZ)'
+
+# Stresses both guest kernels at once, with every warning and lock-up fatal. The consoles are kept in .cache/soak.
+SOAK_TIME ?= 1h
+soak:
+	tools/setup packages kernels
+	go test -count=1 -timeout 0 -parallel 2 -v -tags soak -run '^TestSoak$$' ./tests/kernels -soak $(SOAK_TIME)
 
 test-kernels:
 	tools/setup packages kernels

@@ -23,7 +23,7 @@ func newHome(t *testing.T) home {
 	setting, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid")
 	if level, err := strconv.Atoi(strings.TrimSpace(string(setting))); err != nil || level > 2 {
 		// Debian's default, which a test must not change.
-		t.Skip("kernel.perf_event_paranoid forbids perf events to users")
+		testkit.Skip(t, "kernel.perf_event_paranoid forbids perf events to users")
 	}
 	directory := t.TempDir()
 	for _, path := range []string{filepath.Dir(directory), directory} {
@@ -128,7 +128,7 @@ func TestJITInItsOwnNamespaces(t *testing.T) {
 	testkit.Run(t, "gcc", "-O2", "../jit/testdata/emit.c", "-o", h.path("emit"))
 	status, summary := h.record(t, "-F", "499", "--", "unshare", "-rpfm", "sh", "-c", "mount -t tmpfs none /tmp && exec ./emit memfd")
 	if status != 0 && strings.Contains(summary, "unshare: ") {
-		t.Skip("users may not make namespaces here")
+		testkit.Skip(t, "users may not make namespaces here")
 	}
 	profile := testkit.ReadFolded(t, h.path("out.folded")).Matching(`^emit;`).Without(`_\[k\]$`)
 	profile.RequireShare(t, 0.97, `^emit;_start;[^;]+;[^;]+;main;enter;jit outer;jit inner(;called_back)?$`)
