@@ -23,7 +23,7 @@ var plantedFault, plantedSum = os.Getenv("PLANTED"), 0
 //go:noinline
 func planted(text string) {
 	if plantedFault == "cpu" {
-		for i := range 450 {
+		for i := range 150 {
 			plantedSum = plantedSum*31 + i + len(text)
 		}
 	} else if plantedFault == "sleep" && text == "switch" {
@@ -69,6 +69,7 @@ func (s *session) plantedGofmt(goRoot string) string {
 }
 
 func (s *session) recordings(name string, count int, command ...string) (files []string) {
+	run(exec.Command(command[0], command[1:]...)) // a first run that reads from the disk is not the same as the rest
 	for i := range count {
 		files = append(files, s.path(fmt.Sprintf("%s%d.pb.gz", name, i)))
 		run(exec.Command(s.stackweave, append([]string{"record", "-F", "999", "-e", "cpu-clock,off-cpu", "-o", files[i], "--"}, command...)...))

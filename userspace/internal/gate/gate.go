@@ -42,7 +42,8 @@ func Judge(runs, baseRuns []Run, limit float64) Verdict {
 	now, base := newSide(runs), newSide(baseRuns)
 	bySamples := now.all.samples() >= MinSamples && base.all.samples() >= MinSamples
 	byRuns := len(now.runs) >= MinRuns && len(base.runs) >= MinRuns
-	verdict := Verdict{Judged: bySamples || byRuns && !(now.counted && base.counted), Grown: []Growth{}, Unsure: []Growth{}}
+	counted := now.counted && base.counted
+	verdict := Verdict{Judged: bySamples || byRuns && !counted, Grown: []Growth{}, Unsure: []Growth{}}
 	if !verdict.Judged {
 		return verdict
 	}
@@ -70,7 +71,7 @@ func Judge(runs, baseRuns []Run, limit float64) Verdict {
 			continue
 		}
 		// For weights, the sampling error is only an upper bound, and the spread of real runs is the better witness.
-		if !byRuns || now.counted && base.counted {
+		if !byRuns || counted {
 			both := (g.Share*nowSamples + g.Base*baseSamples) / (nowSamples + baseSamples)
 			g.Noise = z*math.Sqrt(now.variance(m, both)+base.variance(m, both)) + (1/nowSamples+1/baseSamples)/2
 		}
