@@ -129,7 +129,7 @@ func (a *analysis) rowAtExit(p *path, i *instruction) (row Row, ok bool) {
 	if operand.Base == x86asm.RIP && bytes.HasPrefix(a.before(i.offset, 6), []byte{0xff, 0x35}) {
 		// The head of a PLT passes the resolver two words on the stack.
 		p.registers[rsp].offset += 16
-	} else if i.Op == x86asm.JMP && operand.Base != x86asm.RIP && p.registers[rsp] == initial(rsp) {
+	} else if i.Op == x86asm.JMP && operand.Base != x86asm.RIP && p.registers[rsp] == initial(rsp) && !p.restored {
 		// With no epilogue before it, a jump through a register may as well be a computed goto.
 		return row, false
 	}

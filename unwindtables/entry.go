@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/stackweave/stackweave/internal/x86"
 )
 
 // maxEntrySize bounds the start-up code that is found by reading instructions.
@@ -65,7 +67,7 @@ func (c *code) takesInitialStack(offset uint64) bool {
 		switch {
 		case ok && (i.Op == x86asm.POP || i.Op == x86asm.MOV && whole(i.Args[1]) == rsp):
 			return true
-		case !ok || i.Op != x86asm.XOR && i.Op != x86asm.MOV && i.Op != x86asm.PAUSE:
+		case !ok || i.Op != x86asm.XOR && i.Op != x86asm.MOV && i.Op != x86.EndBranch:
 			return false
 		}
 		offset = i.end()
@@ -99,7 +101,7 @@ func (c *code) straightEnd(start, limit uint64) uint64 {
 // looksLikeEntry reports whether the code at an offset begins as only a function does.
 func (c *code) looksLikeEntry(offset uint64) bool {
 	i, ok := c.decode(offset)
-	return ok && (i.Op == x86asm.PUSH && isCalleeSaved(whole(i.Args[0])) || i.Op == x86asm.PAUSE && i.Len == len(endBranch))
+	return ok && (i.Op == x86asm.PUSH && isCalleeSaved(whole(i.Args[0])) || i.Op == x86.EndBranch)
 }
 
 func isCalleeSaved(register uint8) bool {

@@ -66,6 +66,8 @@ type path struct {
 	hasDoubtfulSP bool
 	// cloned says that the path has called clone and not yet looked at the result. The child then has inChild.
 	cloned, inChild bool
+	// restored says that the last instruction popped a callee-saved register.
+	restored bool
 }
 
 func (p *path) doubtCall() {
@@ -140,7 +142,7 @@ func (a *analysis) comeBack(p *path) bool {
 // advance runs an instruction, queues the other ways that lead on from it, and reports whether the path goes on.
 func (a *analysis) advance(p *path, i *instruction, now, later *[]path) bool {
 	target, direct := i.target()
-	p.offset = i.end()
+	p.offset, p.restored = i.end(), i.Op == x86asm.POP && isCalleeSaved(whole(i.Args[0]))
 	switch {
 	case i.Op == x86asm.CALL:
 		p.clobber(i)

@@ -5,11 +5,12 @@ import (
 	"encoding/binary"
 
 	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/stackweave/stackweave/internal/x86"
 )
 
 const (
-	maxInstructionLength = 15
-	codePageSize         = 2048
+	codePageSize = 2048
 	// codeOverlap is how much of the next page each page holds, so that no instruction or idiom is split.
 	codeOverlap = 32
 	noRegister  = 0xff
@@ -70,15 +71,8 @@ func (i *instruction) target() (uint64, bool) {
 var endBranch = []byte{0xf3, 0x0f, 0x1e, 0xfa}
 
 func (c *code) decode(offset uint64) (instruction, bool) {
-	data := c.from(offset)
-	if bytes.HasPrefix(data, endBranch) {
-		// A move of nothing: unlike a NOP, it is never padding.
-		return instruction{x86asm.Inst{Op: x86asm.PAUSE, Len: len(endBranch)}, offset}, true
-	}
-	var padded [2 * maxInstructionLength]byte
-	copy(padded[:], data)
-	decoded, err := x86asm.Decode(padded[:], 64)
-	return instruction{decoded, offset}, err == nil && decoded.Op != 0 && decoded.Len <= len(data)
+	decoded, ok := x86.Decode(c.from(offset))
+	return instruction{decoded, offset}, ok
 }
 
 // isPadding reports whether the instruction is one that assemblers and linkers put between functions.
@@ -101,25 +95,11 @@ const maxCallLength, directCallLength, directCall = 7, 5, 0xe8
 
 func endsInIndirectCall(code []byte) bool {
 	for length := 2; length <= min(len(code), maxCallLength); length++ {
-		if call := code[len(code)-length:]; call[0] == 0xff && call[1]>>3&7 == 2 && 1+operandLength(call[1:]) == length {
+		if call := code[len(code)-length:]; call[0] == 0xff && call[1]>>3&7 == 2 && 1+x86.OperandLength(call[1:]) == length {
 			return true
 		}
 	}
 	return false
-}
-
-// operandLength returns the length of a ModRM byte and what it calls for.
-func operandLength(code []byte) int {
-	mode, base, length := code[0]>>6, code[0]&7, 1
-	if mode != 3 && base == 4 {
-		if length++; len(code) > 1 {
-			base = code[1] & 7
-		}
-	}
-	if mode == 0 && base == 5 {
-		return length + 4
-	}
-	return length + [4]int{0, 1, 4, 0}[mode]
 }
 
 // FollowsCall reports whether a file offset can be a return address: it follows a call, or it is the trampoline

@@ -1,6 +1,10 @@
 package unwindtables
 
-import "golang.org/x/arch/x86/x86asm"
+import (
+	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/stackweave/stackweave/internal/x86"
+)
 
 // origin is a number that is fixed but not known: what a register held where a path began, or what memory held at
 // an offset from such a number, up to maxLoads deep.
@@ -260,7 +264,7 @@ func (m *machine) clobber(i *instruction) {
 		forget(rax, rdx)
 	case x86asm.MOVSB, x86asm.MOVSD, x86asm.MOVSQ, x86asm.STOSB, x86asm.STOSD, x86asm.STOSQ, x86asm.CMPSB, x86asm.SCASB:
 		forget(rsi, rdi, rcx)
-	case x86asm.XCHG, x86asm.XADD, x86asm.MULX:
+	case x86asm.XCHG, x86asm.XADD, x86.Measured:
 		forget(containing(i.Args[0]), containing(i.Args[1]))
 	default:
 		forget(containing(i.Args[0]))

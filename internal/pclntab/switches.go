@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 
 	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/stackweave/stackweave/internal/x86"
 )
 
 const maxSwitchingFunction = 64 << 10
@@ -29,9 +31,9 @@ func (t *Table) followSwitches(plain []Span, f *Function, name string) (spans []
 	code := t.code(f)
 	for _, within := range plain {
 		for at := within.Start; at < within.End; {
-			instruction, err := x86asm.Decode(code[min(at-f.Start, uint64(len(code))):], 64)
+			instruction, ok := x86.Decode(code[min(at-f.Start, uint64(len(code))):])
 			end := min(at+uint64(instruction.Len), within.End)
-			if err != nil || instruction.Op == 0 {
+			if !ok {
 				instruction, end = x86asm.Inst{}, within.End
 			}
 			s.called = s.called || s.switched && instruction.Op == x86asm.CALL

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"github.com/stackweave/stackweave/internal/x86"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
@@ -42,13 +43,9 @@ func (s *space) walkStuck(registers stack.Registers, short stack.Backtrace) stac
 // fixedFrameSize returns how far a function's prologue leaves rsp below rbp. It fails if the function has no frame
 // pointer, or if anything after the prologue lowers rsp too.
 func fixedFrameSize(code []byte) (size uint64, fixed bool) {
-	const endBranch = "\xf3\x0f\x1e\xfa"
-	if len(code) > len(endBranch) && string(code[:len(endBranch)]) == endBranch {
-		code = code[len(endBranch):]
-	}
 	for inPrologue := true; len(code) > 0; {
-		next, err := x86asm.Decode(code, 64)
-		if err != nil {
+		next, ok := x86.Decode(code)
+		if !ok {
 			return 0, false
 		}
 		code = code[next.Len:]

@@ -18,6 +18,7 @@ import (
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/internal/pclntab"
 	"github.com/stackweave/stackweave/internal/printable"
+	"github.com/stackweave/stackweave/internal/x86"
 	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
@@ -196,14 +197,12 @@ type instruction struct {
 
 // instructions decodes those that start in the first bytes of a function.
 func (f *probedFile) instructions(function symbol, limit uint64) (list []instruction) {
-	const endbr64, longestInstruction, longestFunction = "\xf3\x0f\x1e\xfa", 15, 1 << 20
+	const longestFunction = 1 << 20
 	start, _ := f.elf.OffsetOf(function.address)
-	code, _ := f.elf.Bytes(start, min(function.size, limit+longestInstruction, longestFunction))
+	code, _ := f.elf.Bytes(start, min(function.size, limit+x86.MaxLength, longestFunction))
 	for offset := uint64(0); offset < min(limit, uint64(len(code))); {
-		decoded, err := x86asm.Decode(code[offset:], 64)
-		if strings.HasPrefix(string(code[offset:min(offset+4, uint64(len(code)))]), endbr64) {
-			decoded = x86asm.Inst{Op: x86asm.NOP, Len: len(endbr64)}
-		} else if err != nil || decoded.Op == 0 {
+		decoded, ok := x86.Decode(code[offset:])
+		if !ok {
 			break
 		}
 		list = append(list, instruction{decoded, offset})
@@ -215,7 +214,7 @@ func (f *probedFile) instructions(function symbol, limit uint64) (list []instruc
 // afterLandingPad skips an endbr64 that a push follows. The kernel emulates a push, which spares each hit a second trap.
 func (f *probedFile) afterLandingPad(function symbol) uint64 {
 	const padBytes = 4
-	if list := f.instructions(function, padBytes+1); len(list) == 2 && list[0].Op == x86asm.NOP && list[1].Op == x86asm.PUSH {
+	if list := f.instructions(function, padBytes+1); len(list) == 2 && list[0].Op == x86.EndBranch && list[1].Op == x86asm.PUSH {
 		return list[1].offset
 	}
 	return 0
