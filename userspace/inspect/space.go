@@ -9,6 +9,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/capture"
 	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/returnprobe"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 	"github.com/stackweave/stackweave/userspace/unwind"
@@ -99,10 +100,15 @@ func (s *space) read(threads []capture.Thread) {
 	s.captured = threads
 	s.process.Threads = make([]Thread, len(threads))
 	var scratch []stack.Frame
+	var probes returnprobe.Reader
+	defer probes.Close()
 	for i, t := range threads {
 		backtrace := stack.Backtrace{Incomplete: stack.Process32Bit}
 		if !t.Is32Bit {
 			backtrace = s.walk(t.Registers, &scratch)
+			if backtrace.Incomplete == stack.ReturnProbe && s.restoreReturns(t.ID, &probes) {
+				backtrace = s.walk(t.Registers, &scratch)
+			}
 		}
 		if t.Stuck {
 			s.note("thread %d did not stop, so few of its registers are known", t.ID)
