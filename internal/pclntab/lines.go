@@ -25,7 +25,7 @@ func (t *Table) Lines(f Function, address uint64) []stack.Line {
 	t.lock()
 	defer t.mutex.Unlock()
 	var lines []stack.Line
-	if indexes, tree, ok := t.inlineTree(&f); ok {
+	if indexes, tree, ok := t.inlineTree(&f, t.funcdata()); ok {
 		// A node always comes after its parent, which rules out cycles.
 		for child := int32(math.MaxInt32); len(lines) < maxInlineDepth; {
 			index := t.valueAt(&f, indexes, address)
@@ -55,17 +55,23 @@ func (t *Table) line(f *Function, address uint64, nameIndex uint32, startLine in
 	return line
 }
 
-// inlineTree returns the table that gives each address its node, and the file offset of the nodes.
-func (t *Table) inlineTree(f *Function) (indexes uint32, tree uint64, ok bool) {
-	if t.funcdata == 0 || f.tableCount <= inlineIndexTable || f.funcdataCount <= inlineTreeData {
+// inlineTables returns the table that gives each address its node, and the offset of the nodes in the funcdata.
+func (t *Table) inlineTables(f *Function) (indexes, offset uint32, ok bool) {
+	if f.tableCount <= inlineIndexTable || f.funcdataCount <= inlineTreeData {
 		return 0, 0, false
 	}
 	indexes, _ = t.reader.uint32(f.extras + 4*inlineIndexTable)
-	offset, ok := t.reader.uint32(f.extras + 4*(uint64(f.tableCount)+inlineTreeData))
-	if !ok || offset == math.MaxUint32 {
+	offset, ok = t.reader.uint32(f.extras + 4*(uint64(f.tableCount)+inlineTreeData))
+	return indexes, offset, ok && offset != math.MaxUint32
+}
+
+// inlineTree is inlineTables with the nodes' offset in the file.
+func (t *Table) inlineTree(f *Function, funcdata uint64) (indexes uint32, tree uint64, ok bool) {
+	indexes, offset, ok := t.inlineTables(f)
+	if !ok || funcdata == 0 {
 		return 0, 0, false
 	}
-	tree, ok = t.file.OffsetOf(t.funcdata + uint64(offset))
+	tree, ok = t.file.OffsetOf(funcdata + uint64(offset))
 	return indexes, tree, ok
 }
 

@@ -18,12 +18,11 @@ const (
 	// headerTail is the header's first word without its lowest byte: the magic, and x86-64's sizes.
 	headerTail = "\xff\xff\xff\x00\x00\x01\x08"
 
-	// The words of the runtime's moduledata that matter here. Go 1.20 added two before gofunc.
+	// Only the first words of the runtime's moduledata keep their places. The others that matter are found by checking
+	// them: in Go 1.27 the last is word 43.
 	wordHeader    = 0
 	wordNames     = 1
-	wordText      = 22
-	wordFuncdata  = 40
-	moduleWords   = 41
+	moduleWords   = 64
 	relocationLen = 24
 
 	chunkSize = relocationLen << 12
@@ -32,7 +31,7 @@ const (
 	maxCandidates = 8
 )
 
-var errNoTable = errors.New("find Go's pclntab: it is damaged, or older than Go 1.18")
+var errNoTable = errors.New("find Go's pclntab: it is damaged, older than Go 1.18, or of a release that is not known")
 
 // header is the runtime's pcHeader.
 type header struct {
@@ -47,7 +46,8 @@ type header struct {
 // module holds what only the runtime's moduledata tells.
 type module struct {
 	text, textEnd uint64
-	funcdata      uint64 // zero if unknown
+	// candidates are the words that may be gofunc, until one is chosen.
+	candidates []uint64
 }
 
 func locate(file *elffile.File) (*header, module, error) {
@@ -171,8 +171,8 @@ func (h *header) findModule(file *elffile.File) (module, bool) {
 	pointer := binary.LittleEndian.AppendUint64(nil, h.address)
 	for offset := range search(file, places, pointer) {
 		var words [moduleWords]uint64
-		if data, err := file.Bytes(offset, 8*moduleWords); err == nil {
-			for i := range words {
+		if data, err := file.Bytes(offset, min(8*moduleWords, uint64(file.Size)-offset)); err == nil {
+			for i := range len(data) / 8 {
 				words[i] = binary.LittleEndian.Uint64(data[8*i:])
 			}
 		}
@@ -183,21 +183,25 @@ func (h *header) findModule(file *elffile.File) (module, bool) {
 	if m, ok := h.moduleFrom(file, relocatedModule(file, h.address)); ok {
 		return m, true
 	}
-	return h.moduleAt(file, h.statedText, 0)
+	return h.moduleAt(file, h.statedText)
 }
 
 func (h *header) moduleFrom(file *elffile.File, words *[moduleWords]uint64) (module, bool) {
 	if names, ok := file.OffsetOf(words[wordNames]); !ok || names != h.names.start || words[wordHeader] != h.address {
 		return module{}, false
 	}
-	if h.hasStartLines {
-		return h.moduleAt(file, words[wordText], words[wordFuncdata])
+	// The runtime itself insists that maxpc is where the table, counted from text, has its functions end.
+	for _, text := range words {
+		if m, ok := h.moduleAt(file, text); ok && slices.Contains(words[:], m.textEnd) {
+			m.candidates = slices.Compact(slices.Sorted(slices.Values(words[:])))
+			return m, true
+		}
 	}
-	return h.moduleAt(file, words[wordText], words[wordFuncdata-2])
+	return module{}, false
 }
 
 // moduleAt checks that the functions lie in the file's code.
-func (h *header) moduleAt(file *elffile.File, text, funcdata uint64) (module, bool) {
+func (h *header) moduleAt(file *elffile.File, text uint64) (module, bool) {
 	last, err := file.Bytes(h.functions.start+8*uint64(h.count), 4)
 	if err != nil || text == 0 {
 		return module{}, false
@@ -205,7 +209,7 @@ func (h *header) moduleAt(file *elffile.File, text, funcdata uint64) (module, bo
 	size := uint64(binary.LittleEndian.Uint32(last))
 	for _, p := range file.Progs {
 		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 && text-p.Vaddr < p.Filesz {
-			return module{text, text + size, funcdata}, size <= min(p.Filesz-(text-p.Vaddr), uint64(file.Size))
+			return module{text: text, textEnd: text + size}, size <= min(p.Filesz-(text-p.Vaddr), uint64(file.Size))
 		}
 	}
 	return module{}, false

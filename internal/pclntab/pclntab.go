@@ -30,6 +30,8 @@ type Table struct {
 	mutex  sync.Mutex
 	reader reader
 	steps  int
+	// funcdataBase is what funcdata has found.
+	funcdataBase uint64
 }
 
 // Function is one Go function. Its range includes the padding that follows it.

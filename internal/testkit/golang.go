@@ -11,11 +11,24 @@ import (
 // and tables differ.
 var GoReleases = []string{"go", "go1.19"}
 
+// NewestGo is a release after the one in use, which the go command fetches. "tools/setup matrix" names it too.
+const NewestGo = "go1.27.0"
+
+// UseNewestGo makes NewestGo the only one of GoReleases until the test ends.
+func UseNewestGo(t testing.TB) {
+	usual := GoReleases
+	GoReleases = []string{NewestGo}
+	t.Cleanup(func() { GoReleases = usual })
+}
+
 // BuildGo is Build for one of GoReleases. The sources must be files that import only the standard library.
 func BuildGo(t testing.TB, release, name string, args ...string) string {
 	t.Helper()
 	compiler := release
-	if version := strings.TrimPrefix(release, "go"); version != "" {
+	if version := strings.TrimPrefix(release, "go"); strings.Count(version, ".") == 2 {
+		root, _ := Run(t, "env", "GOTOOLCHAIN="+release, "go", "env", "GOROOT")
+		compiler = filepath.Join(strings.TrimSpace(root), "bin", "go")
+	} else if version != "" {
 		compiler = "/usr/lib/go-" + version + "/bin/go"
 	}
 	output := filepath.Join(t.TempDir(), name)

@@ -1,0 +1,15 @@
+//go:build matrix
+
+package golang_test
+
+import (
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+func TestMatrixGoStacks(t *testing.T) {
+	testkit.UseNewestGo(t)
+	t.Run("runtime", TestRuntime)
+	t.Run("cgo", TestCgo)
+}
