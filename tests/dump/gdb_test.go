@@ -25,7 +25,7 @@ func askGDB(t *testing.T, leftovers string, args ...string) (threads map[int][]g
 	t.Helper()
 	answer := filepath.Join(t.TempDir(), "answer.json")
 	script := must(filepath.Abs("testdata/oracle.py"))
-	cmd := testkit.Command(t, "gdb", slices.Concat([]string{"-batch", "-nx", "-iex", "set auto-load off"}, args, []string{"-x", script})...)
+	cmd := testkit.Command(t, build(t, "gcc", "noxstate.c"), slices.Concat([]string{testkit.Need(t, "gdb"), "-batch", "-nx", "-iex", "set auto-load off"}, args, []string{"-x", script})...)
 	cmd.Env = append(os.Environ(), "ORACLE="+answer, "LEFTOVERS="+leftovers, "LC_ALL=C.UTF-8")
 	o := finish(t, cmd)
 	text, err := os.ReadFile(answer)

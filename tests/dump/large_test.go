@@ -5,22 +5,21 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
 // overflowed returns what is printed of a stack of the given size that has overflowed, and the most memory that took.
-func overflowed(t *testing.T, crash, how string, kilobytes int, flags ...string) (text string, megabytes int64) {
+func overflowed(t *testing.T, crash, how string, kilobytes int, flags ...string) (text string, megabytes int) {
 	t.Helper()
-	cmd := testkit.Command(t, testkit.Stackweave(t), slices.Concat([]string{"dump"}, flags,
+	cmd, peak := testkit.Weighed(t, testkit.Stackweave(t), slices.Concat([]string{"dump"}, flags,
 		[]string{"--on-crash", "--", "sh", "-c", `ulimit -c 0; ulimit -s $2; exec "$0" "$1"`, crash, how, strconv.Itoa(kilobytes)})...)
 	o := finish(t, cmd)
 	if o.status != 139 {
 		t.Fatalf("status %d: %s", o.status, o.stderr)
 	}
-	return o.stdout, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10
+	return o.stdout, peak()
 }
 
 func TestOverflowIsFolded(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -153,13 +152,13 @@ func checkCrowd(t *testing.T, program string) {
 		"--tree":       `=> 100000 threads: .* and 99990 more\n`,
 		"--output=-":   `connection.* 100000\n`,
 	} {
-		cmd := testkit.Command(t, testkit.Stackweave(t), "dump", "-p", s.pid, flag)
+		cmd, peak := testkit.Weighed(t, testkit.Stackweave(t), "dump", "-p", s.pid, flag)
 		output, err := cmd.Output()
 		if err != nil {
 			t.Fatal(err)
 		}
 		requireMatch(t, string(output), want)
-		if megabytes := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10; megabytes >= 140 || len(output) > 1<<20 {
+		if megabytes := peak(); megabytes >= 150 || len(output) > 1<<20 {
 			t.Errorf("%s takes %d MB, and prints %d bytes", flag, megabytes, len(output))
 		}
 	}

@@ -1,4 +1,5 @@
 # Run by gdb. It writes every thread's frames and the values in them to $ORACLE, as JSON.
+import ctypes
 import json
 import os
 
@@ -66,11 +67,29 @@ def describe_frames():
     return frames
 
 
+def flip_vector_registers():
+    """Asks the kernel itself, in gdb's name. gdb would write the whole extended state, whose size it must know."""
+    get_fpregs, set_fpregs, xmm0, size = 14, 15, 160, 512
+    ptrace = ctypes.CDLL(None, use_errno=True).ptrace
+    ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+    tid, area = gdb.selected_thread().ptid[1], (ctypes.c_uint8 * size)()
+    if ptrace(get_fpregs, tid, None, area) != 0:
+        raise OSError(ctypes.get_errno(), "read the vector registers")
+    for i in range(xmm0, xmm0 + 8 * 16):
+        area[i] ^= 0xff
+    before = int(gdb.parse_and_eval("$xmm7.v2_int64[0]"))
+    if ptrace(set_fpregs, tid, None, area) != 0:
+        raise OSError(ctypes.get_errno(), "write the vector registers")
+    gdb.execute("maintenance flush register-cache", to_string=True)
+    assert int(gdb.parse_and_eval("$xmm7.v2_int64[0]")) == ~before, "gdb does not see the change"
+
+
 def flip_scratch_registers():
     gdb.newest_frame().select()
     gdb.execute("set language c")
-    for name in ["rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11"] + ["xmm%d.v2_int64[0]" % i for i in range(8)]:
+    for name in ["rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11"]:
         gdb.parse_and_eval("$%s = ~$%s" % (name, name))
+    flip_vector_registers()
     gdb.execute("set language auto")
 
 
