@@ -4,9 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"strconv"
 
+	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/inspect"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -122,7 +122,7 @@ func (j *jsonStream) text(text string) { _, _ = j.out.WriteString(text) }
 // open writes a record that has a member, but for its closing brace.
 func (j *jsonStream) open(record any) {
 	j.buffer.Reset()
-	encoder := json.NewEncoder(&j.buffer)
+	encoder := printable.NewEncoder(&j.buffer)
 	encoder.SetEscapeHTML(false)
 	j.err = cmp.Or(j.err, encoder.Encode(record))
 	_, _ = j.out.Write(bytes.TrimSuffix(j.buffer.Bytes(), []byte("}\n")))

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -123,7 +122,7 @@ func writeTextEvent(w *bufio.Writer, event *collector.Event) {
 }
 
 func writeJSONEvent(w *bufio.Writer, event *collector.Event) {
-	encoder := json.NewEncoder(w)
+	encoder := printable.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(struct {
 		Time    time.Time     `json:"time"`

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -140,7 +139,7 @@ func (v *view) summarize(all *stack.Profile, options export.Options, keep filter
 }
 
 func (s summary) printJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
+	encoder := printable.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(s)

@@ -3,9 +3,9 @@ package export
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"strconv"
 
+	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -96,7 +96,7 @@ func writeSpeedscopeProfile(w *bufio.Writer, t *stacktable.Table, column int) er
 
 // openObject writes an object's fields and starts one more, an array that is too large to marshal in memory.
 func openObject(w *bufio.Writer, fields any, array string) error {
-	text, err := json.Marshal(fields)
+	text, err := printable.Marshal(fields)
 	if err == nil {
 		_, err = w.Write(append(text[:len(text)-1], `,"`+array+`":[`...))
 	}

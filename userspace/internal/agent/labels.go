@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"iter"
 	"maps"
@@ -10,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -54,7 +54,7 @@ func (a *agent) serveLabels(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/json")
-	return json.NewEncoder(w).Encode(list)
+	return printable.NewEncoder(w).Encode(list)
 }
 
 func (l *labelList) add(profile *stack.Profile, filter aggregate.Filter) {

@@ -2,11 +2,11 @@ package agent
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"net/http"
 	"slices"
 
+	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -66,7 +66,7 @@ func (a *agent) serveTimeline(w http.ResponseWriter, r *http.Request) error {
 	}
 	t.finish()
 	w.Header().Set("Content-Type", "application/json")
-	return json.NewEncoder(w).Encode(t)
+	return printable.NewEncoder(w).Encode(t)
 }
 
 // addTypes returns what turns each column's values into the timeline's unit, or zero for another event's column.

@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"cmp"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"html"
 	"io"
@@ -130,7 +129,7 @@ func WriteData(w io.Writer, p *stack.Profile, options Options) error {
 	if err != nil {
 		return err
 	}
-	text, err := json.Marshal(newHeader(p, t, options))
+	text, err := printable.Marshal(newHeader(p, t, options))
 	if err != nil {
 		return err
 	}

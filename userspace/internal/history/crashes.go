@@ -11,6 +11,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/stackweave/stackweave/internal/printable"
 )
 
 const (
@@ -48,7 +50,7 @@ type crashEntry struct {
 
 // AddCrash lists a crash. It is on disk once the open interval is.
 func (h *History) AddCrash(crash Crash) {
-	line, _ := json.Marshal(crash) // it has only numbers and strings
+	line, _ := printable.Marshal(crash) // it has only numbers and strings
 	c := &h.crashes
 	c.mutex.Lock()
 	defer c.mutex.Unlock()

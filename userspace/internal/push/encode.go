@@ -2,10 +2,10 @@ package push
 
 import (
 	"bytes"
-	"encoding/json"
 	"maps"
 	"slices"
 
+	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/wire"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -96,7 +96,7 @@ func encodeParca(p part, grpc bool) ([]byte, error) {
 		})
 	}
 	if !grpc {
-		return json.Marshal(object{"series": objects})
+		return printable.Marshal(object{"series": objects})
 	}
 	return request, nil
 }
