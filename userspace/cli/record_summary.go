@@ -35,7 +35,7 @@ func printSummary(w io.Writer, profile *stack.Profile, stats collector.Stats) {
 	if hint := haskellHint(profile, stats.GHCVersions); hint != "" {
 		lines = append(lines, hint)
 	}
-	for _, line := range append(lines, profile.Notes...) {
+	for _, line := range slices.Concat(lines, profile.Notes, profile.ObjectNotes()) {
 		_, _ = fmt.Fprintln(w, printable.String(line))
 	}
 }

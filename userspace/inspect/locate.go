@@ -74,6 +74,9 @@ func (s *space) locationAt(address uint64) *stack.Location {
 		if f.locations[offset] == nil {
 			f.locations[offset] = f.Symbols.Locate(offset)
 		}
+		if object := f.locations[offset].Object; object != nil && object.Note != "" {
+			s.note("%s", object.Note)
+		}
 		return f.locations[offset]
 	}
 	m := proc.Find(s.mappings, address)

@@ -29,6 +29,8 @@ type Object struct {
 	// GoBuildID is what "go tool buildid" prints. FileHash is OpenTelemetry's "htlhash" of the file, in lower-case hex.
 	// Either may be empty.
 	GoBuildID, FileHash string
+	// Note is a sentence about what the file holds but could not be read, or empty.
+	Note string
 }
 
 // Line is one function at a location. A zero field is not known.

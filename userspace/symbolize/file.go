@@ -78,6 +78,7 @@ func Open(r io.ReaderAt, size int64, path string, options Options) (*File, error
 		return nil, err
 	}
 	whole := &stack.Object{Path: path, BuildID: binary.BuildID(), GoBuildID: binary.GoBuildID(), FileHash: elffile.Hash(r, size)}
+	whole.Note = goNote(binary, path)
 	f := &File{binary: binary, options: options, whole: whole}
 	f.companions = companions{binary: binary, path: path, buildID: f.whole.BuildID, options: options}
 	for _, p := range binary.Progs {
