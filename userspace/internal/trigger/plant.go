@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,11 +45,37 @@ func (e *Event) attachUserProbe(program *ebpf.Program, target Target) (io.Closer
 	for _, file := range files {
 		target.Prepare(descriptorPath(file))
 	}
-	if everywhere {
-		defer func() { _ = files.Close() }()
-		return plantEverywhere(sites, program, target.Index)
+	plant := func(sites []site, program *ebpf.Program) (io.Closer, error) {
+		if everywhere {
+			return plantEverywhere(sites, program, target.Index)
+		}
+		return plantInProcesses(sites, program, target)
 	}
-	return plantInProcesses(files, sites, program, target)
+	probe, err := plant(sites, program)
+	if err != nil {
+		_ = files.Close()
+		return nil, err
+	}
+	// A semaphore must not be raised once its probe is gone, and a probe may be defined only later from its file.
+	attached := sequence{probe, files}
+	for _, r := range raisersFor(sites) {
+		raising, err := r.attach(target.Processes, plant)
+		if err != nil {
+			return nil, errors.Join(err, attached.Close())
+		}
+		attached = slices.Insert(attached, 0, raising)
+	}
+	return attached, nil
+}
+
+// sequence closes its members in order.
+type sequence []io.Closer
+
+func (s sequence) Close() (err error) {
+	for _, member := range s {
+		err = errors.Join(err, member.Close())
+	}
+	return err
 }
 
 func plantEverywhere(sites []site, program *ebpf.Program, index uint8) (io.Closer, error) {
@@ -76,7 +103,6 @@ func plantEverywhere(sites []site, program *ebpf.Program, index uint8) (io.Close
 // tracefs: an event of the uprobe PMU reads its path from the memory of whichever process forks, and fails the fork.
 type planter struct {
 	fs      tracefs
-	files   fileSet
 	program *ebpf.Program
 	target  Target
 	// sites holds the sites by cookie. Those with the same cookie share one definition.
@@ -95,14 +121,13 @@ type plantedThread struct {
 	missed int
 }
 
-func plantInProcesses(files fileSet, sites []site, program *ebpf.Program, target Target) (io.Closer, error) {
+func plantInProcesses(sites []site, program *ebpf.Program, target Target) (io.Closer, error) {
 	fs, err := openTracefs()
 	if err != nil {
-		_ = files.Close()
 		return nil, err
 	}
 	p := &planter{
-		fs: fs, files: files, program: program, target: target,
+		fs: fs, program: program, target: target,
 		sites: map[uint64][]site{}, threads: map[int]*plantedThread{}, stop: func() {},
 	}
 	for _, s := range sites {
@@ -228,7 +253,7 @@ func (p *planter) Close() (err error) {
 		}
 	}
 	p.fs.close()
-	return errors.Join(err, p.files.Close())
+	return err
 }
 
 // lockProbes opens the list of user probes, and removes our definitions that nothing uses, such as those of a

@@ -31,6 +31,7 @@ type site struct {
 	file              *os.File
 	offset, semaphore uint64
 	weight            argument
+	late              lateSemaphore
 }
 
 type symbol struct {

@@ -72,6 +72,7 @@ func (e *Event) staticSites(file *probedFile) (sites []site, err error) {
 		}
 		if probe.semaphore != 0 {
 			s.semaphore, _ = file.elf.OffsetOf(probe.semaphore)
+			s.late = file.lateSemaphore(probe.semaphore, s.semaphore)
 		}
 		if s.weight, err = probe.argument(e.weight, file); err != nil {
 			return nil, err
