@@ -16,11 +16,17 @@ const (
 // cloneMarks are what compilers append to the name of a copy or a part of a function.
 var cloneMarks = []string{".cold", ".part", ".isra", ".constprop", ".lto_priv", ".localalias", ".llvm", ".__uniq", ".__part", ".specialized", ".warm"}
 
-// Demangle returns the readable form of a symbol's name: C++ and Rust names are decoded, and parameter lists,
+// Demangle returns the readable form of a symbol's name: C++, Rust and D names are decoded, and parameter lists,
 // return types, hashes, symbol versions and the compiler's clone suffixes are left out.
 func Demangle(systemName string) (name string) {
 	name = withoutCloneMarks(withoutVersion(systemName))
 	if !isMangled(name) || len(name) > maxMangledSize {
+		return name
+	}
+	if isMangledByD(name) {
+		if decoded, ok := demangleD(name); ok {
+			return decoded
+		}
 		return name
 	}
 	if decoded, ok := demangleLegacyRust(name); ok {
@@ -41,7 +47,7 @@ func Demangle(systemName string) (name string) {
 }
 
 func isMangled(name string) bool {
-	return strings.HasPrefix(name, "_Z") || strings.HasPrefix(name, "_R")
+	return strings.HasPrefix(name, "_Z") || strings.HasPrefix(name, "_R") || isMangledByD(name)
 }
 
 func withoutVersion(name string) string {
