@@ -1,29 +1,25 @@
 package symbolize
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
-	"strings"
+	"strconv"
 	"sync"
 	"time"
-
-	"github.com/stackweave/stackweave/internal/elffile"
 )
 
 const (
-	maxDownloads    = 4
-	maxQueued       = 1024
-	maxDownloadSize = 4 << 30
-	maxDownloadTime = 10 * time.Minute
-	// A download is given up when its server is silent for maxSilence. Look-ups stop waiting for it sooner.
-	maxSilence     = 90 * time.Second
+	maxDownloads = 4
+	maxQueued    = 1024
+	// leastProgress is what a server must send within each timeout.
+	leastProgress = 100 << 10
+	// Look-ups stop waiting for servers that have been silent for so long.
 	maxWaitSilence = 5 * time.Second
-	// retryAfter is how long a missing file, or a server that cannot be reached, is left alone.
+	// retryAfter is how long a server that cannot be reached is left alone.
 	retryAfter = 10 * time.Minute
 )
 
@@ -32,8 +28,8 @@ var errNotServed = errors.New("no such file on the server")
 // Debuginfod downloads debug files in the background, into the cache that elfutils and gdb use.
 // One serves any number of Files. A nil Debuginfod downloads nothing.
 type Debuginfod struct {
-	servers []string
-	cache   string
+	debuginfodSettings
+	cache   debuginfodCache
 	ctx     context.Context
 	cancel  context.CancelFunc
 	slots   chan struct{}
@@ -45,6 +41,8 @@ type Debuginfod struct {
 	downUntil map[string]time.Time
 	// heard is when a server last sent anything, or was first asked after a pause.
 	heard time.Time
+	// cleaned is when we last looked whether the cache is due to be cleaned.
+	cleaned time.Time
 }
 
 type download struct {
@@ -53,36 +51,19 @@ type download struct {
 	done chan struct{}
 }
 
-// NewDebuginfod returns a client of the servers in $DEBUGINFOD_URLS, or nil if there are none.
+// NewDebuginfod returns a client of the servers in $DEBUGINFOD_URLS, or nil if there are none. The other
+// variables of debuginfod-client-config(7) apply too. It verifies no signature, and so asks no server that needs one.
 // All look-ups together wait for downloads no longer than patience, and not for a server that has fallen silent.
 // A file that arrives later is used from then on.
 func NewDebuginfod(patience time.Duration) *Debuginfod {
-	var servers []string
-	for server := range strings.FieldsSeq(os.Getenv("DEBUGINFOD_URLS")) {
-		if !strings.HasPrefix(server, "ima:") { // a signature policy, not a server
-			if !strings.Contains(server, "://") {
-				server = "http://" + server
-			}
-			servers = append(servers, strings.TrimRight(server, "/"))
-		}
-	}
-	if len(servers) == 0 {
+	settings := readDebuginfodSettings()
+	// What elfutils has verified and put into the cache serves even if no server may be asked.
+	if len(settings.servers) == 0 && !settings.enforcing {
 		return nil
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Debuginfod{servers: servers, cache: cacheDirectory(), ctx: ctx, cancel: cancel, slots: make(chan struct{}, maxDownloads),
+	return &Debuginfod{debuginfodSettings: settings, cache: findDebuginfodCache(), ctx: ctx, cancel: cancel, slots: make(chan struct{}, maxDownloads),
 		patience: patience, downloads: map[string]*download{}, downUntil: map[string]time.Time{}}
-}
-
-func cacheDirectory() string {
-	if directory := os.Getenv("DEBUGINFOD_CACHE_PATH"); directory != "" {
-		return directory
-	}
-	base, err := os.UserCacheDir()
-	if err != nil {
-		base = "/var/cache" // a service has no home
-	}
-	return filepath.Join(base, "debuginfod_client")
 }
 
 // Close abandons the downloads under way.
@@ -106,10 +87,14 @@ func (d *Debuginfod) start(buildID string, insist bool) *download {
 	if known := d.downloads[buildID]; known != nil {
 		return known
 	}
-	job := &download{path: filepath.Join(d.cache, buildID, "debuginfo"), done: make(chan struct{})}
-	// An empty file records that no server had it.
-	info, err := os.Stat(job.path)
-	if err == nil && (info.Size() > 0 || !insist && time.Since(info.ModTime()) < retryAfter) || len(d.downloads) >= maxQueued || d.ctx.Err() != nil {
+	job := &download{path: d.cache.path(buildID, "debuginfo"), done: make(chan struct{})}
+	cached := d.cache.has(job.path, insist)
+	if time.Since(d.cleaned) > time.Minute && d.ctx.Err() == nil {
+		d.cleaned = time.Now()
+		d.cache.cleanIfDue()
+		cached = cached && d.cache.has(job.path, insist)
+	}
+	if cached || len(d.servers) == 0 || len(d.downloads) >= maxQueued || d.ctx.Err() != nil {
 		close(job.done)
 		return job
 	}
@@ -162,7 +147,7 @@ func (d *Debuginfod) wait(job *download) {
 
 // fetch asks all servers at once, so that a dead one does not stand in the way of the next.
 func (d *Debuginfod) fetch(buildID, path string) {
-	ctx, cancel := context.WithTimeout(d.ctx, maxDownloadTime)
+	ctx, cancel := context.WithTimeout(d.ctx, d.maxTime)
 	defer cancel()
 	results := make(chan error, len(d.servers))
 	var claim sync.Mutex
@@ -179,11 +164,8 @@ func (d *Debuginfod) fetch(buildID, path string) {
 	for range d.servers {
 		missing = errors.Is(<-results, errNotServed) && missing
 	}
-	if missing && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
-		_ = os.Remove(path)
-		if marker, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-			_ = marker.Close()
-		}
+	if missing {
+		d.cache.noteMissing(path)
 	}
 }
 
@@ -197,13 +179,9 @@ func (d *Debuginfod) fetchFrom(all context.Context, server, buildID, path string
 	}
 	ctx, cancel := context.WithCancel(all)
 	defer cancel()
-	watchdog := time.AfterFunc(maxSilence, cancel)
+	watchdog := time.AfterFunc(d.timeout, cancel)
 	defer watchdog.Stop()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/buildid/"+buildID+"/debuginfo", nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := d.ask(ctx, server+"/buildid/"+buildID+"/debuginfo")
 	if err != nil {
 		if all.Err() == nil {
 			d.mu.Lock()
@@ -213,54 +191,56 @@ func (d *Debuginfod) fetchFrom(all context.Context, server, buildID, path string
 		return err
 	}
 	defer func() { _ = response.Body.Close() }()
-	body := progressReader{response.Body, func() {
-		watchdog.Reset(maxSilence)
+	received := 0
+	body := progressReader{response.Body, func(bytes int) {
+		if received += bytes; received >= leastProgress {
+			received = 0
+			watchdog.Reset(d.timeout)
+		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.heard = time.Now()
 	}}
-	body.progress()
+	body.progress(0)
 	switch {
 	case response.StatusCode == http.StatusNotFound:
 		return errNotServed
-	case response.StatusCode != http.StatusOK || response.ContentLength > maxDownloadSize:
+	case response.StatusCode != http.StatusOK || response.ContentLength > d.maxSize:
 		return fmt.Errorf("%s answered %s with %d bytes", server, response.Status, response.ContentLength)
 	}
-	claim.Lock()
+	// Waiting for another server's turn to end is no fault of this one.
+	if !claim.TryLock() {
+		watchdog.Stop()
+		claim.Lock()
+		watchdog.Reset(d.timeout)
+	}
 	defer claim.Unlock()
-	return store(body, buildID, path)
+	return d.cache.store(body, d.maxSize, buildID, path)
+}
+
+// ask gives only a file: address a client that reads files, so that no server can redirect to one.
+func (d *Debuginfod) ask(ctx context.Context, address string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	if request.URL.Scheme == "file" {
+		return http.NewFileTransport(http.Dir("/")).RoundTrip(request)
+	}
+	request.Header, request.Host = d.headers.Clone(), cmp.Or(d.headers.Get("Host"), request.Host)
+	if d.maxSize != defaultMaxSize && d.maxSize != noSizeLimit {
+		request.Header.Set("X-Debuginfod-Maxsize", strconv.FormatInt(d.maxSize, 10)) // spares the server the sending
+	}
+	return http.DefaultClient.Do(request)
 }
 
 type progressReader struct {
 	io.Reader
-	progress func()
+	progress func(bytes int)
 }
 
 func (r progressReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	r.progress()
+	r.progress(n)
 	return n, err
-}
-
-// store puts a download into the cache, if it is whole and is the file that was asked for.
-func store(body io.Reader, buildID, path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	partial, err := os.CreateTemp(filepath.Dir(path), "partial-")
-	if err != nil {
-		return err
-	}
-	defer func() {
-		_ = partial.Close()
-		_ = os.Remove(partial.Name())
-	}()
-	size, err := io.Copy(partial, io.LimitReader(body, maxDownloadSize+1))
-	if err != nil {
-		return err
-	}
-	if file, err := elffile.Open(partial, size); err != nil || size > maxDownloadSize || file.BuildID() != buildID {
-		return errors.New("the server sent another file")
-	}
-	return os.Rename(partial.Name(), path)
 }
