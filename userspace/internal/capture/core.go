@@ -31,6 +31,7 @@ var (
 )
 
 // Core is a core file, as written by the kernel or by gcore. Unlike debug/elf, it reads as much as is there.
+// It borrows its reader, which must stay open. Nothing changes after OpenCore, so it is safe for concurrent use.
 type Core struct {
 	PID  int
 	Name string
@@ -44,8 +45,9 @@ type Core struct {
 	// Damage holds a sentence for each part that is missing or malformed.
 	Damage []string
 
-	reader   io.ReaderAt
-	size     uint64
+	reader io.ReaderAt
+	size   uint64
+	// segments are the loadable ones, sorted by buildMappings. No offset or address in them overflows.
 	segments []elf.Prog64
 	files    []proc.Mapping
 	vdso     uint64

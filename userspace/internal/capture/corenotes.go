@@ -23,6 +23,7 @@ const (
 	auxiliaryVDSO   = 33
 )
 
+// readNotes keeps no part of data. Whole is false if the file ends before the notes do.
 func (c *Core) readNotes(data []byte, whole bool) {
 	notes := cursor.Cursor{Data: data}
 	for notes.More() {

@@ -14,6 +14,8 @@ import (
 )
 
 // Hold pauses every thread of a process, calls read, and lets the process run on. It returns the length of the pause.
+// Read is called at most once, on the OS thread that traces: ptrace answers no other, so only read may call ReadVectors.
+// No signal is sent or taken from a thread, so the process is unharmed however and whenever the caller ends.
 func Hold(pid int, read func([]Thread)) (pause time.Duration, err error) {
 	if pid == os.Getpid() {
 		return 0, errors.New("a process cannot pause itself")
@@ -41,10 +43,13 @@ const maxAttempts, execAttempts = 100, 5
 
 var errExec = errors.New("it replaces its program again and again, faster than it can be paused")
 
+// holder is one attempt at a pause. Only the tracing thread touches it, but for pid.
 type holder struct {
-	pid        int
-	seen       map[int]bool
-	threads    []Thread
+	pid int
+	// seen has each thread that was listed, and threads those of them that were seized and have not exited.
+	seen    map[int]bool
+	threads []Thread
+	// start is zero until a thread has been seized.
 	start      time.Time
 	acceptExec bool
 }

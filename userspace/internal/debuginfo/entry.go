@@ -13,7 +13,8 @@ const (
 	maxDepth       = 1024
 )
 
-// Entry is a debugging information entry.
+// Entry is a debugging information entry. It stays valid after Trim, and keeps its unit's bytes alive. Its methods
+// use the Reader's caches, so they need the same exclusion as the Reader's own. The zero value must not be used.
 type Entry struct {
 	unit *unit
 	// offset is from the start of the unit, and end from offset.

@@ -64,6 +64,7 @@ func (f *file) section(name string) *elffile.Paged {
 	return section
 }
 
+// read returns bytes that belong to the section, and must not be changed. There may be fewer than asked for.
 func (f *file) read(section string, offset, size uint64) []byte {
 	if f == nil || size > maxUnitSize || f.reader.credit <= 0 {
 		return nil
@@ -74,6 +75,7 @@ func (f *file) read(section string, offset, size uint64) []byte {
 }
 
 // parse runs a parser on something whose size is not known beforehand, again on more bytes if they fall short.
+// So a parser must set its results afresh each time.
 func (f *file) parse(section string, offset uint64, parser func(*cursor.Cursor)) bool {
 	if f == nil || f.reader.credit <= 0 {
 		return false

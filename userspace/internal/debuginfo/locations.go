@@ -15,7 +15,7 @@ const (
 	locationGNUViews
 )
 
-// Key identifies an entry. It can be compared.
+// Key identifies an entry. It can be compared, and stays the same if the entry's unit is read again.
 type Key entryKey
 
 // Key returns the entry's identity.

@@ -47,8 +47,10 @@ type Reader struct {
 	main, alternate, archive *file
 	askedForArchive          bool
 	// code spans the executable sections.
-	code              Range
-	coverage          coverage
+	code     Range
+	coverage coverage
+	// credit is the work that is left, and is set back to allowance by each Scopes and Describe. Once it is spent all
+	// reads fail, so no program that was read without it is kept.
 	credit, allowance int
 
 	// programs and loaded hold the most recently used last.

@@ -93,6 +93,7 @@ func (f *file) readUnit(offset, abbreviationsBase uint64) *unit {
 	return u
 }
 
+// indexedAddress reads the skeleton's table, since only the linked file can hold addresses.
 func (u *unit) indexedAddress(index uint64) (uint64, bool) {
 	u = cmp.Or(u.skeleton, u)
 	return u.file.word("addr", u.addrBase+index*addressSize, addressSize)

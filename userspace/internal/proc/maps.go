@@ -52,7 +52,7 @@ func Find(mappings []Mapping, address uint64) *Mapping {
 	return &mappings[i]
 }
 
-// Maps returns all of a process's mappings, in order.
+// Maps returns all of a process's mappings, in order and without overlaps. They are of one instant only if it is paused.
 func Maps(pid int) ([]Mapping, error) { return readMaps(pid, false) }
 
 // ExecutableMaps returns the mappings that hold code, in order.

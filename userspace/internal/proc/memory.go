@@ -10,6 +10,7 @@ import (
 )
 
 // Memory is the address space of the thread with this id. Reading it takes the same privilege as tracing does.
+// Only the number is held: unless the thread is traced, it may have exited and the number be another's.
 type Memory int
 
 // ReadAt reads up to the first page that cannot be read.

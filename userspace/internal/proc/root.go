@@ -104,7 +104,8 @@ func OpenRegular(path string) (*os.File, error) {
 	return reopen(handle, path, err)
 }
 
-// reopen consumes the result of an O_PATH open, which neither waits for a FIFO nor wakes a device's driver.
+// reopen opens the very file that it has checked, with no second look-up that a rename could win.
+// It consumes the result of an O_PATH open, which neither waits for a FIFO nor wakes a device's driver.
 func reopen(handle int, path string, err error) (*os.File, error) {
 	fd := -1
 	if err == nil {

@@ -24,6 +24,7 @@ const (
 // errOptimisedOut is for a value that the program no longer holds anywhere.
 var errOptimisedOut = errors.New("optimised out")
 
+// thread lasts for one Fill. Activations has an entry for each frame, made when a variable or a callee first needs it.
 type thread struct {
 	*Reader
 	frames      []stack.Frame

@@ -18,7 +18,8 @@ const (
 	unbounded = math.MaxUint64 >> 1
 )
 
-// content is where the bits of a value are: from an offset on, in a row of pieces.
+// content is where the bits of a value are: from an offset on, in a row of pieces. All counts are of bits. There is
+// always a piece, and pieces are shared between contents, so they must not be changed.
 type content struct {
 	pieces []piece
 	offset uint64

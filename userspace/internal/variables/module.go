@@ -17,12 +17,13 @@ const (
 )
 
 // Module keeps what has been learnt from one file's DWARF, for any number of processes. Its addresses are those
-// that the DWARF states.
+// that the DWARF states. It borrows its reader and files, and like the reader is not safe for concurrent use.
 type Module struct {
 	dwarf *debuginfo.Reader
 	// binary is the file that is loaded, and described the one with the DWARF, which may be the same.
 	binary, described *elffile.File
 
+	// These only grow, and hold nothing that depends on a process.
 	places    map[uint64]*place
 	functions map[debuginfo.Key]*function
 	types     map[debuginfo.Key]*dataType

@@ -20,6 +20,7 @@ var ErrBadPointer = errors.New("address not mapped")
 
 // Process is what variables are read from.
 type Process interface {
+	// Read fills into, or fails. Any error but ErrBadPointer means that the memory is not to be had.
 	Read(address uint64, into []byte) error
 	// ModuleAt returns the file with the code at an address, or nil, and how far it lies from the addresses it states.
 	ModuleAt(address uint64) (module *Module, bias uint64)
@@ -27,7 +28,7 @@ type Process interface {
 	FunctionAt(address uint64) string
 }
 
-// Reader reads the variables of one process.
+// Reader reads the variables of one process. The limits are for all its threads together, so use one Reader for them.
 type Reader struct {
 	Process
 	Arguments, Locals bool
