@@ -67,6 +67,7 @@ func TestMatrixGHC(t *testing.T) {
 			t.Run("DeadlockAsText", TestDeadlockAsText)
 			t.Run("DumpOfRunningCode", TestDumpOfRunningCode)
 			t.Run("DumpDuringCollection", TestDumpDuringCollection)
+			t.Run("Server", TestServer)
 		})
 	}
 }
