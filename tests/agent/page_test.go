@@ -2,121 +2,102 @@ package agent
 
 import (
 	"fmt"
+	"net/url"
+	"regexp"
+	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
-
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/internal/testkit/browser"
 )
 
-// markup is a process name that must stay text.
-const markup = "<img src=x>"
-
-type span struct{ from, to int64 }
+// The network has only loopback, so an agent may listen on every address, which makes it ask for its token.
+func TestPage(t *testing.T) {
+	if !testkit.ConfinedWithLoopback(t) {
+		return
+	}
+	w, work := startWeek(t), programs(t, "early", markup, "faller")
+	browser.Each(t, func(t *testing.T, b *browser.Browser) {
+		for _, test := range []struct {
+			name string
+			run  func(page)
+		}{
+			{"week", w.testWeek}, {"typed", w.testTypedRanges}, {"compare", w.testCompare}, {"filters", w.testFilters},
+			{"keyboard", w.testKeyboard}, {"narrow", w.testNarrow}, {"token", testTokenAndTLS},
+			{"live", func(p page) { testLive(p, work) }}, {"now", func(p page) { testUntilNow(p, work) }},
+		} {
+			b.Run(t, test.name, func(t *testing.T, tab *browser.Tab) {
+				defer tab.Open("about:blank")
+				test.run(page{tab, t})
+			})
+		}
+	})
+}
 
 type page struct {
 	*browser.Tab
-	agent *agent
-	whole span
+	t *testing.T
 }
 
-// phase runs a program in intervals of its own, and returns when it ran.
-func (a *agent) phase(run func()) (s span) {
-	a.finishInterval()
-	s.from = time.Now().UnixMilli()
-	run()
-	s.to = time.Now().UnixMilli()
-	a.finishInterval()
-	return s
+func (p page) status(want string)  { p.t.Helper(); p.Expect(".sw-status", want) }
+func (p page) caption(want string) { p.t.Helper(); p.Expect("#caption", want) }
+
+// settle waits until the page shows what was last asked of it.
+func (p page) settle() { p.t.Helper(); p.Until("document.body.ariaBusy === 'false'") }
+
+func (p page) click(selector string) { p.t.Helper(); p.settle(); p.Click(selector) }
+
+func (p page) focus(selector string) {
+	p.t.Helper()
+	p.settle()
+	p.Value(fmt.Sprintf("$(%q).focus()", selector))
 }
 
-// drag moves the mouse over a span of the timeline with its button down.
-func (p page) drag(s span) {
+// drag moves the mouse over a part of a timeline with its button down.
+func (p page) drag(whole, part period) {
 	const leftMargin, rightMargin = 50, 4
-	var left, top, width float64
-	must(fmt.Sscan(p.Text(`(r => [r.left, r.top, r.width].join(' '))(chart.getBoundingClientRect())`), &left, &top, &width))(p.agent.t)
-	x := func(at int64) float64 {
-		return left + leftMargin + (width-leftMargin-rightMargin)*float64(at-p.whole.from)/float64(p.whole.to-p.whole.from)
+	p.settle()
+	corner, size := p.Box("#chart")
+	at := func(moment time.Time) browser.Point {
+		share := float64(moment.Sub(whole.from)) / float64(whole.to.Sub(whole.from))
+		return browser.Point{X: corner.X + leftMargin + (size.X-leftMargin-rightMargin)*share, Y: corner.Y + 60}
 	}
-	p.Do(chromedp.MouseEvent("mousePressed", x(s.from), top+60, chromedp.ButtonLeft, chromedp.ClickCount(1)),
-		chromedp.MouseEvent("mouseMoved", x(s.to), top+60, chromedp.ButtonLeft),
-		chromedp.MouseEvent("mouseReleased", x(s.to), top+60, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	p.Drag(at(part.from), at(part.to))
 }
 
-// expectTotal waits until the flame graph has as many samples as the API gives for a query.
-func (p page) expectTotal(query string) {
-	p.agent.t.Helper()
-	total := p.agent.folded(query).Total()
-	if total == 0 {
-		p.agent.t.Fatalf("%s has no samples", query)
-	}
-	p.Expect(".sw-status", fmt.Sprintf("all %d samples", total))
+// typeRange fills in the form "selection" or "baseline".
+func (p page) typeRange(form, from, to string) {
+	p.settle()
+	p.Fill("#"+form+"-from", from)
+	p.Fill("#"+form+"-to", to)
+	p.Keys(browser.Enter)
 }
 
-func TestPage(t *testing.T) {
-	if !testkit.Confined(t) {
-		return
+// total waits until the flame graph's root has so many samples.
+func (p page) total(samples int64) {
+	p.t.Helper()
+	if samples == 0 {
+		p.t.Fatal("there are no samples to expect")
 	}
-	work := programs(t, "early", markup, "faller")
-	// The rule keeps the browser and the test out of the picture.
-	a := start(t, t.TempDir(), "-F", "499", "--interval", "200ms", "--node", "here", "--config", write(t, "agent.yaml",
-		"relabel_configs: [{source_labels: [comm], regex: 'early|<img.*|faller', action: keep}]"))
-	early := a.phase(func() { testkit.Run(t, work[0], "500") })
-	late := a.phase(func() { testkit.Run(t, work[1], "250") })
-	fall := a.phase(func() { crash(t, work[2]) })
-	p := page{browser.Start(t), a, span{early.from - 1000, fall.to + 1000}}
+	p.Until(fmt.Sprintf(`$('.sw-status')?.innerText.replaceAll(',', '').match(/\s%d samples/)`, samples))
+}
 
-	p.Do(chromedp.Navigate(a.url))
-	p.Expect("h1", "here")
-	p.Expect("#legend", "early "+markup)
-	p.expectTotal("")
+// shown returns the samples in the flame graph's root.
+func (p page) shown() int64 {
+	p.t.Helper()
+	p.status("samples")
+	digits := regexp.MustCompile(`([\d,]+) samples`).FindStringSubmatch(p.Text(".sw-status"))[1]
+	return must(strconv.ParseInt(strings.ReplaceAll(digits, ",", ""), 10, 64))(p.t)
+}
 
-	p.Do(chromedp.Navigate(fmt.Sprintf("%s/?#from=%d&to=%d", a.url, p.whole.from, p.whole.to)))
-	p.Expect("#legend", "1 crash")
-	p.drag(late)
-	p.expectTotal("label=comm=~<img.*")
-	p.Expect("tbody", "inner")
-	p.Screenshot("agent-range")
+// link returns the path and query of a download.
+func (p page) link(format string) string {
+	p.settle()
+	return must(url.Parse(p.Value(fmt.Sprintf("$('[data-format=%s]').href", format))))(p.t).RequestURI()
+}
 
-	p.Do(chromedp.Click("#compare"))
-	p.drag(early)
-	p.Expect("#caption", "compared with")
-	p.Expect(".sw-status", "was ")
-	p.Screenshot("agent-compare")
-	caption, status := p.Text("caption.innerText"), strings.Join(strings.Fields(p.Text("document.querySelector('.sw-status').innerText")), " ")
-	link := p.Text("location.href")
-	p.Do(chromedp.Navigate("about:blank"), chromedp.Navigate(link))
-	p.Expect("#caption", caption)
-	p.Expect(".sw-status", status)
-
-	p.Do(chromedp.Click("#clear"), chromedp.Click("#legend button:nth-child(2)"))
-	p.Expect("#filters", "comm="+markup)
-	p.expectTotal("label=comm=~<img.*")
-	p.Do(chromedp.Click("#filters button"), chromedp.Click("#label-value"), chromedp.KeyEvent("early"+kb.Enter))
-	p.expectTotal("label=comm=early")
-	p.Text("history.back()")
-	p.expectTotal("")
-
-	p.Do(chromedp.Click("#chart .crash"))
-	p.Expect("tbody", "fall")
-	p.Screenshot("agent-crash")
-	if got := p.Text(`[document.getElementById('event').value, document.images.length,
-		performance.getEntriesByType('resource').every(entry => entry.name.startsWith(location.origin))]`); got != "crash,0,true" {
-		t.Errorf("the event, the images and whether all came from the agent are %s", got)
-	}
-	for _, format := range []string{"pprof", "folded", "svg", "html", "speedscope"} {
-		a.get(strings.TrimPrefix(p.Text(fmt.Sprintf("document.querySelector('[data-format=%s]').href", format)), a.url))
-	}
-	p.Do(chromedp.Click("#clear"))
-	p.Text(`(list => { list.value = 'cpu-clock'; list.dispatchEvent(new Event('change')) })(document.getElementById('event'))`)
-	p.expectTotal("")
-
-	a.stop(syscall.SIGTERM)
-	p.Do(chromedp.Click("#refresh"))
-	p.Expect("#error", "The agent does not answer.")
+func (p page) downloaded(a *agent) testkit.Folded {
+	return testkit.ReadFolded(p.t, write(p.t, "download.folded", a.get(p.link("folded"))))
 }

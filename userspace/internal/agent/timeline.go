@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"net/http"
+	"os"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
+	"github.com/stackweave/stackweave/userspace/internal/history"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -15,18 +19,27 @@ const (
 	// The timeline has a band for each of the busiest processes, and one for the rest.
 	bands       = 9
 	keptPerStep = 64
+	// A page that keeps up by itself may lag by maxLag, so that it never cuts an interval of the default length.
+	// One that a user has just acted in may lag by maxFreshLag, which is also the shortest interval that is cut.
+	maxLag      = 15 * time.Second
+	maxFreshLag = time.Second
 )
 
 // timeline is what the page draws. web/timeline.js describes its fields.
 type timeline struct {
-	Node      string              `json:"node"`
-	From      int64               `json:"from"`
-	To        int64               `json:"to"`
-	Events    []string            `json:"events"`
-	Unit      string              `json:"unit"`
-	Processes []string            `json:"processes"`
-	Steps     []*step             `json:"steps"`
-	Labels    map[string][]string `json:"labels"`
+	Node      string          `json:"node"`
+	From      int64           `json:"from"`
+	To        int64           `json:"to"`
+	Now       int64           `json:"now"`
+	Begins    int64           `json:"begins"`
+	Ends      int64           `json:"ends"`
+	Events    []string        `json:"events"`
+	Unit      string          `json:"unit"`
+	Own       string          `json:"own"`
+	OwnHidden bool            `json:"ownHidden"`
+	Processes []string        `json:"processes"`
+	Steps     []*step         `json:"steps"`
+	Crashes   []history.Crash `json:"crashes"`
 
 	filter aggregate.Filter
 	totals map[string]float64
@@ -44,8 +57,10 @@ type step struct {
 
 func (s *step) seconds() float64 { return float64(max(1, s.End-s.Start)) / 1000 }
 
+// serveTimeline gives only finished intervals. A range of those has the same samples in a link or a download as it had
+// on the page, which one that ends in the open interval would not.
 func (a *agent) serveTimeline(w http.ResponseWriter, r *http.Request) error {
-	p, err := parametersOf(r, "from", "to")
+	p, err := parametersOf(r, "from", "to", "fresh", "own")
 	if err != nil {
 		return err
 	}
@@ -54,19 +69,54 @@ func (a *agent) serveTimeline(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	t := timeline{
-		Node: a.options.node, From: from.UnixMilli(), To: to.UnixMilli(), Processes: []string{}, Steps: []*step{},
-		Labels: map[string][]string{}, totals: map[string]float64{},
+		Node: a.options.node, From: from.UnixMilli(), To: to.UnixMilli(), Now: p.now.UnixMilli(),
+		Processes: []string{}, Steps: []*step{}, totals: map[string]float64{},
 	}
 	if t.filter, err = p.filter(); err != nil {
 		return err
 	}
+	t.hideOwn(p)
 	t.addTypes(a.sampler.types, 0)
-	if err := a.history.Totals(r.Context(), from, to, t.add); err != nil {
-		return err
+	ends := a.finishEarly(to, p)
+	t.Begins, t.Ends = a.history.Stats().Oldest.UnixMilli(), ends.UnixMilli()
+	if to.After(ends) {
+		to = ends
 	}
+	if from.Before(to) {
+		if err := a.history.Totals(r.Context(), from, to, t.add); err != nil {
+			return err
+		}
+	}
+	t.Crashes = a.crashes(from, to, t.filter)
 	t.finish()
 	w.Header().Set("Content-Type", "application/json")
 	return printable.NewEncoder(w).Encode(t)
+}
+
+// finishEarly ends the open interval if a range reaches into it and would otherwise lag. It returns how far the
+// finished intervals go.
+func (a *agent) finishEarly(to time.Time, p parameters) time.Time {
+	lag := maxLag
+	if p.Has("fresh") {
+		lag = maxFreshLag
+	}
+	if ends := a.history.Finished(); to.After(ends) && p.now.Sub(ends) > lag {
+		_ = a.history.Finish() // the interval then waits in memory, and the next scheduled one logs why
+	}
+	return a.history.Finished()
+}
+
+// hideOwn leaves the agent out of the events that count idle threads, of which it has many, unless it is asked for.
+func (t *timeline) hideOwn(p parameters) {
+	if t.filter.Event != "off-cpu" && t.filter.Event != "wall" {
+		return
+	}
+	name, _ := os.ReadFile("/proc/self/comm") // without it, nothing is hidden
+	t.Own = strings.TrimSuffix(string(name), "\n")
+	t.OwnHidden = t.Own != "" && p.Get("own") != "show" && !slices.Contains(p.Values["label"], "comm="+t.Own)
+	if others := t.filter.Owner; t.OwnHidden {
+		t.filter.Owner = func(sample *stack.Sample) bool { return sample.Process != t.Own && others(sample) }
+	}
 }
 
 // addTypes returns what turns each column's values into the timeline's unit, or zero for another event's column.
@@ -80,10 +130,12 @@ func (t *timeline) addTypes(types []stack.SampleType, seconds float64) []float64
 		case sampleType.Event != t.filter.Event:
 		case sampleType.Gauge: // a level, not a rate, so this undoes the division by the step's length
 			t.Unit, scales[i] = sampleType.Unit, seconds
+		case sampleType.Event == "off-cpu":
+			t.Unit, scales[i] = "threads blocked", 1e-9
 		case sampleType.Unit == "nanoseconds":
 			t.Unit, scales[i] = "threads", 1e-9
 		case sampleType.Period > 0:
-			t.Unit, scales[i] = "CPUs", sampleType.Period.Seconds()
+			t.Unit, scales[i] = "cores", sampleType.Period.Seconds()
 		case sampleType.Unit == "count":
 			t.Unit, scales[i] = "events/s", 1
 		default:
@@ -103,15 +155,6 @@ func (t *timeline) add(profile *stack.Profile) {
 		if !t.filter.Owner(&sample) {
 			continue
 		}
-		t.offer("comm", sample.Process)
-		if sample.Thread != "" {
-			t.offer("thread", labelOf("thread", &sample))
-		}
-		for _, labels := range []map[string]string{sample.Labels, sample.Context} {
-			for name := range labels {
-				t.offer(name, labelOf(name, &sample))
-			}
-		}
 		for i, value := range sample.Values {
 			if amount := float64(value) * scales[i]; amount > 0 {
 				s.byProcess[sample.Process] += amount
@@ -127,15 +170,6 @@ func (t *timeline) add(profile *stack.Profile) {
 		t.totals[process] += amount
 	}
 	t.Steps = append(t.Steps, s)
-}
-
-// offer notes a label's value as one to filter by.
-func (t *timeline) offer(name, value string) {
-	values, known := t.Labels[name]
-	at, found := slices.BinarySearch(values, value)
-	if !found && len(values) < maxLabelValues && (known || len(t.Labels) < maxLabelNames) {
-		t.Labels[name] = slices.Insert(values, at, value)
-	}
 }
 
 func largest(amounts map[string]float64, count int) []string {

@@ -1,6 +1,7 @@
 package flamegraph
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -22,7 +23,7 @@ func ownLength(name string) int {
 			nesting++
 		case '>', ')', ']', '}':
 			nesting--
-		case '.', ':':
+		case '.', ':', '#':
 			if nesting == 0 && startsName(name[i+1:]) {
 				start = i + 1
 			}
@@ -40,10 +41,16 @@ func startsName(text string) bool {
 	return word != "" && word[0] != '{' && !slices.Contains(compilerSuffixes, word)
 }
 
-// label fits a name into a box. FlameText.label does the same.
+// scriptFile is how a script's function ends: "Ledger.post (ledger.py)".
+var scriptFile = regexp.MustCompile(` \([^()]+\.\w+\)$`)
+
+// label fits a name into a box. It gives up a script's file first, and then its qualifiers, as FlameText.label does.
 func label(name string, letters int) string {
 	if letters < 3 {
 		return ""
+	}
+	if utf8.RuneCountInString(name) > letters {
+		name = scriptFile.ReplaceAllString(name, "")
 	}
 	runes := []rune(name)
 	if len(runes) <= letters {

@@ -1,65 +1,48 @@
 /**
- * @typedef {object} FlameState What the user chose. It is all strings, so that it fits in a link.
- * @property {string} [event]
- * @property {string} [view] "callers" for the callers-first view.
- * @property {string} [focus] The one function to show.
- * @property {string} [zoom] The names down to the zoomed box, one on a line.
- * @property {string} [search]
- * @property {string} [scale] "share" to scale the base of a difference to the same total.
- *
- * @typedef {{state?: FlameState, onChange?: (state: FlameState) => void}} FlameOptions
+ * @typedef {object} FlameOptions
+ * @property {FlameState} [state]
+ * @property {(state: FlameState, step: boolean) => void} [onChange] Told of the user's changes. A step is one that Back
+ *   should undo by itself; the others amend the step before.
+ * @property {boolean} [untitled] Leaves the title and the time to the page around it.
  */
 
-/** Joins the controls, the graph and the table to one state. */
+/** Joins the controls, the graph and the tables to one view. */
 class FlameApp {
-  /** @type {[keys: string, what: string][]} */
-  static help = [
-    ['Click, Enter', 'Zoom to a box'],
-    ['Backspace', 'Zoom out one step'],
-    ['← ↑ → ↓', 'Move between boxes'],
-    ['Home, End', 'Go to the root, or down the heaviest path'],
-    ['f', 'Show one function, wherever it is called'],
-    ['/', 'Search by text or regular expression'],
-    ['Esc', 'Clear the search, then the zoom, then the function'],
-    ['c', 'Callers first, or top down'],
-    ['e', 'Next event'],
-    ['t', 'Show or hide the table'],
-    ['d', 'Dark or light'],
-    ['?', 'This list'],
-  ];
-
   /** @param {HTMLElement} host @param {FlameData} data @param {FlameOptions} options */
-  constructor(host, data, { state = {}, onChange }) {
-    const { element } = FlameText;
-    this.profile = new FlameProfile(data);
-    this.tree = new FlameTree(this.profile, false, -1);
+  constructor(host, data, { state = {}, onChange, untitled = false }) {
+    const { element } = FlameDom;
     this.onChange = onChange;
-    /** @type {FlameState} */
-    this.state = {};
-    this.status = element('div', 'sw-status');
-    this.status.setAttribute('role', 'status');
-    this.legend = element('div', 'sw-legend');
-    this.empty = element('p', 'sw-empty', 'No samples.');
-    this.graph = new FlameCanvas(this.tree.root, (box) => this.zoom(box), (box) => this.describe(box));
-    this.graph.element.append(this.empty);
-    this.top = new FlameTop(this.profile, (name) => this.change({ focus: name === this.state.focus ? '' : name, zoom: '' }));
-    this.controls = this.makeControls();
-    this.helpPanel = element('dl', 'sw-help', ...FlameApp.help.flatMap(([keys, what]) => [element('dt', '', keys), element('dd', '', what)]));
-    this.helpPanel.hidden = true;
-    this.element = element('div', 'sw-flamegraph', this.makeHeader(),
-      element('div', 'sw-toolbar', ...Object.values(this.controls)),
-      element('div', 'sw-body', this.graph.element, this.top.element, this.helpPanel),
-      element('footer', '', this.status, this.legend));
-    host.replaceChildren(this.element);
-    this.showTable(host.clientWidth >= 900);
+    this.untitled = untitled;
+    this.view = new FlameView(new FlameProfile(data), state);
+    /** What the last change was a part of, if several make one step. */
+    this.gesture = '';
+    /** Which of the matches was last gone to. */
+    this.visited = -1;
     this.listeners = new AbortController();
     const { signal } = this.listeners;
-    document.addEventListener('keydown', (event) => this.onKey(event), { signal });
+    this.header = element('header', '');
+    this.status = Object.assign(element('div', 'sw-status'), { role: 'status' });
+    this.legend = element('div', 'sw-legend');
+    this.empty = element('p', 'sw-empty');
+    /** @type {FlameToolbar} */
+    this.toolbar = new FlameToolbar(this);
+    /** @type {FlameKeys} */
+    this.keys = new FlameKeys(this, signal);
+    /** @type {FlameCanvas} */
+    this.graph = new FlameCanvas(this.view.tree.root, (box) => this.choose(box), (box) => this.describe(box));
+    this.graph.element.append(this.empty);
+    this.lines = new FlameLines();
+    /** @type {FlameTop} */
+    this.top = new FlameTop((changes) => this.change(changes));
+    this.top.element.hidden = host.clientWidth < 900;
+    this.element = element('div', 'sw-flamegraph', this.header, this.toolbar.element,
+      element('div', 'sw-body', element('div', 'sw-main', this.graph.element, this.lines.element), this.top.element, this.keys.element),
+      element('footer', '', this.status, this.legend));
+    host.replaceChildren(this.element);
     matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.paint(), { signal });
     this.themes = new MutationObserver(() => this.paint());
     this.themes.observe(document.documentElement, { attributeFilter: ['data-theme'] });
-    const { event, view, focus, zoom, search, scale } = state;
-    this.apply({ event, view, focus, zoom, search, scale });
+    this.render(null);
   }
 
   destroy() {
@@ -69,203 +52,123 @@ class FlameApp {
     this.element.remove();
   }
 
-  makeHeader() {
-    const { element } = FlameText;
-    const { title, start, duration, notes, events } = this.profile.data;
+  /** Shows a state, and other data if there is any. @param {FlameState} state @param {FlameData} [data] */
+  show(state, data) {
+    const before = this.view;
+    this.gesture = '';
+    this.view = new FlameView(data ? new FlameProfile(data) : before.profile, state, before);
+    this.render(before);
+  }
+
+  /** The filters, as regular expressions for whoever must keep the same stacks. */
+  filters() {
+    const { only, ignore, state } = this.view;
+    return { only: only.expression, ignore: ignore.expression, hideKernel: state.kernel === 'hide' };
+  }
+
+  /** @param {FlameState} changes @param {string} gesture Changes in a row with the same one are one step. */
+  change(changes, gesture = '') {
+    const { state } = this.view;
+    if (FlameView.keys.every((key) => !(key in changes) || (changes[key] || undefined) === state[key])) return;
+    const step = !gesture || gesture !== this.gesture;
+    this.show({ ...state, ...changes });
+    this.gesture = gesture;
+    this.onChange?.(this.view.state, step);
+  }
+
+  /** @param {'search' | 'only' | 'ignore'} key @param {string} text */
+  type(key, text) {
+    this.change({ [key]: text }, key);
+  }
+
+  /** Zooms to a box. A leaf's box lacks the time of its callees, so its callers need the whole function. @param {FlameBox} box */
+  choose(box) {
+    const partial = box.tree.fromLeaves && box.depth === 1 && this.view.measure.values.functionTotal[box.fn] > box.value;
+    this.change(partial ? { focus: box.name, zoom: '' } : { zoom: box.names() });
+  }
+
+  /** Turns the graph over. From a zoom, the question is who calls that function. @param {boolean} callersFirst */
+  turn(callersFirst) {
+    const { zoomed, tree, state } = this.view;
+    if (callersFirst === tree.callersFirst) return;
+    const isFunction = zoomed.depth > 0 && tree.profile.functions[zoomed.fn].kind.name !== 'process';
+    this.change({ view: callersFirst ? 'callers' : '', zoom: '', focus: callersFirst && isFunction && !state.search ? zoomed.name : state.focus });
+  }
+
+  /** @param {number} step 1 for the next, or -1. */
+  visitMatch(step) {
+    const boxes = this.view.matches?.boxes ?? [];
+    if (boxes.length === 0) return;
+    this.visited = (Math.max(this.visited, -Number(step > 0)) + step + boxes.length) % boxes.length;
+    this.change({ zoom: this.graph.layout.frameFor(boxes[this.visited]).names() }, 'matches');
+    this.toolbar.position.value = `${this.visited + 1} of ${boxes.length}${boxes.length === FlameMatches.maxListed ? '+' : ''}`;
+    this.graph.select(boxes[this.visited]);
+  }
+
+  toggleTable() {
+    FlameDom.keepFocus(this.element, this.toolbar.table, () => (this.top.element.hidden = !this.top.element.hidden));
+    this.showTable();
+  }
+
+  /** @param {FlameView | null} before */
+  render(before) {
+    const { view, graph } = this;
+    FlameDom.keepFocus(this.element, graph.scroller, () => {
+      if (view.profile !== before?.profile) this.showHeader();
+      if (view.matches !== before?.matches) [this.visited, this.toolbar.position.value] = [-1, ''];
+      this.toolbar.show(view);
+      if (view.tree !== before?.tree) this.lines.show(view.tree.root);
+      if (view.zoomed !== before?.zoomed || view.matches !== before.matches) graph.show(view.zoomed, view.matches);
+      this.empty.textContent = view.tree.root.weight > 0 ? '' : view.measure.whole > 0 ? 'No samples are left by these choices.' : 'No samples.';
+      this.describe(graph.marked ?? view.zoomed);
+      this.paint();
+    });
+  }
+
+  showHeader() {
+    const { element } = FlameDom;
+    const { title, start, duration, notes, events } = this.view.profile.data;
     const event = events.length === 1 && events[0].name !== 'samples' && events[0].name;
-    const when = [event, start && new Date(start).toLocaleString(), duration && FlameText.amount(duration, 'nanoseconds')];
-    const header = element('header', '', element('h1', '', title), element('span', 'sw-dim', when.filter(Boolean).join(' · ')));
-    if (notes.length > 0) header.append(element('ul', 'sw-notes', ...notes.map((note) => element('li', '', note))));
-    return header;
+    const began = start && new Date(start).toLocaleString([], { dateStyle: 'medium', timeStyle: 'long', hourCycle: 'h23' });
+    const when = [event, began, duration && FlameText.amount(duration, 'nanoseconds')].filter(Boolean).join(' · ');
+    this.header.replaceChildren(...(this.untitled ? [] : [element('h1', '', title), element('span', 'sw-dim', when)]));
+    if (notes.length > 0) this.header.append(element('ul', 'sw-notes', ...notes.map((note) => element('li', '', note))));
   }
 
-  makeControls() {
-    const { element, button } = FlameText;
-    const { events, difference } = this.profile.data;
-    const controls = {
-      event: element('select', '', ...events.map(({ name }) => new Option(name, name))),
-      topDown: button('Top down', 'Start from each process (c)', () => this.change({ view: '', zoom: '' })),
-      callers: button('Callers first', 'Start from where the time went, with its callers below (c)', () => this.change({ view: 'callers', zoom: '' })),
-      scale: button('By share', 'Scale the base to the same total', () => this.change({ scale: this.state.scale ? '' : 'share' })),
-      search: element('input', 'sw-search'),
-      matched: element('output', 'sw-matched'),
-      focus: button('', 'Show every function again (Esc)', () => this.change({ focus: '', zoom: '' })),
-      reset: button('Reset zoom', 'Zoom all the way out (Esc)', () => this.change({ zoom: '' })),
-      table: button('Table', 'Show or hide the top functions (t)', () => this.showTable(Boolean(this.top.element.hidden))),
-      theme: button('Theme', 'Dark or light (d)', () => (document.documentElement.dataset.theme = FlameText.isDark() ? 'light' : 'dark')),
-      help: button('?', 'Keys (?)', () => (this.helpPanel.hidden = !this.helpPanel.hidden)),
-    };
-    controls.event.hidden = events.length < 2;
-    controls.event.setAttribute('aria-label', 'Event');
-    controls.event.addEventListener('change', () => this.change({ event: controls.event.value }));
-    controls.scale.hidden = !difference;
-    controls.focus.className = 'sw-focus';
-    Object.assign(controls.search, { type: 'search', placeholder: 'Search functions  /', spellcheck: false, ariaLabel: 'Search functions' });
-    controls.search.addEventListener('input', () => this.change({ search: controls.search.value }));
-    return controls;
-  }
-
-  /** @param {boolean} shown */
-  showTable(shown) {
-    this.top.element.hidden = !shown;
-    this.controls.table.ariaPressed = String(shown);
-  }
-
-  /** @param {FlameBox} box */
-  zoom(box) {
-    this.change({ zoom: box.path().slice(1).map(({ name }) => name).join('\n') });
-  }
-
-  /** @param {FlameState} changes */
-  change(changes) {
-    this.apply({ ...this.state, ...changes });
-    this.onChange?.(Object.fromEntries(Object.entries(this.state).filter(([, value]) => value)));
-  }
-
-  /** Redoes only what depends on the parts of the state that changed. @param {FlameState} state */
-  apply(state) {
-    const { profile, graph } = this;
-    const old = this.state;
-    /** @type {(...keys: (keyof FlameState)[]) => boolean} */
-    const changed = (...keys) => keys.some((key) => !(key in old) || old[key] !== state[key]);
-    this.state = state;
-    if (changed('event', 'scale')) {
-      const index = profile.data.events.findIndex(({ name }) => name === state.event);
-      profile.selectEvent(index < 0 ? profile.data.event : index, state.scale === 'share');
-    }
-    if (changed('event', 'scale', 'view', 'focus')) {
-      const named = [...profile.functions.keys()].filter((fn) => profile.functions[fn].name === state.focus);
-      const focus = named.find((fn) => profile.functions[fn].kind.name !== 'process') ?? named[0] ?? -1;
-      this.tree = new FlameTree(profile, state.view === 'callers', focus);
-    }
-    if (changed('event', 'scale', 'view', 'focus', 'zoom')) graph.zoom(this.tree.find(state.zoom ? state.zoom.split('\n') : []));
-    if (changed('event', 'scale', 'search')) this.search(state.search ?? '');
-    if (changed('event', 'scale', 'search', 'focus')) this.paint();
-    this.showState();
-  }
-
-  /** @param {string} text */
-  search(text) {
-    const { profile } = this;
-    const matches = (this.graph.matches = text ? profile.search(text) : null);
-    const nodes = matches ? profile.outermost((fn) => matches[fn]) : [];
-    const [value, base] = [profile.values, profile.base].map(({ total }) => nodes.reduce((sum, node) => sum + total[node], 0));
-    const before = profile.data.difference ? `, was ${FlameText.percent(base, profile.base.total[0])}` : '';
-    const share = `Matched ${FlameText.percent(value, profile.values.total[0])}${before} · ${FlameText.quantity(value, profile.event)}`;
-    this.controls.matched.value = !matches ? '' : value + base > 0 ? share : 'No match';
-  }
-
-  showState() {
-    const { controls, state, tree, graph } = this;
-    controls.event.value = this.profile.event.name;
-    controls.topDown.ariaPressed = String(!tree.callersFirst);
-    controls.callers.ariaPressed = String(tree.callersFirst);
-    controls.scale.ariaPressed = String(state.scale === 'share');
-    if (controls.search.value !== (state.search ?? '')) controls.search.value = state.search ?? '';
-    controls.focus.hidden = tree.root.fn < 0;
-    controls.focus.textContent = `✕ ${tree.root.name}`;
-    controls.reset.hidden = graph.zoomed === tree.root;
-    this.empty.hidden = tree.root.weight > 0;
-    this.describe(graph.zoomed);
+  showTable() {
+    const { measure, zoomed, sides, search, state } = this.view;
+    this.toolbar.table.ariaPressed = String(!this.top.element.hidden);
+    if (this.top.element.hidden) return;
+    FlameDom.keepFocus(this.top.element, this.graph.scroller, () => this.top.show({ measure, zoomed, sides, matches: search.marks }, state));
   }
 
   /** @param {FlameBox} box */
   describe(box) {
-    this.status.replaceChildren(FlameText.element('span', 'sw-name', box.name), FlameText.element('span', '', FlameText.summary(box)));
+    const { element } = FlameDom;
+    this.status.replaceChildren(element('span', 'sw-name', box.name), element('span', '', FlameText.summary(box, this.view.zoomed)));
   }
 
   /** Redoes everything that has a colour. */
   paint() {
-    const { element } = FlameText;
-    const { data, functions } = this.profile;
-    const dark = FlameText.isDark();
-    const entries = data.difference
-      ? [['grew', FlameText.changeColour(0.7, dark)], ['shrank', FlameText.changeColour(-0.7, dark)]]
-      : data.kinds.filter((kind) => functions.some((fn) => fn.kind === kind)).map((kind) => [kind.name, FlameText.kindColour(kind, 0, dark)]);
-    this.legend.replaceChildren(...entries.map(([name, colour]) => {
-      const swatch = element('span', 'sw-swatch');
-      swatch.style.background = colour;
-      return element('span', '', swatch, name);
-    }));
-    this.top.show(this.graph.matches, this.tree.root.fn);
+    this.legend.replaceChildren(...FlameTheme.legend(this.view.profile));
+    this.showTable();
     this.graph.redraw();
   }
-
-  /** @param {KeyboardEvent} event */
-  onKey(event) {
-    const { target, key } = event;
-    if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented || !(target instanceof Element)) return;
-    if (target === this.controls.search && (key === 'Escape' || key === 'Enter')) {
-      if (key === 'Escape') this.change({ search: '' });
-      this.graph.scroller.focus();
-      event.preventDefault();
-      return;
-    }
-    if (target.closest('input, select, textarea') || (key === 'Enter' && target.closest('button, a'))) return;
-    // Keys that move belong to whatever else on the page has the focus.
-    const moves = target === document.body || this.element.contains(target);
-    const action = this.commands()[key] ?? (moves ? this.moves()[key] : undefined);
-    if (!action) return;
-    event.preventDefault();
-    action();
-  }
-
-  /** @returns {Record<string, (() => void) | undefined>} */
-  commands() {
-    const { controls, graph, state, profile } = this;
-    const { events } = profile.data;
-    const box = graph.marked ?? graph.selected;
-    return {
-      '/': () => {
-        controls.search.focus();
-        controls.search.select();
-      },
-      '?': () => controls.help.click(),
-      c: () => (this.tree.callersFirst ? controls.topDown : controls.callers).click(),
-      d: () => controls.theme.click(),
-      e: () => this.change({ event: events[(events.indexOf(profile.event) + 1) % events.length]?.name }),
-      f: () => box.fn >= 0 && this.change({ focus: box.name, zoom: '' }),
-      t: () => controls.table.click(),
-      Escape: () => {
-        if (!this.helpPanel.hidden) this.helpPanel.hidden = true;
-        else this.change(state.search ? { search: '' } : state.zoom ? { zoom: '' } : { focus: '' });
-      },
-    };
-  }
-
-  /** @returns {Record<string, (() => void) | undefined>} */
-  moves() {
-    const { graph } = this;
-    /** @type {(find: () => FlameBox) => () => void} */
-    const select = (find) => () => {
-      graph.scroller.focus({ preventScroll: true });
-      graph.select(find());
-    };
-    const deepest = () => {
-      let box = graph.selected;
-      for (let next = graph.below(box); next !== box; next = graph.below(box)) box = next;
-      return box;
-    };
-    return {
-      ArrowUp: select(() => graph.selected.parent ?? graph.selected),
-      ArrowDown: select(() => graph.below(graph.selected)),
-      ArrowLeft: select(() => graph.neighbour(-1)),
-      ArrowRight: select(() => graph.neighbour(1)),
-      Home: select(() => this.tree.root),
-      End: select(deepest),
-      Enter: () => this.zoom(graph.selected),
-      Backspace: () => this.zoom(graph.zoomed.parent ?? graph.zoomed),
-    };
-  }
 }
+
+FlameTheme.restore();
 
 const Flamegraph = {
   /**
    * Fills an element, which must have a height, with a flame graph. The caller fetches the data and keeps the state.
    * @param {HTMLElement} element @param {FlameData} data @param {FlameOptions} [options]
-   * @returns {{destroy(): void}}
+   * @returns {Pick<FlameApp, 'show' | 'filters' | 'destroy'> & {readonly view: {measure: FlameMeasure}}}
    */
   mount(element, data, options = {}) {
     return new FlameApp(element, data, options);
   },
+  /** The names in a FlameState. */
+  keys: FlameView.keys,
+  dom: FlameDom,
+  text: FlameText,
 };

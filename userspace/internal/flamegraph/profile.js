@@ -3,6 +3,8 @@
  * @property {string} title
  * @property {number} start Milliseconds since 1970, or 0.
  * @property {number} duration Nanoseconds.
+ * @property {number} baseDuration
+ * @property {boolean} rates Whether the durations are all the time that was sampled, so that rates mean something.
  * @property {string[]} notes
  * @property {FlameEvent[]} events
  * @property {number} event The event to show first.
@@ -13,38 +15,19 @@
  *   of the name without its qualifiers.
  * @property {number[]} rows For each stack: how many frames it shares with the one before, how many follow, those
  *   frames, its value for each event and, in a difference, the base's values.
+ * @property {Record<string, Record<number, string>>} [sources] Source text, by file and line.
  *
- * @typedef {{name: string, unit: string, period: number}} FlameEvent
+ * @typedef {object} FlameEvent
+ * @property {string} name
+ * @property {string} unit
+ * @property {number} period Nanoseconds for each sample of a clock, or 0.
+ * @property {boolean} gauge Whether values are a level at one time, which has no rate.
+ * @property {number} restated What the base's samples were multiplied by, if it was sampled at another rate; else 1.
+ *
  * @typedef {{name: string, hue: number, saturation: number}} FlameKind
  * @typedef {{name: string, own: number, kind: FlameKind, shade: number}} FlameFunction
  * @typedef {{object: string, pkg: string, file: string, line: number}} FlamePlace
  */
-
-/** One column of values, spread over the nodes and the functions of a profile. */
-class FlameWeights {
-  /** @param {FlameProfile} profile @param {number} column Negative for the base of a profile that has none. */
-  constructor(profile, column) {
-    const { parent, end, functionOf, rowNodes, rowValues, data } = profile;
-    this.self = new Float64Array(parent.length);
-    this.functionSelf = new Float64Array(profile.functions.length);
-    this.functionTotal = new Float64Array(profile.functions.length);
-    this.total = this.self;
-    if (column < 0) return;
-    rowNodes.forEach((node, row) => (this.self[node] = data.rows[rowValues[row] + column]));
-    this.total = this.self.slice();
-    for (let node = parent.length - 1; node > 0; node--) this.total[parent[node]] += this.total[node];
-    // A recursive function counts once: at its outermost node.
-    const countedUntil = new Int32Array(profile.functions.length);
-    for (let node = 1; node < parent.length; node++) {
-      const fn = functionOf[node];
-      this.functionSelf[fn] += this.self[node];
-      if (node >= countedUntil[fn]) {
-        this.functionTotal[fn] += this.total[node];
-        countedUntil[fn] = end[node];
-      }
-    }
-  }
-}
 
 /** The stacks as a tree of source lines, in flat arrays. Node 0 is the root, and a node's subtree follows it. */
 class FlameProfile {
@@ -65,10 +48,6 @@ class FlameProfile {
     this.rowValues = new Int32Array(rows);
     this.depth = 0;
     this.readRows(this.readFunctions(), width);
-    this.event = data.events[data.event] ?? { name: '', unit: 'samples', period: 0 };
-    this.values = this.base = new FlameWeights(this, -1);
-    /** What the base's values are multiplied by. */
-    this.baseScale = 1;
   }
 
   /** Returns each frame's function. Frames come sorted by name. */
@@ -113,15 +92,10 @@ class FlameProfile {
     for (const node of path) this.end[node] = next;
   }
 
-  /** @param {number} index @param {boolean} byShare Whether the base is scaled to the same total. */
-  selectEvent(index, byShare) {
-    const { events, difference } = this.data;
-    if (index >= events.length) return;
-    this.event = events[index];
-    this.values = new FlameWeights(this, index);
-    if (difference) this.base = new FlameWeights(this, events.length + index);
-    const [now, before] = [this.values.total[0], this.base.total[0]];
-    this.baseScale = byShare && now > 0 && before > 0 ? now / before : 1;
+  /** Returns the function of a name, or else the process, or else -1. @param {string | undefined} name */
+  named(name) {
+    const found = name ? [...this.functions.keys()].filter((fn) => this.functions[fn].name === name) : [];
+    return found.find((fn) => this.functions[fn].kind.name !== 'process') ?? found[0] ?? -1;
   }
 
   /** @param {number} node @returns {FlamePlace} */
@@ -146,19 +120,30 @@ class FlameProfile {
   }
 
   /**
-   * Marks the functions whose names contain the text or, if none does, match it as a regular expression.
-   * @param {string} text
+   * Marks the nodes that are marked or have a marked one above them.
+   * @param {Int32Array} ids frameOf or functionOf. @param {Uint8Array} marks By those ids.
    */
-  search(text) {
-    const lower = text.toLowerCase();
-    const literal = this.functions.map((fn) => fn.name.toLowerCase().includes(lower));
-    // Markers are spelt in brackets, so [GC] never means "G or C".
-    if (literal.includes(true) || /^\[[^\]]*\]?$/.test(text)) return literal;
-    try {
-      const expression = new RegExp(text, 'i');
-      return this.functions.map((fn) => expression.test(fn.name));
-    } catch {
-      return literal;
-    }
+  under(ids, marks) {
+    const { parent } = this;
+    const below = new Uint8Array(parent.length);
+    for (let node = 1; node < below.length; node++) below[node] = marks[ids[node]] | below[parent[node]];
+    return below;
+  }
+
+  /** Searches the names of the functions. @param {string | undefined} text */
+  searchFunctions(text) {
+    return new FlameSearch(text ? this.functions.map(({ name }) => name) : [], text);
+  }
+
+  /** Searches the frames as "report --focus" does: by name with or without its ending, source file or object. @param {string | undefined} text */
+  searchFrames(text) {
+    const { frames, strings, kinds } = this.data;
+    const search = new FlameSearch(text ? [...strings, ...strings.map((name) => name.replace(/(_\[k\]|~)$/, ''))] : [], text);
+    const { marks } = search;
+    search.marks = marks && new Uint8Array(frames.length / 7).map((_, frame) => {
+      const [name, object, , file, , kind] = frames.slice(7 * frame, 7 * frame + 6);
+      return Number(kinds[kind].name !== 'process' && [name, strings.length + name, object, file].some((at) => marks[at] && strings[at] !== ''));
+    });
+    return search;
   }
 }

@@ -1,112 +1,136 @@
-/** Elements and wording. Names from the profile only ever become text nodes. */
+/** Names and numbers, in words. */
 const FlameText = {
-  /**
-   * @template {keyof HTMLElementTagNameMap} Tag
-   * @param {Tag} tag @param {string} className @param {...(Node | string)} children
-   */
-  element(tag, className, ...children) {
-    const element = document.createElement(tag);
-    if (className) element.className = className;
-    element.append(...children);
-    return element;
-  },
-
-  /** @param {string} label @param {string} title @param {() => void} action */
-  button(label, title, action) {
-    const button = FlameText.element('button', '', label);
-    button.type = 'button';
-    button.title = title;
-    button.addEventListener('click', action);
-    return button;
-  },
-
-  /** Fits a name into a box, and gives up its qualifiers first. @param {FlameBox} box @param {number} letters */
-  label({ name, tree, fn }, letters) {
+  /** Fits a name into a box. It gives up a script's file first, and then its qualifiers. @param {FlameBox} box @param {number} letters */
+  label({ name: full, tree, fn }, letters) {
+    if (full.length <= letters) return full;
+    const name = full.replace(/ \([^()]+\.\w+\)$/, '');
     if (name.length <= letters) return name;
-    const { own } = tree.profile.functions[fn];
+    const own = (tree.profile.functions[fn]?.own ?? full.length) - (full.length - name.length);
     if (own < letters) return `…${name.slice(1 - letters)}`;
     return own === letters ? name.slice(-own) : `${name.slice(-own, letters - 1 - own)}…`;
+  },
+
+  /** Says what a frame stands for, if it is not simply a function. @param {FlameFunction} fn */
+  meaning({ name, kind }) {
+    if (name === '[GC]') return 'The garbage collector. It is shown below the code that was running when a collection began.';
+    if (name === '[elided]') return 'The middle of a very deep stack was left out here.';
+    if (name === '[rare]') return 'Light stacks, of which only the total was kept.';
+    if (name.startsWith('[incomplete')) return 'The walk stopped here, so the callers of the frames below are not known.';
+    return name.endsWith('~') && kind.name === 'Haskell' ? 'A thunk or a local function of this binding.' : '';
   },
 
   /** @param {number} part @param {number} whole */
   percent(part, whole) {
     const share = whole > 0 ? (100 * part) / whole : 0;
+    if (share > 0 && share < 0.005) return '<0.01%';
     return `${share.toFixed(share !== 0 && Math.abs(share) < 1 ? 2 : 1)}%`;
+  },
+
+  /** @param {number} value */
+  figure(value) {
+    return value.toLocaleString('en', value < 100 ? { maximumSignificantDigits: value < 0.1 ? 2 : 3 } : { maximumFractionDigits: 0 });
+  },
+
+  /** @param {string} figure @param {string} plural */
+  counted(figure, plural) {
+    return `${figure} ${figure === '1' ? plural.replace(/^(\w+)s\b/, '$1') : plural}`;
   },
 
   /** @param {number} value @param {string} unit */
   amount(value, unit) {
     const isTime = unit === 'nanoseconds';
-    if (!isTime && unit !== 'bytes') return Math.round(value).toLocaleString('en');
-    const names = isTime ? ['ns', 'µs', 'ms', 's'] : ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
-    const step = isTime ? 1000 : 1024;
+    if (!isTime && unit !== 'bytes') return value.toLocaleString('en', { maximumFractionDigits: value < 10 ? 1 : 0 });
+    const names = isTime ? ['ns', 'µs', 'ms', 's', 'min', 'h'] : ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
+    const steps = isTime ? [1000, 1000, 1000, 60, 60] : [1024, 1024, 1024, 1024];
     let power = 0;
-    for (; Math.abs(value) >= step && power < names.length - 1; power++) value /= step;
+    for (; value >= (steps[power] === 60 ? 120 : steps[power]); power++) value /= steps[power];
     return `${value.toFixed(power > 0 ? 2 : 0)} ${names[power]}`;
   },
 
   /** An amount that says what it counts and, for samples of a clock, how long they took. @param {number} value @param {FlameEvent} event */
-  quantity(value, { unit, period }) {
+  quantity(value, { name, unit, period }) {
     const amount = FlameText.amount(value, unit);
-    if (unit === 'nanoseconds' || unit === 'bytes') return amount;
+    if (unit === 'nanoseconds' || unit === 'bytes') return name === 'off-cpu' ? `${amount} blocked` : amount;
     const time = period > 0 ? ` (${FlameText.amount(value * period, 'nanoseconds')})` : '';
-    return `${amount} ${unit === 'count' ? 'events' : unit}${time}`;
+    return FlameText.counted(amount, unit === 'count' ? 'events' : unit) + time;
   },
 
-  /** @param {number} change @param {string} unit */
-  signed(change, unit) {
-    const amount = FlameText.amount(Math.abs(change), unit);
-    return Math.round(change) === 0 ? amount : (change > 0 ? '+' : '−') + amount;
+  /** What a value comes to in each second, as a figure and its unit. @param {number} value @param {FlameMeasure} measure */
+  rateParts(value, { event: { name, unit, period }, seconds }) {
+    const rate = value / seconds;
+    if (unit === 'nanoseconds') return [FlameText.figure(rate / 1e9), name === 'off-cpu' ? 'threads blocked' : 'threads'];
+    if (period > 0) return [FlameText.figure((rate * period) / 1e9), 'cores'];
+    return [unit === 'bytes' ? FlameText.amount(rate, unit) : FlameText.figure(rate), 'a second'];
   },
 
-  /** @param {number} value @param {number} base @param {FlameEvent} event */
-  change(value, base, event) {
+  /** @param {number} value @param {FlameMeasure} measure */
+  rate(value, measure) {
+    const [figure, unit] = FlameText.rateParts(value, measure);
+    return FlameText.counted(figure, unit);
+  },
+
+  /** A change: of the rate where rates are compared, and else of the amount. @param {number} change @param {FlameMeasure} measure */
+  signed(change, measure) {
+    const size = Math.abs(change) < 1e-6 ? 0 : Math.abs(change);
+    const text = measure.scale === 'rate' ? FlameText.rateParts(size, measure)[0] : FlameText.amount(size, measure.event.unit);
+    return /[1-9]/.test(text) ? (change > 0 ? '+' : '−') + text : text;
+  },
+
+  /** @param {number} value @param {number} base Scaled. @param {FlameMeasure} measure */
+  change(value, base, measure) {
+    const { event, scale, baseScale } = measure;
     if (base === 0) return 'new';
-    const relative = value === 0 ? 'gone' : (value > base ? '+' : '') + FlameText.percent(value - base, base).replace('-', '−');
-    return `was ${FlameText.amount(base, event.unit)}: ${FlameText.signed(value - base, event.unit)}, ${relative}`;
+    const relative = value === 0 ? 'gone' : (value > base ? '+' : value < base ? '−' : '') + FlameText.percent(Math.abs(value - base), base);
+    const measured = FlameText.amount(base / baseScale, event.unit);
+    const was = scale === 'rate' ? `${FlameText.rate(base, measure)} (${FlameText.quantity(base / baseScale, { ...event, period: 0 })})`
+      : baseScale === 1 ? measured : `${measured}, scaled to ${FlameText.amount(base, event.unit)}`;
+    return `was ${was}: ${FlameText.signed(value - base, measure)}, ${relative}`;
   },
 
-  /** What a box weighs, in one line. @param {FlameBox} box */
-  summary(box) {
-    const { event, values, data } = box.tree.profile;
-    const rest = data.difference ? FlameText.change(box.value, box.base, event) : `${FlameText.percent(box.value, values.total[0])} of all`;
-    return `${FlameText.quantity(box.value, event)} · ${rest}`;
+  /** Says how a base is compared. @param {FlameMeasure} measure */
+  comparison({ profile, event, scale, baseScale }) {
+    const { duration, baseDuration } = profile.data;
+    const [now, before] = [duration, baseDuration].map((length) => FlameText.amount(length, 'nanoseconds'));
+    const lengths = duration && baseDuration ? ` It covers ${before}, against ${now}.` : '';
+    const scaled = baseScale !== event.restated && { none: '', rate: 'the same length of time', share: 'the same total' }[scale];
+    const reasons = [scaled, event.restated !== 1 && 'the same sampling rate'];
+    const to = reasons.filter(Boolean).join(' and ');
+    return (to ? `The baseline is scaled ×${baseScale.toLocaleString('en', { maximumSignificantDigits: 4 })}, to ${to}.` : 'The baseline is as measured.') + lengths;
   },
 
-  /** The contents of a box's tooltip. @param {FlameBox} box */
-  details(box) {
-    const { element, percent } = FlameText;
-    const { profile, callersFirst } = box.tree;
-    const lines = [element('div', 'sw-name', box.name), element('div', '', FlameText.summary(box))];
-    if (box.fn < 0) return lines;
-    if (!callersFirst) {
-      const self = box.children.reduce((rest, child) => rest - child.value, box.value);
-      lines.push(element('div', '', `${FlameText.quantity(self, profile.event)} in itself`));
+  /** What a box weighs, in one line. @param {FlameBox} box @param {FlameBox} zoomed */
+  summary(box, zoomed) {
+    const { measure, profile } = box.tree;
+    const parts = [FlameText.quantity(box.value, measure.event)];
+    if (measure.seconds > 0) parts.push(FlameText.rate(box.value, measure));
+    if (profile.data.difference) return [...parts, FlameText.change(box.value, box.base, measure)].join(' · ');
+    if (box.depth > zoomed.depth && zoomed.value !== measure.whole) {
+      parts.push(`${FlameText.percent(box.value, zoomed.value)} of ${FlameText.label(zoomed, 32)}`);
     }
-    const places = box.places();
-    for (const { file, line, weight } of places.filter((place) => place.file).slice(0, 4)) {
-      const share = places.length > 1 ? percent(weight, box.weight) : '';
-      lines.push(element('div', 'sw-place', element('span', '', line ? `${file}:${line}` : file), element('span', 'sw-dim', share)));
+    return [...parts, `${FlameText.percent(box.value, measure.whole)} of all`].join(' · ');
+  },
+
+  /** The contents of a box's tooltip. @param {FlameBox} box @param {FlameBox} zoomed */
+  details(box, zoomed) {
+    const { element } = FlameDom;
+    const { percent, quantity } = FlameText;
+    const { profile, measure, callersFirst, fromLeaves } = box.tree;
+    const rows = [element('div', 'sw-name', box.name), element('div', '', FlameText.summary(box, zoomed))];
+    if (box.fn < 0) return rows;
+    const fn = profile.functions[box.fn];
+    const lines = box.lines();
+    const total = measure.values.functionTotal[box.fn];
+    if (!callersFirst || !box.parent) {
+      rows.push(element('div', '', `${quantity(lines.reduce((sum, { self }) => sum + self, 0), measure.event)} in itself`));
+    } else if (fromLeaves && box.depth === 1 && total > box.value) {
+      rows.push(element('div', '', `That is its own time. With its callees it has ${percent(total, measure.whole)}: choose it to see who calls it.`));
     }
-    const { kind } = profile.functions[box.fn];
-    const part = box.name.endsWith('~') && kind.name === 'Haskell' ? 'a thunk or a local function of this binding' : '';
-    lines.push(element('div', 'sw-dim', [kind.name, places[0]?.pkg, places[0]?.object, part].filter(Boolean).join(' · ')));
-    return lines;
-  },
-
-  isDark() {
-    const { theme } = document.documentElement.dataset;
-    return theme ? theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
-  },
-
-  /** @param {FlameKind} kind @param {number} shade From 0 to 7. @param {boolean} dark */
-  kindColour({ hue, saturation }, shade, dark) {
-    return `hsl(${hue + shade} ${dark ? 0.7 * saturation : saturation}% ${dark ? 29 + shade : 68 + 1.4 * shade}%)`;
-  },
-
-  /** @param {number} change From -1, gone, to 1, new. @param {boolean} dark */
-  changeColour(change, dark) {
-    const size = Math.abs(change);
-    return `hsl(${change < 0 ? 214 : 4} ${(dark ? 65 : 85) * Math.sqrt(size)}% ${dark ? 24 + 16 * size : 88 - 20 * size}%)`;
+    for (const { file, line, value } of lines.filter((place) => place.file).slice(0, 4)) {
+      const share = lines.length > 1 ? percent(value, box.value) : '';
+      rows.push(element('div', 'sw-place', element('span', '', line ? `${file}:${line}` : file), element('span', 'sw-dim', share)));
+    }
+    rows.push(element('div', '', FlameText.meaning(fn)));
+    rows.push(element('div', 'sw-dim', [fn.kind.name, lines[0]?.pkg, lines[0]?.object].filter(Boolean).join(' · ')));
+    return rows;
   },
 };

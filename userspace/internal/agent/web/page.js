@@ -1,201 +1,219 @@
 // The agent's page. Every control changes the view, and render() makes the page show it.
 
-import { Timeline } from "./timeline.js";
-import { formatSpan, formatView, parseView, profileQuery, timelineQuery } from "./view.js";
+import { CrashList } from "./crashes.js";
+import { button, element, find, input, offer, say, select } from "./elements.js";
+import { Filters } from "./filters.js";
+import { Graph } from "./graph.js";
+import { pointerReleased } from "./pointer.js";
+import { RangeForm } from "./range.js";
+import { Route } from "./route.js";
+import { localZone, second, Zone } from "./time.js";
+import { spanOf, Timeline } from "./timeline.js";
+import { formatView, matcher, parseView, query } from "./view.js";
 
 /** @typedef {import("./view.js").View} View */
+/** @typedef {import("./time.js").Span} Span */
 /** @typedef {import("./timeline.js").Data} Data */
 
-const refreshEvery = 10_000;
-
-/**
- * @template {Element} T
- * @param {string} id
- * @param {new () => T} type
- */
-function find(id, type) {
-  const element = document.getElementById(id);
-  if (!(element instanceof type)) throw new Error(`the page has no #${id}`);
-  return element;
-}
-
-const element = (/** @type {string} */ id) => find(id, HTMLElement);
-const select = (/** @type {string} */ id) => find(id, HTMLSelectElement);
-const button = (/** @type {string} */ id) => find(id, HTMLButtonElement);
-const labelValue = find("label-value", HTMLInputElement);
+const refreshEvery = 10 * second;
+/** A long live range is loaded again only once it has moved on by this part of its length. */
+const refreshShare = 1 / 360;
 
 let view = parseView(location.hash);
-// Set between pressing Compare and dragging over the baseline.
+/** @type {Data | null} The timeline that is shown. */
+let data = null;
+/** When that came, by the browser's clock. */
+let loadedAt = 0;
+/** Set between pressing Compare and choosing the baseline. */
 let comparing = false;
-/** @type {{destroy(): void} | undefined} */
-let graph;
-/** @type {Map<string, string>} */
-const errors = new Map();
+/** Counts the calls of render(), so that only the last one shows its answers. */
+let renderings = 0;
+let loading = false;
 
-const timeline = new Timeline(find("chart", SVGSVGElement), element("tip"), element("legend"), {
+/** @type {Route<Data>} */
+const timelineRoute = new Route("page/timeline");
+const filters = new Filters((labels) => go({ labels }));
+const graph = new Graph((state, step) => remember({ graph: state }, step));
+const crashes = new CrashList((selection, process) => showCrashes(selection, filters.with("comm", "=", process)));
+const timeline = new Timeline({
   comparing: () => comparing,
-  select: (span, baseline) => go({ ...frozen(), ...(baseline ? against(span) : { selection: span }) }),
-  showCrashes: (selection) => go({ ...frozen(), selection, baseline: null, event: "crash", graph: {} }),
-  filter: (process) => addFilter(`comm=${/^[~"]/.test(process) ? JSON.stringify(process) : process}`),
+  select: (span, baseline, nudged) => go({ ...stopped(span), [baseline ? "baseline" : "selection"]: span }, !nudged),
+  clear,
+  showCrashes: (selection) => showCrashes(selection, view.labels),
+  filter: (process) => filters.add("comm", "=", process),
 });
+const [selectionForm, baselineForm] = ["selection", "baseline"].map((key) =>
+  new RangeForm(key, agentTime, (span) => go({ ...stopped(span), [key]: span }), (problem) => say("problem", problem)));
 
-/** Stops the timeline from moving on, so that a link shows the same later. */
-function frozen() {
-  return { from: String(timeline.data.from), to: String(timeline.data.to) };
+function agentTime() {
+  return Date.now() + (data ? data.now - loadedAt : 0);
 }
 
-/**
- * Ranges of very different lengths are compared by share, or else everything would just have grown.
- * @param {import("./view.js").Span} baseline
- */
-function against(baseline) {
-  const shown = view.selection ?? timeline.data;
-  const ratio = (shown.to - shown.from) / (baseline.to - baseline.from);
-  return { baseline, graph: { ...view.graph, scale: Math.abs(ratio - 1) > 0.02 ? "share" : "" } };
-}
-
-/**
- * Returns a function that loads from a route, unless it already has. Only the latest answer is shown.
- * @param {string} route
- * @param {HTMLElement} target
- * @param {(data: any) => void} show
- */
-function loader(route, target, show) {
-  let loaded = "", request = new AbortController();
-  return async (/** @type {URLSearchParams} */ query, /** @type {boolean} */ again) => {
-    if (loaded === String(query) && !again) return;
-    loaded = String(query);
-    request.abort();
-    const { signal } = (request = new AbortController());
-    target.setAttribute("aria-busy", "true");
-    try {
-      // fetch() refuses an address with a password in it, which is how the page itself may have been opened.
-      const response = await fetch(`${location.origin}${location.pathname}page/${route}?${query}`, { signal });
-      if (!response.ok) throw new Error(await response.text());
-      show(await response.json());
-      errors.delete(route);
-    } catch (error) {
-      if (signal.aborted) return;
-      loaded = "";
-      errors.set(route, error instanceof TypeError ? "The agent does not answer." : /** @type {Error} */ (error).message);
-    }
-    target.setAttribute("aria-busy", "false");
-    element("error").textContent = [...new Set(errors.values())].join(" ");
-    element("error").hidden = errors.size === 0;
+/** Stops the timeline from moving on, so that a link shows the same later, and widens it to hold a span. @param {Span} span */
+function stopped(span) {
+  const { from, to } = data ?? span;
+  const room = Math.round((span.to - span.from) / 4);
+  return {
+    from: String(span.to < from || span.from < from - room ? Math.max(second, span.from - room) : from),
+    to: String(span.to > to ? span.to : to),
+    live: view.to === "now" ? view.from : view.live,
   };
 }
 
-const loadTimeline = loader("timeline", element("timeline"), (/** @type {Data} */ data) => {
-  timeline.show(data);
-  element("node").textContent = data.node;
-  document.title = `${data.node} · Stackweave`;
-  offer(select("label-name"), [...new Set(["comm", ...Object.keys(data.labels)])]);
-  offerValues();
-  showControls();
-});
-
-const loadGraph = loader("graph", element("graph"), (data) => {
-  graph?.destroy();
-  graph = Flamegraph.mount(element("graph"), data, {
-    state: view.graph,
-    onChange: (state) => {
-      view.graph = { ...state };
-      history.replaceState(null, "", formatView(view));
-    },
-  });
-});
-
-/**
- * Leaves a list alone if it would not change, since it may be open.
- * @param {HTMLElement} list
- * @param {string[]} values
- */
-function offer(list, values) {
-  if (list.dataset.values === JSON.stringify(values)) return;
-  list.dataset.values = JSON.stringify(values);
-  const chosen = list instanceof HTMLSelectElement ? list.value : undefined;
-  list.replaceChildren(...values.map((value) => new Option(value, value, false, value === chosen)));
+function clear() {
+  go({ selection: null, baseline: null, ...(view.live ? { from: view.live, to: "now", live: "" } : {}) });
 }
 
-function offerValues() {
-  offer(element("label-values"), timeline.data.labels[select("label-name").value] ?? []);
+/** @param {Span} selection @param {string[]} labels */
+function showCrashes(selection, labels) {
+  crashes.open();
+  go({ ...stopped(selection), selection, labels, baseline: null, event: "crash", graph: {} });
 }
 
-function caption() {
-  if (comparing) return "Drag over the range to compare with.";
-  const shown = view.selection ? formatSpan(view.selection) : "The whole timeline";
-  if (view.baseline) return `${shown}, compared with ${formatSpan(view.baseline)}`;
-  return view.selection ? shown : `${shown}. Drag over it to pick a range.`;
+/** The flame graph's range. It takes only finished intervals, so that a link or a download has the same samples. */
+function range() {
+  if (!data) return null;
+  const span = view.selection ? { from: view.selection.from, to: Math.min(view.selection.to, data.ends) } : spanOf(data.steps);
+  return span && span.from < span.to ? span : null;
 }
 
-function showControls() {
-  element("fixed").textContent = formatSpan(timeline.data);
-  const preset = view.to === "now" && [...select("window").options].some((option) => option.value === view.from);
-  select("window").value = preset ? view.from : "";
-  offer(select("event"), [...new Set([...timeline.data.events, view.event])]);
-  select("event").value = view.event;
-  element("caption").textContent = caption();
-  button("compare").setAttribute("aria-pressed", String(comparing || view.baseline !== null));
-  button("zoom").disabled = !view.selection;
-  button("clear").disabled = !view.selection && !view.baseline;
-  for (const link of element("downloads").querySelectorAll("a")) {
-    link.href = `api/v1/profile?${profileQuery(view)}&format=${link.dataset.format}`;
-    link.hidden = link.dataset.format === "speedscope" && view.baseline !== null;
-  }
-}
-
-function showFilters() {
-  element("filters").replaceChildren(...view.labels.map((label) => {
-    const chip = Object.assign(document.createElement("button"), { textContent: label, title: `Remove the filter ${label}` });
-    chip.addEventListener("click", () => go({ labels: view.labels.filter((other) => other !== label) }));
-    return chip;
-  }));
-}
-
-function render(again = false) {
-  showControls();
-  showFilters();
-  timeline.mark(view.selection, view.baseline);
-  loadTimeline(timelineQuery(view), again);
-  loadGraph(profileQuery(view), again);
-}
-
-/** @param {Partial<View>} change */
-function go(change) {
+/** @param {Partial<View>} change @param {boolean} step Whether Back should undo it by itself. */
+function remember(change, step) {
   view = { ...view, ...change };
-  comparing = false;
-  history.pushState(null, "", formatView(view));
+  history[step ? "pushState" : "replaceState"](null, "", formatView(view));
+}
+
+/** A zoom is a place in one graph, so it goes with that graph's samples. @param {Partial<View>} change */
+function go(change, step = true) {
+  const graphState = "zone" in change ? view.graph : { ...view.graph, zoom: "" };
+  remember({ graph: graphState, ...change }, step);
+  forgetInput();
   render();
 }
 
-/** @param {string} label */
-function addFilter(label) {
-  if (!view.labels.includes(label)) go({ labels: [...view.labels, label] });
+function forgetInput() {
+  comparing = false;
+  selectionForm.reset();
+  baselineForm.reset();
+  say("problem", "");
 }
 
-select("window").addEventListener("change", () => go({ from: select("window").value, to: "now", selection: null, baseline: null }));
+/** Makes the controls tell the view, and as much of the data as there is. */
+function showControls() {
+  const zone = new Zone(view.zone), shown = view.selection ?? range() ?? data;
+  const before = shown && { from: 2 * shown.from - shown.to, to: shown.from };
+  Flamegraph.dom.keepFocus(element("controls"), find("chart", SVGSVGElement), () => {
+    button("zoom").disabled = !view.selection;
+    button("clear").disabled = !view.selection && !view.baseline;
+    element("baseline").hidden = !comparing && !view.baseline;
+  });
+  button("compare").ariaPressed = String(comparing || view.baseline !== null);
+  say("hint", comparing ? "Drag over the range to compare with, or type it." : "");
+  selectionForm.show(shown, zone);
+  baselineForm.show(view.baseline ?? before, zone);
+  element("fixed").textContent = data ? zone.span(data) : "";
+  const preset = view.to === "now" && [...select("window").options].some((option) => option.value === view.from);
+  select("window").value = preset ? view.from : "";
+  offer(select("event"), [...new Set([...(data?.events ?? ["cpu-clock"]), view.event])]);
+  offer(select("zone"), [...new Set([localZone, "UTC", zone.name])]);
+  select("event").value = view.event;
+  select("zone").value = zone.name;
+  input("by-thread").checked = view.by === "thread";
+  input("own").checked = !data?.ownHidden;
+  element("own-choice").hidden = !data?.own;
+  if (data) element("node").textContent = data.node;
+  if (data) document.title = `${data.node} · Stackweave`;
+  filters.show(view.labels);
+  timeline.show(data, zone);
+  timeline.mark(view.selection, view.baseline);
+  crashes.show(data, range(), zone);
+}
+
+/** @param {Span} span @param {string[]} labels */
+function graphQuery(span, labels) {
+  const parameters = query(span, view.event, labels);
+  if (view.by) parameters.set("by", view.by);
+  if (view.baseline) {
+    parameters.set("base_from", String(view.baseline.from));
+    parameters.set("base_to", String(view.baseline.to));
+  }
+  return parameters;
+}
+
+/** The timeline comes first, since it turns "now" into times. @param {() => boolean} current @param {boolean} unasked */
+async function load(current, unasked) {
+  const parameters = query(view, view.event, view.labels);
+  if (view.own) parameters.set("own", view.own);
+  const answer = await timelineRoute.get(parameters, unasked ? "" : "&fresh=true").catch((error) => {
+    if (current()) data = null;
+    throw error;
+  });
+  if (unasked) await pointerReleased();
+  if (!current()) return;
+  if (data !== answer.data) [data, loadedAt] = [answer.data, Date.now()];
+  showControls();
+  const span = range(), labels = data.ownHidden ? [...view.labels, matcher("comm", "!=", data.own)] : view.labels;
+  if (!span) return graph.clear("Nothing was recorded in this range.");
+  const asked = graphQuery(span, labels);
+  const [found] = await Promise.all([graph.route.get(asked), filters.offerFor(span, view.event, labels)]);
+  if (unasked) await pointerReleased();
+  if (current()) graph.show(asked, found, view.graph, new Zone(view.zone));
+}
+
+/** @param {boolean} unasked Whether the page is only keeping up with the time. */
+async function render(unasked = false) {
+  const rendering = ++renderings, current = () => rendering === renderings;
+  loading = true;
+  document.body.ariaBusy = String(!unasked);
+  showControls();
+  let failure = "";
+  try {
+    await load(current, unasked);
+  } catch (error) {
+    failure = /** @type {Error} */ (error).message;
+  }
+  if (!current()) return;
+  loading = false;
+  document.body.ariaBusy = "false";
+  say("error", failure);
+  if (!failure) return;
+  graph.clear("The flame graph could not be loaded.");
+  showControls();
+}
+
+/** @param {boolean} unasked */
+function refresh(unasked) {
+  timelineRoute.forget();
+  if (!unasked) graph.route.forget();
+  render(unasked);
+}
+
+function keepUp() {
+  const due = !data || Date.now() - loadedAt >= (data.to - data.from) * refreshShare;
+  if (view.to === "now" && due && !loading && !document.hidden && !selectionForm.inUse) refresh(true);
+}
+
+select("window").addEventListener("change", () => go({ from: select("window").value, to: "now", live: "", selection: null, baseline: null }));
 select("event").addEventListener("change", () => go({ event: select("event").value }));
-select("label-name").addEventListener("change", offerValues);
-element("filter").addEventListener("submit", (event) => {
-  event.preventDefault();
-  addFilter(select("label-name").value + select("label-operator").value + labelValue.value);
-  labelValue.value = "";
-});
+select("zone").addEventListener("change", () => go({ zone: select("zone").value }));
+input("by-thread").addEventListener("change", () => go({ by: input("by-thread").checked ? "thread" : "" }));
+input("own").addEventListener("change", () => go({ own: input("own").checked ? "show" : "" }));
 button("compare").addEventListener("click", () => {
-  if (view.baseline) return go({ baseline: null });
+  if (view.baseline) return view.selection ? go({ baseline: null }) : clear();
   comparing = !comparing;
   showControls();
+  if (comparing) input("baseline-from").focus();
 });
 button("zoom").addEventListener("click", () => {
-  if (view.selection) go({ from: String(view.selection.from), to: String(view.selection.to), selection: null });
+  if (view.selection) go({ from: String(view.selection.from), to: String(view.selection.to), live: "", selection: null });
 });
-button("clear").addEventListener("click", () => go({ selection: null, baseline: null }));
-button("refresh").addEventListener("click", () => render(true));
+button("clear").addEventListener("click", clear);
+button("refresh").addEventListener("click", () => refresh(false));
 addEventListener("popstate", () => {
   view = parseView(location.hash);
-  render(true);
+  forgetInput();
+  render();
 });
-setInterval(() => {
-  if (view.to === "now" && !document.hidden && !timeline.dragging) loadTimeline(timelineQuery(view), true);
-}, refreshEvery);
+document.addEventListener("visibilitychange", keepUp);
+setInterval(keepUp, refreshEvery);
 render();

@@ -1,22 +1,27 @@
 // The view is all that the page shows, and lives in the address so that a link restores it.
 
-/** @typedef {{from: number, to: number}} Span Unix times in milliseconds. */
+/** @typedef {import("./time.js").Span} Span */
 
 /**
  * @typedef {object} View
  * @property {string} from The timeline's start, as the API takes it.
  * @property {string} to
+ * @property {string} live What `from` was before a selection stopped the timeline, or empty.
  * @property {string} event
  * @property {string[]} labels
+ * @property {string} by "thread" to keep threads apart.
+ * @property {string} own "show" for the agent's own threads in an event that leaves them out.
+ * @property {string} zone The time zone, or empty for the browser's.
  * @property {Span | null} selection The flame graph's range, if not the whole timeline.
  * @property {Span | null} baseline The range that it is compared with.
- * @property {Record<string, string>} graph The flame graph's own state.
+ * @property {FlameState} graph The flame graph's own state.
  */
 
-const graphKeys = ["view", "search", "zoom", "focus", "scale"];
+const graphKeys = Flamegraph.keys.filter((key) => key !== "event");
+const optionalKeys = /** @type {const} */ (["live", "by", "own", "zone"]);
 
 /** @param {string | null} text */
-function parseSpan(text) {
+export function parseSpan(text) {
   const match = /^(\d{1,14})-(\d{1,14})$/.exec(text ?? "");
   return match && { from: Number(match[1]), to: Number(match[2]) };
 }
@@ -27,62 +32,43 @@ function parseSpan(text) {
  */
 export function parseView(hash) {
   const parameters = new URLSearchParams(hash.slice(1));
+  const [live, by, own, zone] = optionalKeys.map((key) => parameters.get(key) ?? "");
   return {
     from: parameters.get("from") ?? "-15m",
     to: parameters.get("to") ?? "now",
     event: parameters.get("event") ?? "cpu-clock",
     labels: parameters.getAll("label"),
+    live, by, own, zone,
     selection: parseSpan(parameters.get("selection")),
     baseline: parseSpan(parameters.get("baseline")),
-    graph: Object.fromEntries([...parameters].filter(([key]) => graphKeys.includes(key))),
+    graph: Object.fromEntries(graphKeys.map((key) => [key, parameters.get(key)]).filter(([, value]) => value)),
   };
 }
 
-/** @param {View} view */
-export function timelineQuery(view) {
-  const parameters = new URLSearchParams({ from: view.from, to: view.to, event: view.event });
-  for (const label of view.labels) parameters.append("label", label);
-  return parameters;
-}
-
-/** @param {View} view */
-export function profileQuery(view) {
-  const parameters = timelineQuery(view);
-  for (const [prefix, span] of Object.entries({ "": view.selection, base_: view.baseline })) {
-    if (!span) continue;
-    parameters.set(`${prefix}from`, String(span.from));
-    parameters.set(`${prefix}to`, String(span.to));
-  }
-  return parameters;
+/**
+ * Returns the parameters that every route takes.
+ * @param {{from: string | number, to: string | number}} range @param {string} event @param {string[]} labels
+ */
+export function query({ from, to }, event, labels) {
+  return new URLSearchParams([["from", String(from)], ["to", String(to)], ["event", event], ...labels.map((label) => ["label", label])]);
 }
 
 /** @param {View} view */
 export function formatView(view) {
-  const parameters = timelineQuery(view);
-  for (const [key, span] of Object.entries({ selection: view.selection, baseline: view.baseline })) {
-    if (span) parameters.set(key, `${span.from}-${span.to}`);
-  }
-  for (const key of graphKeys) {
-    if (view.graph[key]) parameters.set(key, view.graph[key]);
+  const parameters = query(view, view.event, view.labels);
+  const spans = Object.entries({ selection: view.selection, baseline: view.baseline }).map(([key, span]) => [key, span && `${span.from}-${span.to}`]);
+  for (const [key, value] of [...optionalKeys.map((key) => [key, view[key]]), ...spans, ...graphKeys.map((key) => [key, view.graph[key]])]) {
+    if (key && value) parameters.set(key, value);
   }
   return `#${parameters}`;
 }
 
-/** @param {number} time */
-export function formatDay(time) {
-  return new Date(time).toLocaleDateString([], { month: "short", day: "numeric" });
+/** Spells a filter, quoting a value that would read as part of the operator. @param {string} name @param {string} operator @param {string} value */
+export function matcher(name, operator, value) {
+  return name + operator + (!operator.endsWith("~") && /^[~"]/.test(value) ? JSON.stringify(value) : value);
 }
 
-/**
- * @param {number} time
- * @param {boolean} seconds
- */
-export function formatClock(time, seconds) {
-  return new Date(time).toLocaleTimeString([], { timeStyle: seconds ? "medium" : "short", hourCycle: "h23" });
-}
-
-/** @param {Span} span */
-export function formatSpan({ from, to }) {
-  const otherDay = formatDay(to) === formatDay(from) ? "" : `${formatDay(to)} `;
-  return `${formatDay(from)} ${formatClock(from, true)} – ${otherDay}${formatClock(to, true)}`;
+/** Leaves out the filters that say what a label is: no other value could hold beside them. @param {string[]} labels @param {string} name */
+export function withoutValueOf(labels, name) {
+  return labels.filter((label) => !label.startsWith(`${name}=`) || label.startsWith(`${name}=~`));
 }
