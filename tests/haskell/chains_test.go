@@ -11,23 +11,26 @@ import (
 
 const (
 	// Between these frames lie libc's and the scheduler's, which differ from one build to the next.
-	cFrames    = `(;[^;\[A-Z][^;]*)*`
-	fromMain   = `^chains;_start` + cFrames + `;main;hs_main;scheduleWaitThread` + cFrames
-	fromWorker = `^chains;(__)?clone3?;start_thread` + cFrames
+	cFrames  = `(;[^;\[A-Z][^;]*)*`
+	fromMain = `^chains;_start` + cFrames + `;main;hs_main;scheduleWaitThread` + cFrames
+	// The C library of another suite comes without its debug file.
+	newThread  = `^chains(;(__)?clone3?;start_thread|(;libc\.so\.6` + address + `){2})`
+	fromWorker = newThread + cFrames
 	// inMain is the local functions of main, which have no symbols of their own.
 	inMain   = `(;Main[.+][^;]*)+`
 	leaf     = `(;__restore_rt.*)?(;[^;]*_\[k\])*$`
 	inC      = `;c_outer;c_burn` + leaf
 	collects = `;\[GC\]`
 	// bystanders are the thread that forces collections, the runtime's timers and idle workers, and its start and end.
-	bystanders = `Main\.churn|performMajorGC|GHC\.Event\.|;start_thread;[^;]*;read\b|;yieldCapability|;(_dl_start|hs_init_ghc|hs_exit_|do_exit_)`
+	bystanders = `Main\.churn|;usleep|performMajorGC|GHC\.(Internal\.)?Event\.|` + newThread + `;[^;]*;(read|poll|handle_tick)\b|;yieldCapability|` +
+		`^chains;ld-linux|;(_dl_start|hs_init_ghc|hs_exit_|do_exit_)`
 )
 
 var burns = chain("outer", "middle", "burn") + leaf
 
 func TestKnownChains(t *testing.T) {
 	// The foreign import is a top-level function that has no symbol.
-	callsBack := fromMain + inMain + chain("viaCallback") + "(;Main" + address + ")?;c_calls_back" + cFrames + ";scheduleWaitThread" + cFrames
+	callsBack := fromMain + inMain + chain("viaCallback") + `(;GHC\.[^;]*bracket[^;]*` + chain("viaCallback") + ")?(;Main" + address + ")?;c_calls_back" + cFrames + ";scheduleWaitThread" + cFrames
 	for _, c := range []struct{ way, mode, runtime, want string }{
 		{"plain", "plain", "", fromMain + inMain + burns},
 		{"plain", "lazy", "", fromMain + inMain + chain("lazily") + burns},
@@ -48,7 +51,7 @@ func TestKnownChains(t *testing.T) {
 		{"prof", "plain", "", fromMain + `;MAIN\.MAIN;Main\.main;Main\.outer;Main\.middle;Main\.burn` + leaf},
 		{"prof", "unsafe", "", fromMain + `;MAIN\.MAIN;Main\.main;Main\.viaUnsafe` + inC},
 		{"prof", "safe", "-N2", fromWorker + `;MAIN\.MAIN;Main\.main;Main\.viaSafe` + inC},
-		{"prof", "callback", "", `;Main\.main;Main\.viaCallback;c_calls_back` + cFrames + `;MAIN\.MAIN;Main\.calledBack(` + burns + `|;Main\.viaSafe` + inC + `)`},
+		{"prof", "callback", "", `;Main\.main;Main\.viaCallback;c_calls_back` + cFrames + `;MAIN\.MAIN(;Main\.viaCallback)?;Main\.calledBack(` + burns + `|;Main\.viaSafe` + inC + `)`},
 	} {
 		t.Run(strings.TrimSpace(c.way+" "+c.mode+" "+c.runtime), func(t *testing.T) {
 			all := recordBothWalkers(t, append([]string{"--", chains(t, c.way), c.mode, "1000", "+RTS"}, strings.Fields(c.runtime)...)...)

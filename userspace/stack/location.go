@@ -61,7 +61,7 @@ type Location struct {
 	// Lines holds the innermost inlined function first and the function with the machine frame last.
 	// It is empty where no symbol covers Address.
 	Lines []Line
-	// Approximate marks Haskell code between symbols, given to its likely owner.
+	// Approximate marks a Haskell thunk or local function, named by the top-level binding that holds it.
 	Approximate bool
 }
 

@@ -49,6 +49,7 @@ func Again(profile *stack.Profile, options Options) (improved int) {
 const (
 	addressOnly = iota
 	likelyName
+	moduleName
 	functionName
 	sourceLine
 )
@@ -59,6 +60,8 @@ func detail(location *stack.Location) int {
 		return addressOnly
 	case location.Approximate:
 		return likelyName
+	case isHaskellPlace(location):
+		return moduleName
 	case location.Lines[0].Line == 0:
 		return functionName
 	}

@@ -103,6 +103,11 @@ func (f *File) haskellLines(p hscode.Procedure, address uint64) (lines []stack.L
 	return []stack.Line{line}, false
 }
 
+// isHaskellPlace reports whether a location that has a name has only that of its module.
+func isHaskellPlace(location *stack.Location) bool {
+	return location.Kind == stack.Haskell && strings.Contains(location.Lines[0].Function, "+0x")
+}
+
 // addHaskellSource adds the line to the runtime's own code, where that was built with -g.
 func addHaskellSource(location *stack.Location, code debuginfo.Code) {
 	if len(location.Lines) == 1 && isRuntimeCode(location.Lines[0].SystemName) {

@@ -65,9 +65,11 @@ func (c *Code) forget() {
 func (c *Code) Memory() int { return 32 * c.kept }
 
 func (c *Code) beginAnswer() {
-	if c.work = min(c.work+workPerAnswer, maxWork); c.kept > maxKept {
+	// What was found as the work ran out may be incomplete.
+	if c.kept > maxKept || c.work <= 0 {
 		c.forget()
 	}
+	c.work = min(c.work+workPerAnswer, maxWork)
 }
 
 // At returns the procedure that holds an address. C, and data in the text, have none.
@@ -76,11 +78,11 @@ func (c *Code) At(address uint64) (Procedure, bool) {
 	before, found := c.headBefore(address)
 	if function, ok := c.enteredAt(address, before.entry); ok {
 		before, address = function, function.entry
-	} else if !found {
+	} else if !found || c.work <= 0 {
 		return Procedure{}, false
 	}
 	procedures, known := c.procedures[before.entry]
-	if !known && c.work > 0 {
+	if !known {
 		code := c.codeOf(before)
 		procedures = c.split(code, before)
 		c.procedures[before.entry], c.kept, c.work = procedures, c.kept+1+len(procedures), c.work-decodingWork*len(code)
@@ -178,16 +180,15 @@ func (c *Code) referencesOf(h head) []uint64 {
 }
 
 // codeOf returns the bytes from a head up to the next.
+// It returns none if the work ran out before the next was found, so that no code is taken for another's.
 func (c *Code) codeOf(h head) []byte {
-	return c.image.Bytes(h.entry, max(c.headAfter(h.entry).start, h.entry)-h.entry)
-}
-
-// headAfter returns the next head, or else a bare one that starts where the search ended.
-func (c *Code) headAfter(entry uint64) head {
-	for h := range c.headsAfter(entry, maxProcedure) {
-		return h
+	for next := range c.headsAfter(h.entry, maxProcedure) {
+		return c.image.Bytes(h.entry, max(next.start, h.entry)-h.entry)
 	}
-	return head{start: min(entry+maxProcedure, c.text.End)}
+	if c.work <= 0 {
+		return nil
+	}
+	return c.image.Bytes(h.entry, min(maxProcedure, c.text.End-h.entry))
 }
 
 func (c *Code) headsAfter(address, reach uint64) iter.Seq[head] {
