@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"iter"
 	"slices"
 )
 
@@ -15,20 +16,28 @@ const (
 // DynamicValues returns the values of a tag, from the segment that the loader reads. The methods of debug/elf read
 // sections instead, of any size.
 func (f *File) DynamicValues(tag elf.DynTag) (values []uint64) {
-	i := slices.IndexFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_DYNAMIC })
-	if i < 0 {
-		return nil
-	}
-	entries, _ := f.Bytes(f.Progs[i].Off, min(f.Progs[i].Filesz, maxDynamicEntries*dynamicEntrySize))
-	for ; len(entries) >= dynamicEntrySize; entries = entries[dynamicEntrySize:] {
-		switch elf.DynTag(binary.LittleEndian.Uint64(entries)) {
-		case elf.DT_NULL:
-			return values
-		case tag:
-			values = append(values, binary.LittleEndian.Uint64(entries[8:]))
+	for found, value := range f.dynamicEntries() {
+		if found == tag {
+			values = append(values, value)
 		}
 	}
 	return values
+}
+
+func (f *File) dynamicEntries() iter.Seq2[elf.DynTag, uint64] {
+	return func(yield func(elf.DynTag, uint64) bool) {
+		i := slices.IndexFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_DYNAMIC })
+		if i < 0 {
+			return
+		}
+		entries, _ := f.Bytes(f.Progs[i].Off, min(f.Progs[i].Filesz, maxDynamicEntries*dynamicEntrySize))
+		for ; len(entries) >= dynamicEntrySize; entries = entries[dynamicEntrySize:] {
+			tag := elf.DynTag(binary.LittleEndian.Uint64(entries))
+			if tag == elf.DT_NULL || !yield(tag, binary.LittleEndian.Uint64(entries[8:])) {
+				return
+			}
+		}
+	}
 }
 
 // DynamicStrings is DynamicValues for a tag that names strings. It leaves out those that it cannot read.

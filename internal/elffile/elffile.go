@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 )
 
 const (
@@ -29,6 +30,9 @@ type File struct {
 	*elf.File
 	Reader io.ReaderAt
 	Size   int64
+
+	findExports sync.Once
+	exports     *Exports
 }
 
 // Open parses the headers. A file whose section headers are damaged still runs, so it is opened as if it had none.
