@@ -1,15 +1,19 @@
 //go:build ignore
 
 /* The one BPF object. User space loads only the programs that a recording needs. */
-#include "events.h"
-#include "offcpu.h"
-#include "sample.h"
-#include "sleepers.h"
+#include "core/context.h"
+#include "core/events.h"
+#include "core/offcpu.h"
+#include "core/sample.h"
+#include "core/sleepers.h"
+#include "runtime/hooks_gen.h"
 
 /* Types that only the ring buffer carries would otherwise be missing from the BTF that Go's are generated from. */
 const struct {
 	enum frame_limit frame_limit;
+	enum link_limit link_limit;
 	enum frame_kind frame_kind;
+	struct runtime_file runtime_file;
 	enum outcome outcome;
 	enum special_stack special_stack;
 	enum file_flag file_flag;

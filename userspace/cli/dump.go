@@ -16,6 +16,7 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/inspect"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/all"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -58,6 +59,7 @@ func dumpCommand() *cobra.Command {
 	flags.StringVar(&d.moved.Sysroot, "sysroot", "", "look for the core's files under `DIR`")
 	flags.BoolVar(&d.onCrash, "on-crash", false, "run a command, and dump it or any descendant that dies of a signal")
 	flags.BoolVar(&d.options.Arguments, "args", false, "show each call's arguments")
+	all.AddFlag(flags, &d.options.Runtimes)
 	flags.BoolVar(&d.options.Locals, "locals", false, "show each call's variables")
 	flags.BoolVar(&d.tree, "tree", false, "merge all threads into one call tree")
 	flags.StringVar(&d.mergeBy, "merge-by", "function", "the `KEY` by which the tree's frames are the same: address, offset, function or line")

@@ -37,6 +37,7 @@ type threadRecord struct {
 	State      string       `json:"state,omitempty"`
 	Complete   bool         `json:"complete"`
 	Incomplete stack.Reason `json:"incomplete,omitempty"`
+	Remark     string       `json:"remark,omitempty"`
 }
 
 type frameRecord struct {
@@ -66,6 +67,7 @@ type frameRecord struct {
 	Column        int     `json:"column,omitempty"`
 
 	Method   stack.Method `json:"method,omitempty"`
+	Runtime  string       `json:"runtime,omitempty"`
 	Inlined  bool         `json:"inlined"`
 	Top      bool         `json:"top"`
 	Bottom   bool         `json:"bottom"`
@@ -159,7 +161,7 @@ func printDumpJSON(out *bufio.Writer, processes []*inspect.Process, tree *stack.
 }
 
 func (j *jsonStream) thread(t *inspect.Thread) {
-	j.open(threadRecord{t.ID, t.Name, t.State, t.Incomplete == "", t.Incomplete})
+	j.open(threadRecord{t.ID, t.Name, t.State, t.Incomplete == "", t.Incomplete, t.Remark})
 	j.frames(&t.Backtrace, t.ID)
 }
 
@@ -206,7 +208,7 @@ func newFrameRecord(calls []stack.Call, i int, backtrace *stack.Backtrace, threa
 		Function: call.Name(), SystemName: line.SystemName, FunctionLine: line.StartLine,
 		File: line.File, Line: line.Line, Column: line.Column,
 		Package: line.Package, STG: newSTGRecord(call.Frame), Collector: isCollector(call),
-		Method: call.Method, Inlined: call.Inlined(), Signal: call.Signal,
+		Method: call.Method, Runtime: call.Runtime, Inlined: call.Inlined(), Signal: call.Signal,
 		Top: i == 0, Bottom: i == len(calls)-1 && backtrace.Incomplete == "", Complete: call.Frame != last || backtrace.Incomplete == "",
 	}
 	if call.SP != 0 {

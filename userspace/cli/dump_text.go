@@ -113,6 +113,9 @@ func (t dumpText) thread(thread *inspect.Thread, signalled bool) {
 	if signalled {
 		state = "took the signal"
 	}
+	if thread.Remark != "" {
+		state = strings.TrimPrefix(state+", "+thread.Remark, ", ")
+	}
 	t.line("")
 	t.line("%s", strings.TrimSuffix("thread "+idAndName(thread.ID, thread.Name)+": "+state, ": "))
 	t.backtrace(&thread.Backtrace, thread.ID)

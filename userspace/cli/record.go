@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stackweave/stackweave/userspace/collector"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/all"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 )
 
@@ -28,7 +29,7 @@ type recording struct {
 }
 
 func recordCommand() *cobra.Command {
-	r := &recording{options: collector.Options{DebuginfodWait: debuginfodWait}}
+	r := &recording{options: collector.Options{DebuginfodWait: debuginfodWait, Fallback: true}}
 	cmd := &cobra.Command{
 		Use:   "record [flags] [-- COMMAND ARG…]",
 		Short: "Take stacks and write a flame graph or a profile",
@@ -48,6 +49,7 @@ func recordCommand() *cobra.Command {
 	flags.Uint64VarP(&o.Period, "count", "c", 0, "take one stack every `N` events")
 	flags.BoolVar(&o.ByThread, "by-thread", false, "keep the threads of a process apart")
 	flags.StringArrayVar(&o.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too (repeatable)")
+	all.AddFlag(flags, &o.Runtimes)
 	addHaskellFlags(cmd, &o.Haskell)
 	flags.StringVar(&o.Weight, "weight", "", "sum a probe's argument `argN`, from arg1, in place of counting its hits")
 	flags.Var((*seconds)(&o.MinBlock), "min-block", "leave sleeps shorter than this `TIME` out of off-cpu and wall")
@@ -65,7 +67,7 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	r.trace.notify(signals)
 	defer signal.Stop(signals)
-	source, err := startSource(r.options)
+	source, err := collector.Start(r.options)
 	if err != nil {
 		return err
 	}

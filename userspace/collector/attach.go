@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/userspace/internal/doctor"
-	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/launch"
+	"github.com/stackweave/stackweave/userspace/internal/source/bpf"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -47,19 +48,20 @@ func (c *Collector) programFor(event *trigger.Event) string {
 	return programs[event.Kind]
 }
 
-func (c *Collector) kernelConfig() (config kernel.Config, err error) {
+func (c *Collector) kernelConfig() bpf.Config {
 	o := &c.options
-	config = kernel.Config{
-		Programs: []string{kernel.KeyProgram}, SlotsPerCPU: 1, RingBytes: smallestRing, Sizes: map[string]uint32{},
-		Filter: kernel.Filter{ByPID: len(o.PIDs) > 0 || o.Command != nil, Names: o.Names, Dropping: o.Label != nil},
+	config := bpf.Config{
+		Runtimes: c.runtimes, Options: o.forRuntimes(),
+		Programs: []string{bpf.KeyProgram}, SlotsPerCPU: 1, RingBytes: smallestRing, Sizes: map[string]uint32{},
+		Filter: bpf.Filter{ByPID: len(o.PIDs) > 0 || o.Command != nil, Names: o.Names, Cgroup: c.cgroup, Dropping: o.Label != nil},
 		Constants: map[string]any{
 			"split_by_thread": o.ByThread, "describe_processes": o.Label != nil, "compare_walkers": os.Getenv(compareVariable) != "",
 			"tracing": o.Trace != nil,
 		},
 	}
-	var settings [trigger.MaxEvents]kernel.EventSetting
+	var settings [trigger.MaxEvents]bpf.EventSetting
 	for i, event := range c.events {
-		settings[i] = kernel.EventSetting{Every: event.Every, Worth: event.Worth}
+		settings[i] = bpf.EventSetting{Every: event.Every, Worth: event.Worth}
 		config.Programs = append(config.Programs, c.programFor(event))
 		switch period := event.Type.Period; {
 		case period > 0:
@@ -71,16 +73,27 @@ func (c *Collector) kernelConfig() (config kernel.Config, err error) {
 		}
 	}
 	config.Constants["event_settings"] = settings
-	if err := c.sleeps.configure(c, &config); err != nil || o.Cgroup == "" {
-		return config, err
+	if c.sleeps.configure(c, &config); c.cgroup != nil {
+		var directory unix.Stat_t
+		_ = unix.Fstat(int(c.cgroup.Fd()), &directory)
+		config.Constants["target_cgroup_id"] = directory.Ino
 	}
-	if config.Filter.Cgroup, err = openCgroup(o.Cgroup); err != nil {
-		return config, err
+	return config
+}
+
+// beginInKernel marks the targets and attaches the triggers.
+func (c *Collector) beginInKernel() error {
+	for _, pid := range c.options.PIDs {
+		c.kernel.AddTarget(pid)
 	}
-	var directory unix.Stat_t
-	_ = unix.Fstat(int(config.Filter.Cgroup.Fd()), &directory)
-	config.Constants["target_cgroup_id"], c.cgroupDirectory = directory.Ino, config.Filter.Cgroup.Name()
-	return config, nil
+	if c.options.Command == nil {
+		return c.attach()
+	}
+	return launch.Held(c.options.Command, func(pid int) error {
+		c.files.Preload(pid)
+		c.kernel.AddTarget(pid)
+		return c.attach()
+	})
 }
 
 // canBurst reports whether an event can come faster than user space finishes stacks.
@@ -94,7 +107,7 @@ func (c *Collector) attach() error {
 	defer c.harvesting.Unlock()
 	if slices.ContainsFunc(c.events, canBurst) {
 		for _, pid := range c.options.PIDs {
-			c.files.preload(pid)
+			c.files.Preload(pid)
 		}
 	}
 	var group trigger.Group
@@ -117,14 +130,14 @@ func (c *Collector) attach() error {
 		case trigger.Crash:
 			err = add(c.kernel.Attach(crashProgram))
 		default:
-			target := trigger.Target{Index: uint8(i), Processes: c.recorded(), Prepare: c.files.preloadProgram}
+			target := trigger.Target{Index: uint8(i), Processes: c.recorded(), Prepare: c.files.PreloadProgram}
 			err = add(event.Attach(c.kernel.Program(c.programFor(event)), target))
 		}
 		if err != nil {
 			return err
 		}
 	}
-	c.attached, c.since = group, time.Now()
+	c.stopSampling, c.since = group.Close, time.Now()
 	return nil
 }
 

@@ -6,16 +6,22 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
+	"os"
 	"os/exec"
 	"sync"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/internal/doctor"
-	"github.com/stackweave/stackweave/userspace/internal/kernel"
-	"github.com/stackweave/stackweave/userspace/internal/launch"
+	"github.com/stackweave/stackweave/userspace/internal/finish"
+	"github.com/stackweave/stackweave/userspace/internal/naming"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/all"
+	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/internal/source/bpf"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 	"github.com/stackweave/stackweave/userspace/stack"
+	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
 const defaultMemoryLimit = 1 << 30
@@ -39,6 +45,12 @@ type Options struct {
 	// ByThread keeps the threads of a process apart.
 	ByThread bool
 	Haskell  HaskellOptions
+	// Runtimes names the runtimes whose script frames are shown, such as "python". The default is all, and "none"
+	// gives native stacks.
+	Runtimes []string
+	// Fallback lets a recording go on without BPF, from perf's copies of the stack, where the kernel refuses the
+	// programs. The profile's notes then say what is missing. The event "crash" is then never hit.
+	Fallback bool
 	// Weight is "argN", from arg1: each hit of a probe then has the value of that argument. Its unit is bytes, unless
 	// ":count" or ":nanoseconds" follows.
 	Weight string
@@ -47,6 +59,9 @@ type Options struct {
 	// Trace is given the stacks one by one, several times a second, besides their being counted. It holds up Flush and
 	// Stop while it runs, and must call neither.
 	Trace func([]Event)
+	// Crashed is told of each hit of the event "crash", before the Flush that counts it returns. It must call neither
+	// Flush nor Stop.
+	Crashed func(Event)
 
 	// Label gives a process's labels, or has it dropped. It is called again if the process changes its program, name
 	// or cgroup, but never twice at once.
@@ -60,24 +75,33 @@ type Options struct {
 }
 
 // Collector is a recording in progress. Its methods are safe for concurrent use.
+//
+// Three goroutines do its work. The receiver empties the source, the finisher walks and weaves, and whoever holds
+// harvesting names and adds up. A harvest waits for the other two, which therefore never take that lock.
 type Collector struct {
 	options  Options
 	events   []*trigger.Event
-	kernel   *kernel.Kernel
-	attached io.Closer
-	// cgroupDirectory is where Options.Cgroup was found.
-	cgroupDirectory string
+	runtimes runtimes.List
+	// cgroup is Options.Cgroup, or nil.
+	cgroup *os.File
 
-	files     *files
+	source source.Source
+	// kernel is the source, unless that is perf. withoutBPF then says so.
+	kernel     *bpf.Kernel
+	withoutBPF string
+
+	files     *naming.Files
 	processes *processes
 	receiver  *receiver
-	namer     *namer
 	counters  counters
 	timeline  timeline
 
 	// harvesting guards what follows.
-	harvesting     sync.Mutex
-	gathered       gathering
+	harvesting sync.Mutex
+	// stopSampling is nil before the start and after Stop.
+	stopSampling   func() error
+	namer          *naming.Namer
+	gathered       *aggregate.Table
 	since, stopped time.Time
 	lostAtFlush    int64
 	thinnedAtFlush int64
@@ -92,81 +116,76 @@ type Collector struct {
 }
 
 // Start begins a recording. If a privilege or a kernel feature is missing, the error names it and the remedy.
-func Start(options Options) (*Collector, error) {
+func Start(options Options) (_ *Collector, err error) {
 	options.MemoryLimit = cmp.Or(options.MemoryLimit, defaultMemoryLimit)
-	events, err := trigger.Parse(options.Events, trigger.Settings{Frequency: options.Frequency, Period: options.Period, Weight: options.Weight})
+	c := &Collector{options: options, harvestSoon: make(chan struct{}, 1), quit: make(chan struct{})}
+	if err := c.checkOptions(); err != nil {
+		return nil, err
+	}
+	config := c.kernelConfig()
+	if err = doctor.Gate(); err == nil {
+		c.kernel, err = bpf.Load(config)
+	}
+	switch {
+	case err == nil:
+		c.listenTo(c.kernel, c.kernel)
+		err = c.beginInKernel()
+	case options.Fallback:
+		err = c.beginWithoutBPF(doctor.Explain(err))
+	default:
+		err = doctor.Explain(err)
+	}
 	if err != nil {
-		return nil, err
-	}
-	c := &Collector{options: options, events: events, harvestSoon: make(chan struct{}, 1), quit: make(chan struct{})}
-	if err := c.load(); err != nil {
-		return nil, err
-	}
-	if err := c.begin(); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-// load readies the kernel and what listens to it.
-func (c *Collector) load() (err error) {
-	if err := doctor.Gate(); err != nil {
+// checkOptions refuses what no source could make sense of.
+func (c *Collector) checkOptions() (err error) {
+	o := &c.options
+	if c.events, err = trigger.Parse(o.Events, trigger.Settings{Frequency: o.Frequency, Period: o.Period, Weight: o.Weight}); err != nil {
 		return err
 	}
-	config, err := c.kernelConfig()
-	if err != nil {
+	if c.runtimes, err = all.List.Only(o.Runtimes); err != nil {
 		return err
 	}
-	c.options.Haskell.configure(&config)
-	if cgroup := config.Filter.Cgroup; cgroup != nil {
-		defer func() { _ = cgroup.Close() }()
+	if err = c.sleeps.check(c); err != nil {
+		return err
 	}
-	if c.kernel, err = kernel.Load(config); err != nil {
-		return doctor.Explain(err)
+	if o.PIDs, err = processesOf(o.PIDs); err != nil || o.Cgroup == "" {
+		return err
 	}
-	reader, err := c.kernel.NewReader()
-	if err != nil {
-		return errors.Join(err, c.kernel.Close())
-	}
-	c.files = newFiles(c.kernel, &c.options, &c.counters)
-	c.processes = newProcesses(c.kernel, c.files, c.options.Label)
-	c.namer = newNamer(c.files, c.options.Haskell)
-	c.receiver = newReceiver(c, reader)
-	c.harvestDue = time.NewTimer(c.untilHarvest())
-	c.background.Go(c.harvestWhenDue)
-	return nil
+	c.cgroup, err = openCgroup(o.Cgroup)
+	return err
 }
 
-// begin marks the targets and attaches the triggers.
-func (c *Collector) begin() error {
-	if err := c.files.loadVDSO(); err != nil {
-		return err
-	}
-	for _, pid := range c.options.PIDs {
-		if err := c.addTarget(pid); err != nil {
-			return err
-		}
-	}
-	if c.options.Command == nil {
-		return c.attach()
-	}
-	return launch.Held(c.options.Command, func(pid int) error {
-		c.files.preload(pid)
-		c.kernel.AddTarget(pid)
-		return c.attach()
+// listenTo starts the stages after a source. walker is nil unless the source is one.
+func (c *Collector) listenTo(samples source.Source, walker source.Walker) {
+	o := &c.options
+	c.source, c.gathered = samples, newGathered()
+	c.files = naming.NewFiles(naming.Options{
+		Mirror: samples, Walker: walker, Runtimes: c.runtimes, Recognised: c.noteBuild, Limit: o.MemoryLimit,
+		Symbols: symbolize.Options{DebugDirs: o.DebugDirs, Debuginfod: symbolize.NewDebuginfod(o.DebuginfodWait)},
 	})
+	c.files.LoadVDSO()
+	c.processes = newProcesses(samples, c.files, o.Label)
+	c.namer = naming.NewNamer(c.files, o.forRuntimes())
+	c.receiver = newReceiver(c, &finish.Finisher{Files: c.files, Runtimes: c.runtimes, Options: o.forRuntimes(), Walker: walker})
+	c.harvestDue = time.NewTimer(c.untilHarvest())
+	c.background.Go(c.harvestWhenDue)
 }
 
 // Stop ends the sampling. What has been sampled is still there for Flush.
 func (c *Collector) Stop() error {
 	c.harvesting.Lock()
 	defer c.harvesting.Unlock()
-	if c.attached == nil {
+	if c.stopSampling == nil {
 		return nil
 	}
-	c.stopped, c.sleeps.end = time.Now(), kernel.Now()
-	err := c.attached.Close()
-	c.attached = nil
+	c.stopped, c.sleeps.end = time.Now(), bpf.Now()
+	err := c.stopSampling()
+	c.stopSampling = nil
 	return err
 }
 
@@ -176,8 +195,13 @@ func (c *Collector) Flush() *stack.Profile {
 	defer c.harvesting.Unlock()
 	end := cmp.Or(c.stopped, time.Now())
 	c.harvest()
-	profile := c.gathered.take()
-	c.processes.nameLateJIT(profile.Samples)
+	profile := c.gathered.Profile()
+	c.gathered = newGathered()
+	c.processes.nameLate(profile.Samples)
+	if c.withoutBPF != "" {
+		profile.Notes = append(profile.Notes, c.withoutBPF)
+	}
+	profile.Notes = append(profile.Notes, c.namer.TakeNotes()...)
 	profile.Types, profile.Start, profile.Duration = c.types(), c.since, end.Sub(c.since)
 	if lost := c.counters.read().Lost; lost > c.lostAtFlush {
 		profile.Notes = append(profile.Notes, fmt.Sprintf("%d samples were lost.", lost-c.lostAtFlush))
@@ -187,9 +211,13 @@ func (c *Collector) Flush() *stack.Profile {
 		profile.Notes = append(profile.Notes, fmt.Sprintf(thinnedNote, thinned-c.thinnedAtFlush))
 		c.thinnedAtFlush = thinned
 	}
-	profile.Notes = append(profile.Notes, c.receiver.finisher.comparison.notes()...)
+	profile.Notes = append(profile.Notes, c.receiver.finisher.Notes()...)
 	c.since = end
 	return profile
+}
+
+func newGathered() *aggregate.Table {
+	return aggregate.New(aggregate.Options{Detail: aggregate.Everything})
 }
 
 func (c *Collector) types() []stack.SampleType {
@@ -212,11 +240,14 @@ func (c *Collector) Close() error {
 	if wasClosed {
 		return nil
 	}
+	if _ = c.cgroup.Close(); c.source == nil {
+		return err
+	}
 	close(c.quit)
 	c.background.Wait()
 	c.receiver.close()
 	c.processes.close()
-	c.files.close()
-	c.namer.close()
-	return errors.Join(err, c.kernel.Close())
+	c.files.Close()
+	c.namer.Close()
+	return errors.Join(err, c.source.Close())
 }

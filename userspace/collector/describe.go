@@ -8,8 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/naming"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
 const (
@@ -34,8 +35,8 @@ type Process struct {
 
 // describer asks for the labels of processes.
 type describer struct {
-	kernel *kernel.Kernel
-	files  *files
+	source source.Source
+	files  *naming.Files
 
 	mutex   sync.Mutex
 	label   func(Process) (map[string]string, bool) // nil once closed
@@ -43,7 +44,7 @@ type describer struct {
 }
 
 // describe has a goroutine to itself, since a stuck process blocks the readers of its command line.
-func (d *describer) describe(p *process, owner *kernel.Owner) {
+func (d *describer) describe(p *process, owner *source.Owner) {
 	defer close(p.described)
 	facts := Process{PID: owner.PID, ParentPID: owner.ParentPID, Name: owner.Name}
 	cgroups, arguments := readProcFile(owner.PID, "cgroup"), readProcFile(owner.PID, "cmdline")
@@ -56,14 +57,14 @@ func (d *describer) describe(p *process, owner *kernel.Owner) {
 	if name, _ := proc.Name(owner.PID); name == owner.Name && arguments != "" {
 		facts.Arguments = strings.Split(strings.TrimSuffix(arguments, "\x00"), "\x00")
 	}
-	if file := d.files.byID(owner.Executable); file != nil {
+	if file := d.files.ByID(owner.Executable); file != nil {
 		// A file with several hard links is known by the first that was met.
-		facts.Executable = file.path
-		if link = strings.TrimSuffix(link, " (deleted)"); facts.Arguments != nil && link != "" && !strings.HasSuffix(link, file.path) {
+		facts.Executable = file.Path()
+		if link = strings.TrimSuffix(link, " (deleted)"); facts.Arguments != nil && link != "" && !strings.HasSuffix(link, file.Path()) {
 			facts.Executable = link
 		}
-		if content := file.await(); content != nil && content.bytes != nil {
-			facts.Image = io.NewSectionReader(content.bytes, 0, content.bytes.Size())
+		if object := file.Object(); object != nil {
+			facts.Image = io.NewSectionReader(object.ELF.Reader, 0, object.ELF.Size)
 		}
 	}
 	d.mutex.Lock()
@@ -74,7 +75,7 @@ func (d *describer) describe(p *process, owner *kernel.Owner) {
 	facts.Cgroup = d.cgroups.find(owner.Cgroup, cgroups)
 	labels, keep := d.label(facts)
 	if p.verdict.Store(&verdict{labels, keep}); !keep {
-		_ = d.kernel.Drop(p.id)
+		d.source.Drop(p.id)
 	}
 }
 

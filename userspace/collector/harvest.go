@@ -3,7 +3,9 @@ package collector
 import (
 	"time"
 
-	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
+	"github.com/stackweave/stackweave/userspace/internal/naming"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -17,7 +19,7 @@ type tallyKey struct {
 	event        uint32
 }
 
-func tallyKeyOf(t kernel.Tally) tallyKey { return tallyKey{t.Stack, t.Owner, t.Event} }
+func tallyKeyOf(t source.Tally) tallyKey { return tallyKey{t.Stack, t.Owner, t.Event} }
 
 // counted is the sum of the tallies with one key, and what its ids stand for.
 type counted struct {
@@ -41,7 +43,7 @@ func (c *Collector) harvestWhenDue() {
 			return
 		case <-c.harvestDue.C:
 		case <-c.harvestSoon:
-		case <-c.files.crowded:
+		case <-c.files.Crowded():
 		}
 		c.harvesting.Lock()
 		c.harvest()
@@ -55,18 +57,17 @@ func (c *Collector) harvest() {
 		return
 	}
 	// What is withdrawn before an epoch ends is out of every walk's reach after it.
-	withdrawn := c.files.withdrawCold()
-	tallies := c.kernel.NextEpoch(nil)
+	withdrawn := c.files.WithdrawCold()
+	tallies := c.source.NextEpoch()
 	lasting, now := c.sleeps.lasting(c.kernel, c.lostHere)
 	tallies = append(tallies, c.receiver.flush()...)
 	timed, traced := c.takeTimeline(lasting, now)
 	all := c.resolve(append(tallies, timed...))
 	profile := c.profileOf(all)
 	c.trace(traced, all, profile.Samples)
-	profile.Samples = distinct(profile.Samples, all)
-	c.gathered.add(profile)
-	c.files.free(withdrawn)
-	c.files.trimSymbols()
+	c.gathered.Add(profile, aggregate.Filter{})
+	c.files.Free(withdrawn)
+	c.files.TrimSymbols()
 	c.receiver.forgetUnused()
 	processes := c.processes.forgetUnused()
 	c.counters.update(func(s *Stats) { s.Processes = processes })
@@ -74,7 +75,7 @@ func (c *Collector) harvest() {
 }
 
 // resolve looks up the stack and owner of each tally, and leaves out those of dropped processes.
-func (c *Collector) resolve(tallies []kernel.Tally) []counted {
+func (c *Collector) resolve(tallies []source.Tally) []counted {
 	all, indexes := make([]counted, 0, len(tallies)), make(map[tallyKey]int, len(tallies))
 	patience := time.Now().Add(describePatience)
 	var ownerless, discarded int64
@@ -91,8 +92,9 @@ func (c *Collector) resolve(tallies []kernel.Tally) []counted {
 		}
 	}
 	c.lostHere += ownerless
+	counts := c.source.Counts()
 	c.counters.update(func(s *Stats) {
-		s.Lost, s.Thinned = c.kernel.Lost()+c.kernel.Missed()+c.lostHere, c.kernel.Thinned()
+		s.Lost, s.Thinned = counts.Lost+c.lostHere, counts.Thinned
 		s.Discarded += discarded
 		for i := range all {
 			s.addSamples(all[i].stack, all[i].hits)
@@ -104,11 +106,16 @@ func (c *Collector) resolve(tallies []kernel.Tally) []counted {
 func (c *Collector) profileOf(all []counted) *stack.Profile {
 	profile := &stack.Profile{Types: c.types(), Samples: make([]stack.Sample, len(all))}
 	values, width := make([]int64, len(all)*len(profile.Types)), len(profile.Types)
-	for i, locations := range c.namer.name(all) {
+	requests := make([]naming.Request, len(all))
+	for i := range all {
+		requests[i] = naming.Request{Stack: &all[i].stack.Stack, Process: all[i].owner.process.names, Hits: all[i].hits}
+	}
+	for i, locations := range c.namer.Name(requests) {
 		owner := all[i].owner
 		profile.Samples[i] = stack.Sample{
 			Stack: withoutHook(c.events[all[i].key.event], locations), Values: values[i*width : (i+1)*width : (i+1)*width],
-			Process: owner.Name, PID: owner.PID, Thread: owner.ThreadName, TID: owner.TID, Labels: owner.process.labels(),
+			Process: owner.Name, PID: owner.PID, Thread: owner.ThreadName, TID: owner.TID,
+			Labels: owner.process.labels(), Context: owner.Context,
 		}
 		profile.Samples[i].Values[all[i].key.event] = all[i].value
 	}

@@ -2,13 +2,15 @@ package collector
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/naming"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 
 // owner is what a stack is counted for: a process, or one of its threads.
 type owner struct {
-	*kernel.Owner
+	*source.Owner
 	process *process
 	used    bool
 }
@@ -28,7 +30,7 @@ type process struct {
 	id       uint64
 	pid      int
 	lastUsed time.Time
-	jit      jit
+	names    *naming.Process
 
 	described chan struct{}
 	verdict   atomic.Pointer[verdict]
@@ -46,9 +48,10 @@ func (p *process) labels() map[string]string {
 	return nil
 }
 
-// processes holds the owners that the kernel has announced.
+// processes holds the owners that the source has announced.
 type processes struct {
-	kernel    *kernel.Kernel
+	source    source.Source
+	files     *naming.Files
 	describer *describer // nil if there are no labels
 
 	mutex  sync.Mutex
@@ -56,27 +59,27 @@ type processes struct {
 	byID   map[uint64]*process
 }
 
-func newProcesses(k *kernel.Kernel, files *files, label func(Process) (map[string]string, bool)) *processes {
-	p := &processes{kernel: k, owners: map[uint64]*owner{}, byID: map[uint64]*process{}}
+func newProcesses(samples source.Source, files *naming.Files, label func(Process) (map[string]string, bool)) *processes {
+	p := &processes{source: samples, files: files, owners: map[uint64]*owner{}, byID: map[uint64]*process{}}
 	if label != nil {
-		p.describer = &describer{label: label, kernel: k, files: files, cgroups: cgroupPaths{}}
+		p.describer = &describer{label: label, source: samples, files: files, cgroups: cgroupPaths{}}
 	}
 	return p
 }
 
-func (p *processes) announced(record *kernel.Owner) {
+func (p *processes) announced(record *source.Owner) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	known := p.byID[record.Process]
 	if known == nil {
-		known = &process{id: record.Process, pid: record.PID}
+		known = &process{id: record.Process, pid: record.PID, names: p.files.NewProcess(record.PID)}
 		p.byID[record.Process] = known
 		if p.describer != nil {
 			known.described = make(chan struct{})
 			go p.describer.describe(known, record)
 		}
 	} else if verdict := known.verdict.Load(); verdict != nil && !verdict.keep {
-		_ = p.kernel.Drop(known.id)
+		p.source.Drop(known.id)
 	}
 	known.lastUsed = time.Now()
 	p.owners[record.ID] = &owner{record, known, true}
@@ -105,26 +108,33 @@ func (p *processes) isKept(process *process, deadline time.Time) bool {
 	return verdict == nil || verdict.keep
 }
 
-// pidOf returns zero for a process that is not known.
-func (p *processes) pidOf(id uint64) int {
+// names returns those of a process. A stack can come before its owner if the ring had no room for that.
+func (p *processes) names(id uint64) *naming.Process {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if process := p.byID[id]; process != nil {
-		return process.pid
+		return process.names
 	}
-	return 0
+	return p.files.NewProcess(0)
 }
 
-func (p *processes) runsJIT(id uint64) {
-	p.mutex.Lock()
-	process := p.byID[id]
-	first := process != nil && !process.jit.wanted
-	if first {
-		process.jit.wanted = true
+// nameLate names the code that had no name at an earlier harvest.
+func (p *processes) nameLate(samples []stack.Sample) {
+	nameless := map[int][]**stack.Location{}
+	for _, sample := range samples {
+		for i, location := range sample.Stack {
+			if location.Kind == stack.JIT && len(location.Lines) == 0 {
+				nameless[sample.PID] = append(nameless[sample.PID], &sample.Stack[i])
+			}
+		}
 	}
+	p.mutex.Lock()
+	live := slices.Collect(maps.Values(p.byID))
 	p.mutex.Unlock()
-	if first {
-		go process.jit.find(process.pid)
+	for _, process := range live {
+		if locations := nameless[process.pid]; locations != nil {
+			process.names.NameLate(locations)
+		}
 	}
 }
 
@@ -141,23 +151,22 @@ func (p *processes) forgetUnused() int {
 		return unused
 	})
 	maps.DeleteFunc(p.byID, func(_ uint64, process *process) bool {
+		process.names.Codes.Age()
 		idle := now.Sub(process.lastUsed)
-		if idle == 0 || idle < idleProcessLife && isAlive(process.pid) {
+		if idle == 0 || idle < idleProcessLife && proc.IsAlive(process.pid) {
 			return false
 		}
-		go process.jit.close()
+		go process.names.Close()
 		return true
 	})
 	return len(p.byID)
 }
-
-func isAlive(pid int) bool { return pid > 0 && unix.Kill(pid, 0) != unix.ESRCH }
 
 func (p *processes) close() {
 	if p.describer != nil {
 		p.describer.close()
 	}
 	for _, process := range p.byID {
-		process.jit.close()
+		process.names.Close()
 	}
 }

@@ -4,36 +4,35 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/finish"
+	"github.com/stackweave/stackweave/userspace/internal/naming"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // takenStack is a stack before it has names.
 type takenStack struct {
-	frames      []kernel.Frame // leaf first
-	kernelDepth int
-	incomplete  stack.Reason
+	naming.Stack
 	inUserSpace bool
 	// used says that it was received or counted since the last harvest.
 	used bool
 }
 
-// receiver empties the ring. It does nothing slow, since a file has to be opened before its process exits.
+// receiver empties the source. It does nothing slow, since a file has to be opened before its process exits.
 type receiver struct {
 	collector *Collector
-	reader    *kernel.Reader
 	finisher  *finisher
 	done      chan struct{}
-	flushed   chan []kernel.Tally
+	flushed   chan []source.Tally
 
 	mutex  sync.Mutex
 	stacks map[uint64]*takenStack
 }
 
-func newReceiver(c *Collector, reader *kernel.Reader) *receiver {
+func newReceiver(c *Collector, stage *finish.Finisher) *receiver {
 	r := &receiver{
-		collector: c, reader: reader, finisher: newFinisher(c),
-		done: make(chan struct{}), flushed: make(chan []kernel.Tally, 1), stacks: map[uint64]*takenStack{},
+		collector: c, finisher: newFinisher(c, stage),
+		done: make(chan struct{}), flushed: make(chan []source.Tally, 1), stacks: map[uint64]*takenStack{},
 	}
 	go r.run()
 	return r
@@ -41,29 +40,30 @@ func newReceiver(c *Collector, reader *kernel.Reader) *receiver {
 
 func (r *receiver) run() {
 	defer close(r.done)
-	const stackOverhead, tallyBytes = 100, 32
+	const stackOverhead, tallyBytes, copiedPerFrameByte = 100, 32, 64
 	c := r.collector
-	var tallies []kernel.Tally
+	var tallies []source.Tally
 	var held int64
 	for {
-		record, err := r.reader.Next()
+		record, err := c.source.Next()
 		if err != nil {
 			return
 		}
 		switch record := record.(type) {
-		case *kernel.File:
-			c.files.announced(record)
-		case *kernel.Owner:
+		case *source.File:
+			c.files.Announced(record)
+		case *source.Owner:
 			c.processes.announced(record)
-		case *kernel.Stack:
+		case *source.Stack:
 			r.addStack(record)
-			held += stackOverhead + 8*int64(len(record.Frames))
-		case kernel.Tally:
+			// What was handed over will have frames of its own.
+			held += stackOverhead + 8*int64(len(record.Frames)) + int64(record.CopiedBytes()/copiedPerFrameByte)
+		case source.Tally:
 			tallies = append(tallies, record)
 			held += tallyBytes
-		case kernel.Hit, kernel.Sleep:
+		case source.Hit, source.Sleep:
 			c.timeline.add(record)
-		case kernel.Flushed:
+		case source.Flushed:
 			c.timeline.markFlushed()
 			flushed := tallies
 			r.finisher.afterAll(func() { r.flushed <- flushed })
@@ -76,21 +76,21 @@ func (r *receiver) run() {
 	}
 }
 
-func (r *receiver) addStack(s *kernel.Stack) {
-	taken := &takenStack{frames: s.Frames, kernelDepth: s.KernelDepth, incomplete: s.Incomplete, used: true}
+func (r *receiver) addStack(s *source.Stack) {
+	taken := &takenStack{Stack: naming.Stack{Frames: s.Frames, KernelDepth: s.KernelDepth, Incomplete: s.Incomplete}, used: true}
 	r.mutex.Lock()
 	r.stacks[s.ID] = taken
 	r.mutex.Unlock()
-	if s.Snapshot != nil {
-		r.finisher.add(handOver{taken, s})
+	if finish.Needed(s) {
+		r.finisher.add(unfinished{taken, s})
 	} else if s.Process != 0 {
-		r.collector.processes.runsJIT(s.Process)
+		expectAddresses(r.collector.processes.names(s.Process), s.Frames)
 	}
 }
 
 // flush waits until all that the ring holds has been dealt with, and returns the tallies that came through it.
-func (r *receiver) flush() []kernel.Tally {
-	if r.reader.Flush() != nil {
+func (r *receiver) flush() []source.Tally {
+	if r.collector.source.Flush() != nil {
 		return nil
 	}
 	select {
@@ -101,7 +101,7 @@ func (r *receiver) flush() []kernel.Tally {
 	}
 }
 
-var unsent = &takenStack{incomplete: stack.OverBudget}
+var unsent = &takenStack{Stack: naming.Stack{Incomplete: stack.OverBudget}}
 
 // stack returns a stack by its id, and keeps it for another harvest.
 func (r *receiver) stack(id uint64) *takenStack {
@@ -127,7 +127,7 @@ func (r *receiver) forgetUnused() {
 }
 
 func (r *receiver) close() {
-	_ = r.reader.Close()
+	r.collector.source.Interrupt()
 	<-r.done
 	r.finisher.close()
 }

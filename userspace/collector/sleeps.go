@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/internal/source/bpf"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 )
 
@@ -31,7 +32,7 @@ type sleeps struct {
 
 	// While we read one of its maps, the kernel runs no tracepoint's program on that CPU. A trace harvests too often
 	// for that, so it follows the sleeps in progress, by task, from their records. open is nil in other recordings.
-	open map[uint64]kernel.Sleep
+	open map[uint64]source.Sleep
 	// lost is the count of lost records as of the last harvest and the one before.
 	lost [2]int64
 }
@@ -43,14 +44,18 @@ type sleepKey struct {
 
 func (s *sleeps) wanted() bool { return s.offCPU >= 0 || s.wall >= 0 }
 
-func (s *sleeps) configure(c *Collector, config *kernel.Config) error {
+func (s *sleeps) check(c *Collector) error {
 	s.offCPU = slices.IndexFunc(c.events, func(e *trigger.Event) bool { return e.Kind == trigger.OffCPU })
 	s.wall = slices.IndexFunc(c.events, func(e *trigger.Event) bool { return e.Kind == trigger.Wall })
 	if s.minBlock = c.options.MinBlock; s.minBlock < 0 || s.minBlock > 0 && !s.wanted() {
 		return errors.New("a shortest blocked time must be positive, and needs the event off-cpu or wall")
 	}
+	return nil
+}
+
+func (s *sleeps) configure(c *Collector, config *bpf.Config) {
 	if !s.wanted() {
-		return nil
+		return
 	}
 	config.Programs, config.Sizes["sleeps"] = append(config.Programs, switchProgram), maxThreads
 	if c.options.Command == nil || len(c.options.PIDs) > 0 {
@@ -59,9 +64,8 @@ func (s *sleeps) configure(c *Collector, config *kernel.Config) error {
 	config.Constants["off_cpu_event"], config.Constants["wall_event"] = uint8(s.offCPU), uint8(s.wall)
 	config.Constants["min_block"] = uint64(s.minBlock)
 	if c.options.Trace != nil {
-		s.open = map[uint64]kernel.Sleep{}
+		s.open = map[uint64]source.Sleep{}
 	}
-	return nil
 }
 
 // start begins to follow the scheduler.
@@ -76,23 +80,23 @@ func (s *sleeps) start(c *Collector) (io.Closer, error) {
 	// The recording starts once the sleepers' stacks have been read from their memory. A thread that has woken by
 	// then may have changed its stack, but none of that sleep is counted.
 	c.receiver.flush()
-	c.kernel.NextEpoch(nil)
+	c.kernel.NextEpoch()
 	c.receiver.flush()
 	if s.open != nil {
 		s.reopen(c.kernel)
 	}
-	s.origin = kernel.Now()
+	s.origin = bpf.Now()
 	return attached, nil
 }
 
 // lasting lists the sleeps in progress. It must be called between the end of an epoch and the flush of the ring.
 // For a trace, follow gives the list afterwards.
-func (s *sleeps) lasting(k *kernel.Kernel, lostHere int64) (lasting []kernel.Sleep, now time.Duration) {
+func (s *sleeps) lasting(k *bpf.Kernel, lostHere int64) (lasting []source.Sleep, now time.Duration) {
 	if !s.wanted() {
 		return nil, 0
 	}
 	if now = s.end; now == 0 {
-		now = kernel.Now()
+		now = bpf.Now()
 	}
 	if s.open == nil {
 		lasting, _ = k.Sleeps() // What is not listed now is counted when it ends.
@@ -107,7 +111,7 @@ func (s *sleeps) lasting(k *kernel.Kernel, lostHere int64) (lasting []kernel.Sle
 	return nil, now
 }
 
-func (s *sleeps) reopen(k *kernel.Kernel) {
+func (s *sleeps) reopen(k *bpf.Kernel) {
 	lasting, _ := k.Sleeps()
 	clear(s.open)
 	for _, sleep := range lasting {
@@ -116,7 +120,7 @@ func (s *sleeps) reopen(k *kernel.Kernel) {
 }
 
 // follow returns the sleeps that are in progress at a time, given the records since its last call.
-func (s *sleeps) follow(begun map[uint64]kernel.Sleep, ended []kernel.Sleep, now time.Duration) (lasting []kernel.Sleep) {
+func (s *sleeps) follow(begun map[uint64]source.Sleep, ended []source.Sleep, now time.Duration) (lasting []source.Sleep) {
 	maps.Copy(s.open, begun)
 	for _, sleep := range ended {
 		if s.open[sleep.Task].Time <= sleep.Time {
@@ -132,7 +136,7 @@ func (s *sleeps) follow(begun map[uint64]kernel.Sleep, ended []kernel.Sleep, now
 }
 
 // count returns the uncounted pieces of the sleeps, and each sleep that has come to its end as a whole.
-func (s *sleeps) count(lasting, ended []kernel.Sleep, now time.Duration) (pieces []kernel.Tally, whole []kernel.Hit) {
+func (s *sleeps) count(lasting, ended []source.Sleep, now time.Duration) (pieces []source.Tally, whole []source.Hit) {
 	before := s.counted
 	s.counted = make(map[sleepKey]time.Duration, len(lasting))
 	for _, sleep := range slices.Concat(ended, lasting) {
@@ -146,24 +150,26 @@ func (s *sleeps) count(lasting, ended []kernel.Sleep, now time.Duration) (pieces
 		from, isContinued := before[key]
 		if end-start < s.minBlock && !sleep.Preempted {
 			// A piece of no length keeps the stack until the sleep is long enough to count.
-			pieces = append(pieces, kernel.Tally{Stack: sleep.Stack, Owner: sleep.Owner})
+			pieces = append(pieces, source.Tally{Stack: sleep.Stack, Owner: sleep.Owner})
 			continue
 		}
 		from, s.counted[key] = max(from, start), end
 		if sleep.Borrowed && end-start > longestBorrowed {
-			sleep.Stack = kernel.UnsentStack
+			sleep.Stack = source.UnsentStack
 		}
 		for _, event := range []int{s.offCPU, s.wall} {
 			if event < 0 || end <= from || event == s.offCPU && sleep.Preempted {
 				continue
 			}
-			tally := kernel.Tally{Stack: sleep.Stack, Owner: sleep.Owner, Event: uint32(event), Value: uint64(end - from)}
+			tally := source.Tally{Stack: sleep.Stack, Owner: sleep.Owner, Event: uint32(event), Value: uint64(end - from)}
 			if !isContinued {
 				tally.Hits = 1
 			}
 			pieces = append(pieces, tally)
-			if tally.Value, sleep.Time = uint64(end-start), start; sleep.End != 0 || s.end != 0 {
-				whole = append(whole, kernel.Hit{Moment: sleep.Moment, Tally: tally})
+			// A trace tells a sleep once and whole: when it ends, or when the recording does.
+			if isOver := sleep.End != 0 || s.end != 0; isOver {
+				tally.Value, sleep.Time = uint64(end-start), start
+				whole = append(whole, source.Hit{Moment: sleep.Moment, Tally: tally})
 			}
 		}
 	}

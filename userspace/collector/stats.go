@@ -58,11 +58,11 @@ func (s *Stats) addSamples(taken *takenStack, hits int64) {
 	if taken.inUserSpace {
 		s.InUserSpace += hits
 	}
-	if taken.incomplete != "" {
+	if taken.Incomplete != "" {
 		if s.Incomplete == nil {
 			s.Incomplete = map[stack.Reason]int64{}
 		}
-		s.Incomplete[taken.incomplete] += hits
+		s.Incomplete[taken.Incomplete] += hits
 	}
 }
 
@@ -71,9 +71,11 @@ func (c *Collector) Stats() Stats {
 	stats := c.counters.read()
 	c.counters.live.Lock()
 	defer c.counters.live.Unlock()
-	stats.TableBytes = c.files.tableBytes.Load()
+	usage := c.files.Usage()
+	stats.Files, stats.TableBytes, stats.SymbolBytes, stats.Evictions = int(usage.Files), usage.TableBytes, usage.SymbolBytes, usage.Evictions
 	if !c.closed {
-		stats.Walks, stats.MapBytes = c.kernel.Walks(), c.kernel.MapBytes()
+		counts := c.source.Counts()
+		stats.Walks, stats.MapBytes = counts.Walks, counts.MapBytes
 	}
 	return stats
 }

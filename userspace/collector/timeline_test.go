@@ -3,14 +3,14 @@ package collector
 import (
 	"testing"
 
-	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
 func TestHarvestLeavesEventsThatFollowItsFlush(t *testing.T) {
 	c := &Collector{sleeps: sleeps{offCPU: 0, wall: -1}}
 	add := func(stack uint64) {
-		c.timeline.add(kernel.Hit{Tally: kernel.Tally{Stack: stack}})
-		c.timeline.add(kernel.Sleep{Task: stack, Stack: stack, End: 1})
+		c.timeline.add(source.Hit{Tally: source.Tally{Stack: stack}})
+		c.timeline.add(source.Sleep{Task: stack, Stack: stack, End: 1})
 	}
 	add(1)
 	c.timeline.markFlushed()

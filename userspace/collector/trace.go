@@ -5,9 +5,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
-	"github.com/stackweave/stackweave/userspace/internal/kernel"
+	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/internal/source/bpf"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -28,15 +30,19 @@ type Event struct {
 	PID, TID, CPU   int
 	// Stack holds the leaf first, and must not be changed.
 	Stack []*stack.Location
+	// Labels are the process's, and must not be changed.
+	Labels map[string]string
+	// Signal is what a crashed process died of. It is zero for other events.
+	Signal syscall.Signal
 }
 
 // timeline holds the records that have a time, from the receiver to the next harvest.
 type timeline struct {
 	mutex sync.Mutex
-	hits  []kernel.Hit
-	ended []kernel.Sleep
+	hits  []source.Hit
+	ended []source.Sleep
 	// begun holds each task's latest start of a sleep, and flushedBegun the same as of the last flush.
-	begun, flushedBegun map[uint64]kernel.Sleep
+	begun, flushedBegun map[uint64]source.Sleep
 	lost                int64
 	// So many of each came before the last flush. The stacks of later ones may still be in the finisher's hands.
 	flushedHits, flushedEnded int
@@ -47,7 +53,7 @@ func (t *timeline) markFlushed() {
 	defer t.mutex.Unlock()
 	t.flushedHits, t.flushedEnded = len(t.hits), len(t.ended)
 	if t.flushedBegun == nil {
-		t.flushedBegun = map[uint64]kernel.Sleep{}
+		t.flushedBegun = map[uint64]source.Sleep{}
 	}
 	maps.Copy(t.flushedBegun, t.begun)
 	clear(t.begun)
@@ -56,9 +62,9 @@ func (t *timeline) markFlushed() {
 func (t *timeline) add(record any) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if sleep, ok := record.(kernel.Sleep); ok && sleep.End == 0 {
+	if sleep, ok := record.(source.Sleep); ok && sleep.End == 0 {
 		if t.begun == nil {
-			t.begun = map[uint64]kernel.Sleep{}
+			t.begun = map[uint64]source.Sleep{}
 		}
 		t.begun[sleep.Task] = sleep
 		return
@@ -68,15 +74,15 @@ func (t *timeline) add(record any) {
 		return
 	}
 	switch record := record.(type) {
-	case kernel.Hit:
+	case source.Hit:
 		t.hits = append(t.hits, record)
-	case kernel.Sleep:
+	case source.Sleep:
 		t.ended = append(t.ended, record)
 	}
 }
 
 // takeTimeline takes what came before the last flush, and returns what is to be counted and what is to be traced.
-func (c *Collector) takeTimeline(lasting []kernel.Sleep, now time.Duration) ([]kernel.Tally, []kernel.Hit) {
+func (c *Collector) takeTimeline(lasting []source.Sleep, now time.Duration) ([]source.Tally, []source.Hit) {
 	t := &c.timeline
 	t.mutex.Lock()
 	hits, ended := t.hits[:t.flushedHits], t.ended[:t.flushedEnded]
@@ -103,24 +109,32 @@ func (c *Collector) untilHarvest() time.Duration {
 }
 
 // trace tells each hit, in order of time. samples holds the named form of each of all.
-func (c *Collector) trace(hits []kernel.Hit, all []counted, samples []stack.Sample) {
-	if c.options.Trace == nil || len(hits) == 0 {
+func (c *Collector) trace(hits []source.Hit, all []counted, samples []stack.Sample) {
+	if c.options.Trace == nil && c.options.Crashed == nil || len(hits) == 0 {
 		return
 	}
 	named := map[tallyKey]*stack.Sample{}
 	for i := range all {
 		named[all[i].key] = &samples[i]
 	}
-	slices.SortStableFunc(hits, func(a, b kernel.Hit) int { return cmp.Compare(a.Time, b.Time) })
-	boot := time.Now().Round(0).Add(-kernel.Now())
+	slices.SortStableFunc(hits, func(a, b source.Hit) int { return cmp.Compare(a.Time, b.Time) })
+	boot := time.Now().Round(0).Add(-bpf.Now())
 	events := make([]Event, 0, len(hits))
 	for _, hit := range hits {
 		if sample := named[tallyKeyOf(hit.Tally)]; sample != nil {
 			events = append(events, Event{
 				Type: c.events[hit.Event].Type, Time: boot.Add(hit.Time), Value: int64(hit.Value), Stack: sample.Stack,
 				Process: sample.Process, Thread: hit.ThreadName, PID: sample.PID, TID: hit.TID, CPU: hit.CPU,
+				Labels: sample.Labels, Signal: hit.Signal,
 			})
 		}
 	}
-	c.options.Trace(events)
+	for _, event := range events {
+		if event.Signal != 0 && c.options.Crashed != nil {
+			c.options.Crashed(event)
+		}
+	}
+	if c.options.Trace != nil {
+		c.options.Trace(events)
+	}
 }

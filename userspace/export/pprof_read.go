@@ -232,7 +232,7 @@ func (r *pprofReader) location(message []byte) {
 		Object: r.objects[s.get(locationMapping)], Address: s.get(locationAddress),
 		Kind: stack.Kind(s.get(locationKind)), Approximate: s.get(locationApproximate) != 0,
 	}
-	if l.Kind > stack.Marker {
+	if l.Kind > stack.Script {
 		l.Kind = stack.Native // from a later release
 	}
 	if size := s.get(locationSize); size != 0 {

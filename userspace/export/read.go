@@ -138,7 +138,7 @@ func guessKind(l *stack.Location) {
 		switch name := line.Function; {
 		case len(name) > len("_[k]") && strings.HasSuffix(name, "_[k]"):
 			l.Kind, line.Function = stack.Kernel, strings.TrimSuffix(name, "_[k]")
-		case name == "[GC]", name == "[elided]", strings.HasPrefix(name, "[incomplete: "):
+		case name == "[GC]", name == "[elided]", name == "[GIL wait]", strings.HasPrefix(name, "[incomplete: "):
 			l.Kind = stack.Marker
 		case strings.HasSuffix(line.File, ".go"):
 			l.Kind = stack.Go

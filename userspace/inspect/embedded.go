@@ -5,6 +5,7 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/internal/object"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
 // findEmbedded gives a file of its own to the code of an archive's member, and to code that was unpacked in memory.
@@ -38,18 +39,21 @@ func (s *space) searchArchive(m *proc.Mapping) bool {
 }
 
 func (s *space) openMember(code *proc.Mapping, archive io.ReaderAt, size int64) bool {
-	member, offset, err := object.OpenMember(archive, size, code.Offset, code.Path, s.symbols)
-	f := newFile(member, err)
+	var offset uint64
+	f := s.keepEmbedded(func(options symbolize.Options) (member *object.File, err error) {
+		member, offset, err = object.OpenMember(archive, size, code.Offset, code.Path, options)
+		return member, err
+	})
 	if f.err != nil {
 		return false
 	}
 	key, start := keyOf(code), code.Offset-offset
 	for i := range s.mappings {
-		if m := &s.mappings[i]; keyOf(m) == key && m.Offset-start < member.LoadedEnd() {
-			m.Path, m.Offset = member.Path, m.Offset-start
+		if m := &s.mappings[i]; keyOf(m) == key && m.Offset-start < f.LoadedEnd() {
+			m.Path, m.Offset = f.Path, m.Offset-start
 		}
 	}
-	s.opened[keyOf(code)], s.embedded = f, append(s.embedded, f)
+	s.opened[keyOf(code)] = f
 	return true
 }
 
@@ -59,8 +63,11 @@ func (s *space) openUnpacked(m *proc.Mapping) {
 		return
 	}
 	s.unpackedBytes += unpacked.Size
-	if f := newFile(unpacked.Open("/"+s.process.Name, s.symbols)); f.err == nil {
+	open := func(options symbolize.Options) (*object.File, error) {
+		return unpacked.Open("/"+s.process.Name, options)
+	}
+	if f := s.keepEmbedded(open); f.err == nil {
 		m.Path, m.Device, m.Inode, m.Offset = f.Path, 0, m.Start, unpacked.Offset
-		s.opened[keyOf(m)], s.embedded = f, append(s.embedded, f)
+		s.opened[keyOf(m)] = f
 	}
 }

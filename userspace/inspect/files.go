@@ -1,8 +1,8 @@
 package inspect
 
 import (
-	"cmp"
 	"errors"
+	"hash/maphash"
 	"io/fs"
 	"os"
 	"sync"
@@ -11,10 +11,12 @@ import (
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/internal/naming"
 	"github.com/stackweave/stackweave/userspace/internal/object"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/internal/variables"
-	"github.com/stackweave/stackweave/userspace/stack"
+	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
 // maxOpenFiles is how many files an Inspector keeps from one process to the next.
@@ -28,21 +30,12 @@ type fileKey struct {
 
 func keyOf(m *proc.Mapping) fileKey { return fileKey{m.Device, m.Inode, m.Path} }
 
-// version tells files apart from one process to the next. An open file keeps its inode's number from being used again.
-type version struct {
-	fileKey
-	changed unix.Timespec
-	// image is set for the vDSO alone.
-	image string
-}
-
 // file is a program or a library, or the reason why it cannot be read.
 type file struct {
 	*object.File
+	cached *naming.File
 	err    error
 	tables *unwindtables.File
-	// locations is indexed by file offset.
-	locations map[uint64]*stack.Location
 
 	readModule sync.Once
 	// module is nil for a file with no DWARF. Its addresses plus moduleBias are the file's.
@@ -50,16 +43,35 @@ type file struct {
 	moduleBias uint64
 }
 
-func newFile(opened *object.File, err error) *file {
+// keep returns the file with a key, which it opens unless an earlier process had it too.
+func (in *Inspector) keep(key source.FileKey, open func(symbolize.Options) (*object.File, error)) *file {
+	cached, isNew, err := in.cache.Keep(key, open)
 	if err != nil {
 		return &file{err: err}
+	} else if !isNew {
+		return in.files[cached]
 	}
-	tables, err := opened.Tables()
+	tables, err := cached.Object().Tables()
 	if err != nil {
-		opened.Close()
+		in.cache.Drop(cached)
 		return &file{err: err}
 	}
-	return &file{File: opened, tables: tables, locations: map[uint64]*stack.Location{}}
+	in.files[cached] = &file{File: cached.Object(), cached: cached, tables: tables}
+	return in.files[cached]
+}
+
+// keepEmbedded is keep for a file that was found within another, or in memory. It lasts as long as its process is read.
+func (in *Inspector) keepEmbedded(open func(symbolize.Options) (*object.File, error)) *file {
+	f := in.keep(source.FileKey{InMemory: 1, Part: uint32(len(in.embedded))}, open)
+	if f.err == nil {
+		in.embedded = append(in.embedded, f)
+	}
+	return f
+}
+
+func (in *Inspector) drop(f *file) {
+	in.cache.Drop(f.cached)
+	delete(in.files, f.cached)
 }
 
 // prepare builds the indexes that a first look-up needs, so that no pause has to wait for them.
@@ -75,14 +87,16 @@ func (f *file) prepare() {
 // endProcess lets go of what belongs to the process that has been read.
 func (in *Inspector) endProcess() {
 	for _, f := range in.embedded {
-		f.Close()
+		in.drop(f)
 	}
 	in.embedded = nil
 	if in.root != nil {
 		_ = in.root.Close()
 	}
 	if in.root = nil; len(in.files) > maxOpenFiles {
-		in.closeFiles()
+		for _, f := range in.files {
+			in.drop(f)
+		}
 	}
 }
 
@@ -97,34 +111,26 @@ func (in *Inspector) openInRoot(path string) (*os.File, error) {
 func (in *Inspector) adopt(descriptor *os.File, path string) *file {
 	var stat unix.Stat_t
 	err := unix.Fstat(int(descriptor.Fd()), &stat)
-	key := version{fileKey: fileKey{stat.Dev, stat.Ino, path}, changed: stat.Ctim}
-	if err != nil || in.files[key] != nil {
+	// An open file keeps its inode's number from being used again. One that is met by two paths is shown by each.
+	key, taken := source.KeyOf(&stat), false
+	key.Instance = maphash.String(in.seed, path) + uint64(stat.Ctim.Nano())
+	f := &file{err: err}
+	if err == nil {
+		f = in.keep(key, func(options symbolize.Options) (*object.File, error) {
+			taken = true
+			return object.Open(descriptor, path, options)
+		})
+	}
+	if !taken {
 		_ = descriptor.Close()
-		return cmp.Or(in.files[key], &file{err: err})
-	}
-	return in.keep(key, newFile(object.Open(descriptor, path, in.symbols)))
-}
-
-func (in *Inspector) adoptVDSO(image []byte) *file {
-	key := version{image: string(image)}
-	if known := in.files[key]; known != nil {
-		return known
-	}
-	return in.keep(key, newFile(object.OpenImage(image, proc.VDSOName, in.symbols)))
-}
-
-func (in *Inspector) keep(key version, f *file) *file {
-	if f.err == nil {
-		in.files[key] = f
 	}
 	return f
 }
 
-func (in *Inspector) closeFiles() {
-	for _, f := range in.files {
-		f.Close()
-	}
-	clear(in.files)
+func (in *Inspector) adoptVDSO(image []byte) *file {
+	return in.keep(source.FileKey{Instance: maphash.Bytes(in.seed, image)}, func(options symbolize.Options) (*object.File, error) {
+		return object.OpenImage(image, proc.VDSOName, options)
+	})
 }
 
 // isJIT recognises a file that only holds the code which a process has written, such as a memfd.

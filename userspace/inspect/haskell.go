@@ -3,6 +3,7 @@ package inspect
 import (
 	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
@@ -61,11 +62,16 @@ func (m haskellMemory) Executable(address uint64) bool {
 	return mapping != nil && mapping.Executable
 }
 
+// haskellIn returns the copy of GHC's runtime in a readable file, or nil.
+func (s *space) haskellIn(f *file) *ghc.Runtime {
+	return runtimes.BuildIn[*ghc.Runtime](&runtimes.Entry{Found: s.cache.Recognise(f.cached)})
+}
+
 // findRuntime returns the file with GHC's runtime among the mappings, or nil, and one of the file's mappings.
 func (s *space) findRuntime(mappings []proc.Mapping) (*file, *proc.Mapping) {
 	for i := range mappings {
 		if m := &mappings[i]; m.Executable {
-			if f := s.fileOf(m); f != nil && f.err == nil && f.HaskellRuntime() != nil {
+			if f := s.fileOf(m); f != nil && f.err == nil && s.haskellIn(f) != nil {
 				return f, m
 			}
 		}
@@ -90,14 +96,13 @@ func (s *space) readHaskell() {
 	if f == nil {
 		return
 	}
-	runtime := f.HaskellRuntime()
+	runtime := s.haskellIn(f)
 	s.process.Haskell = &Haskell{Version: runtime.Version, Way: runtime.Way}
 	collecting := s.markCollectors(f)
 	if collecting {
 		s.note("it is collecting garbage, so some Haskell threads may be missing, and stuck ones were not sought")
 	}
-	text, _ := f.ELF.OffsetOf(f.ELF.Section(".text").Addr)
-	bias := mapping.Start + text - mapping.Offset - f.ELF.Section(".text").Addr
+	bias, _ := f.Bias(mapping.Start, mapping.Offset)
 	snapshot, err := runtime.Snapshot(&heapMemory{haskellMemory: haskellMemory{s}}, bias, collecting)
 	if err != nil {
 		s.note("%v", err)
@@ -154,7 +159,7 @@ func (s *space) markCollectors(runtime *file) (found bool) {
 		parts := make([]ghc.Part, len(t.Frames))
 		for i := range t.Frames {
 			if f, offset := s.fileAt(t.Frames[i].Site()); f == runtime {
-				parts[i] = f.HaskellRuntime().PartAt(offset)
+				parts[i] = s.haskellIn(f).PartAt(offset)
 			}
 		}
 		if depth := ghc.CollectorDepth(parts); depth > 0 {
@@ -188,11 +193,11 @@ func (p *Process) parkedThreads() (parked []*HaskellThread) {
 
 // profileStack returns a backtrace as profiles show it.
 func profileStack(backtrace *stack.Backtrace) []*stack.Location {
-	locations, parts := make([]*stack.Location, len(backtrace.Frames)), make([]ghc.Part, len(backtrace.Frames))
+	entries, parts := make([]runtimes.Entry, len(backtrace.Frames)), make([]ghc.Part, len(backtrace.Frames))
 	for i := range backtrace.Frames {
-		locations[i], parts[i] = backtrace.Frames[i].Location, ghc.PartOf(&backtrace.Frames[i])
+		entries[i].Location, parts[i] = backtrace.Frames[i].Location, ghc.PartOf(&backtrace.Frames[i])
 	}
-	locations = ghc.Stitch(locations, parts, false)
+	locations := runtimes.AppendLocations(nil, ghc.Stitch(entries, parts, false))
 	if backtrace.Incomplete != "" {
 		locations = append(locations, backtrace.Incomplete.Marker())
 	}

@@ -126,9 +126,7 @@ func (s *space) describeHaskell() {
 	if c == nil {
 		return
 	}
-	for code := range c.locations {
-		c.locations[code] = s.locationAt(code)
-	}
+	s.locateAll(c.locations)
 	for _, r := range c.referents {
 		r.frame.ReferentCode = c.locations[r.code]
 	}

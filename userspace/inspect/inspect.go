@@ -3,10 +3,14 @@
 package inspect
 
 import (
+	"hash/maphash"
 	"syscall"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/naming"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/all"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 	"github.com/stackweave/stackweave/userspace/unwind"
@@ -24,6 +28,9 @@ type Options struct {
 	// WholeHeap searches a Haskell heap of any size for stuck threads. That takes a copy of it, in the pause.
 	// Otherwise only a small process is searched.
 	WholeHeap bool
+	// Runtimes names the runtimes whose script frames are shown, such as "python". The default is all, and "none"
+	// gives native stacks.
+	Runtimes []string
 	// DebugDirs are searched for debug files before /usr/lib/debug.
 	DebugDirs []string
 	// DebuginfodWait is how long to wait in all for debug files from the servers in $DEBUGINFOD_URLS.
@@ -56,6 +63,8 @@ type Thread struct {
 	Name string
 	// State is what a thread of a live process was doing, such as "running" or "uninterruptible sleep".
 	State string
+	// Remark is what a runtime says of the thread, such as "holds the GIL". It may be empty.
+	Remark string
 	stack.Backtrace
 }
 
@@ -77,9 +86,12 @@ type Signal struct {
 
 // Inspector keeps the files that it has read, so that further processes cost less. It is not safe for concurrent use.
 type Inspector struct {
-	options Options
-	symbols symbolize.Options
-	files   map[version]*file
+	options  Options
+	runtimes runtimes.List
+	cache    *naming.Files
+	namer    *naming.Namer
+	files    map[*naming.File]*file
+	seed     maphash.Seed
 	// embedded holds the files that were found within the files or the memory of the process being read.
 	embedded []*file
 	rows     unwind.Cache
@@ -89,19 +101,20 @@ type Inspector struct {
 
 // New returns an Inspector, which must be closed.
 func New(options Options) *Inspector {
-	in := &Inspector{
-		options: options,
-		symbols: symbolize.Options{DebugDirs: options.DebugDirs, Debuginfod: symbolize.NewDebuginfod(options.DebuginfodWait)},
-		files:   map[version]*file{},
-	}
-	in.symbols.Open = in.openInRoot
+	in := &Inspector{options: options, files: map[*naming.File]*file{}, seed: maphash.MakeSeed()}
+	in.runtimes, _ = all.List.Only(options.Runtimes)
+	in.cache = naming.NewFiles(naming.Options{
+		Runtimes: in.runtimes, Parallel: true, KeepDWARF: in.wantsVariables(),
+		Symbols: symbolize.Options{DebugDirs: options.DebugDirs, Debuginfod: symbolize.NewDebuginfod(options.DebuginfodWait), Open: in.openInRoot},
+	})
+	in.namer = naming.NewNamer(in.cache, runtimes.Options{})
 	return in
 }
 
 // Close closes the files. What the Inspector has returned stays valid.
 func (in *Inspector) Close() {
-	in.symbols.Debuginfod.Close()
-	in.closeFiles()
+	in.cache.Close()
+	in.namer.Close()
 }
 
 func (in *Inspector) wantsVariables() bool { return in.options.Arguments || in.options.Locals }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/internal/capture"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
-	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
 // Process reads a live process, given its id or that of one of its threads. The process is paused once, while its
@@ -70,8 +69,6 @@ func (in *Inspector) readCrash(crash capture.Crash) *Process {
 // live is the address space of a process that exists.
 type live struct {
 	*space
-	// names is the perf map, or nil.
-	names *os.File
 }
 
 func (in *Inspector) openLive(id int) (*live, error) {
@@ -89,11 +86,8 @@ func (in *Inspector) openLive(id int) (*live, error) {
 	l.space = in.newSpace(&Process{PID: pid}, nil, l.openFile)
 	l.openBytes = func(m *proc.Mapping) (*os.File, error) { return proc.OpenMapping(pid, m, l.root) }
 	l.process.Name, _ = proc.Name(pid)
-	if l.root, err = proc.OpenRoot(pid); err == nil {
-		if l.names, err = l.root.OpenPerfMap(status); err == nil {
-			l.perfMap = symbolize.NewPerfMap(l.names)
-		}
-	}
+	l.root, _ = proc.OpenRoot(pid)
+	l.names.ExpectAddresses()()
 	return l, nil
 }
 
@@ -107,9 +101,7 @@ func (l *live) catchUp() {
 }
 
 func (l *live) close() {
-	if l.names != nil {
-		_ = l.names.Close()
-	}
+	l.names.Close()
 	l.endProcess()
 }
 

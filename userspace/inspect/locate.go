@@ -2,10 +2,11 @@ package inspect
 
 import (
 	"iter"
-	"slices"
-	"sync"
+	"math"
 
+	"github.com/stackweave/stackweave/userspace/internal/naming"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -30,65 +31,61 @@ func (s *space) fileAt(address uint64) (*file, uint64) {
 	return nil, 0
 }
 
-// locate gives a location to each frame that has none. Each file is asked once, and all at the same time.
+// locate gives a location to each frame that has none.
 func (s *space) locate(backtraces []*stack.Backtrace) {
-	bySite, wanted := map[uint64]*stack.Location{}, map[*file][]uint64{}
+	bySite := map[uint64]*stack.Location{}
 	for frame := range unlocated(backtraces) {
-		if _, seen := bySite[frame.Site()]; !seen {
-			bySite[frame.Site()] = nil
-			if f, offset := s.fileAt(frame.Site()); f != nil && f.locations[offset] == nil {
-				wanted[f] = append(wanted[f], offset)
-			}
-		}
+		bySite[frame.Site()] = nil
 	}
-	var group sync.WaitGroup
-	for f, offsets := range wanted {
-		group.Go(func() { f.locate(offsets, s.wantsVariables()) })
-	}
-	group.Wait()
+	s.locateAll(bySite)
 	for frame := range unlocated(backtraces) {
-		if bySite[frame.Site()] == nil {
-			bySite[frame.Site()] = s.locationAt(frame.Site())
-		}
 		frame.Location = bySite[frame.Site()]
-	}
-}
-
-// locate frees what it has decompressed, unless the DWARF will be read again.
-func (f *file) locate(offsets []uint64, again bool) {
-	if again {
-		slices.Sort(offsets)
-		for _, offset := range offsets {
-			f.locations[offset] = f.Symbols.Locate(offset)
-		}
-		return
-	}
-	for i, location := range f.Symbols.LocateAll(offsets) {
-		f.locations[offsets[i]] = location
 	}
 }
 
 // locationAt describes the code at a run-time address.
 func (s *space) locationAt(address uint64) *stack.Location {
+	one := map[uint64]*stack.Location{address: nil}
+	s.locateAll(one)
+	return one[address]
+}
+
+// locateAll fills in the location of each run-time address.
+func (s *space) locateAll(locations map[uint64]*stack.Location) {
+	var addresses []uint64
+	var frames naming.Stack
+	for address := range locations {
+		if frame, ok := s.frameAt(address); ok {
+			addresses, frames.Frames = append(addresses, address), append(frames.Frames, frame)
+		} else {
+			locations[address] = s.namelessAt(address)
+		}
+	}
+	for i, location := range s.namer.Locate([]naming.Request{{Stack: &frames, Process: s.names}})[0] {
+		if locations[addresses[i]] = location; location.Object != nil && location.Object.Note != "" {
+			s.note("%s", location.Object.Note)
+		}
+	}
+}
+
+// frameAt fails for an address that is not in code, or is in a file that cannot be read.
+func (s *space) frameAt(address uint64) (source.Frame, bool) {
 	if f, offset := s.fileAt(address); f != nil {
-		if f.locations[offset] == nil {
-			f.locations[offset] = f.Symbols.Locate(offset)
-		}
-		if object := f.locations[offset].Object; object != nil && object.Note != "" {
-			s.note("%s", object.Note)
-		}
-		return f.locations[offset]
+		return source.FileFrame(f.cached.ID(), uint32(offset)), offset <= math.MaxUint32
 	}
 	m := proc.Find(s.mappings, address)
-	switch f := s.fileOf(m); {
-	case m == nil || !m.Executable:
+	f := s.fileOf(m)
+	return source.AddressFrame(address), m != nil && m.Executable && (f == nil || f.isJIT())
+}
+
+func (s *space) namelessAt(address uint64) *stack.Location {
+	m := proc.Find(s.mappings, address)
+	if m == nil || !m.Executable {
 		return &stack.Location{Address: address}
-	case f != nil && !f.isJIT():
-		s.note("%v", f.err)
-		object := &stack.Object{Path: m.Path, Start: m.Offset, Limit: m.Offset + m.End - m.Start, Offset: m.Offset}
-		return &stack.Location{Object: object, Address: address - m.Start + m.Offset}
-	case s.perfMap != nil:
-		return s.perfMap.Locate(address)
 	}
-	return &stack.Location{Kind: stack.JIT, Address: address}
+	if err := s.fileOf(m).err; err != nil {
+		s.note("%v", err)
+	}
+	object := &stack.Object{Path: m.Path, Start: m.Offset, Limit: m.Offset + m.End - m.Start, Offset: m.Offset}
+	return &stack.Location{Object: object, Address: address - m.Start + m.Offset}
 }

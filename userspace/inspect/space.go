@@ -8,10 +8,10 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/internal/capture"
 	"github.com/stackweave/stackweave/userspace/internal/ghc"
+	"github.com/stackweave/stackweave/userspace/internal/naming"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/returnprobe"
 	"github.com/stackweave/stackweave/userspace/stack"
-	"github.com/stackweave/stackweave/userspace/symbolize"
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
 
@@ -27,15 +27,15 @@ type space struct {
 	// openBytes opens a mapping's file, whatever it holds.
 	openBytes     func(*proc.Mapping) (*os.File, error)
 	unpackedBytes uint64
-	// perfMap may be nil.
-	perfMap *symbolize.PerfMap
+	names         *naming.Process
+	scripts       scripts
 	// haskell is nil unless the process runs GHC's runtime.
 	haskell *haskellCopy
 }
 
 func (in *Inspector) newSpace(process *Process, source io.ReaderAt, open func(*proc.Mapping) *file) *space {
 	return &space{
-		Inspector: in, process: process, open: open, opened: map[fileKey]*file{},
+		Inspector: in, process: process, open: open, opened: map[fileKey]*file{}, names: in.cache.NewProcess(process.PID),
 		memory: memory{source: source, pages: map[uint64]*[pageSize]byte{}},
 	}
 }
@@ -99,6 +99,7 @@ func (s *space) Code(address uint64) (unwind.Mapping, bool) {
 func (s *space) read(threads []capture.Thread) {
 	s.captured = threads
 	s.process.Threads = make([]Thread, len(threads))
+	s.findInstances()
 	var scratch []stack.Frame
 	var probes returnprobe.Reader
 	defer probes.Close()
@@ -122,6 +123,7 @@ func (s *space) read(threads []capture.Thread) {
 		}
 		s.process.Threads[i] = Thread{ID: t.ID, Name: t.Name, State: stateNames[t.State], Backtrace: backtrace}
 	}
+	s.readChains()
 	s.readHaskell()
 }
 
@@ -153,6 +155,7 @@ func (s *space) describe() *Process {
 	if s.wantsVariables() {
 		s.describeVariables()
 	}
+	s.weaveScripts()
 	return s.process
 }
 

@@ -53,7 +53,7 @@ func SameOffset(a, b Call) bool {
 		return false
 	}
 	if x == nil || y == nil {
-		return x == y && SameFunction(a, b)
+		return x == y && SameFunction(a, b) && a.Line().Line == b.Line().Line
 	}
 	return x.BuildID == y.BuildID && (x.BuildID != "" || x.Path == y.Path)
 }

@@ -85,6 +85,7 @@ const (
 	ByGoRuntime     Method = "Go runtime"
 	BySTG           Method = "STG"
 	ByCostCentre    Method = "cost centre"
+	ByRuntime       Method = "runtime"
 )
 
 // Frame is one activation on a thread's stack.
@@ -100,6 +101,8 @@ type Frame struct {
 	Registers Registers
 	// Haskell is set in a frame of Haskell code, and in a cost centre.
 	Haskell *HaskellFrame
+	// Runtime is set in a script frame, to a name such as "python". It has the addresses of the frame that runs it.
+	Runtime string
 	// Location is nil until the frame is symbolized.
 	Location *Location
 	// Variables is nil unless they were read. Then it has an entry for each of the location's lines.

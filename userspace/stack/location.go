@@ -18,6 +18,8 @@ const (
 	JIT
 	// Marker is not code: it stands for [GC], [elided] or [incomplete: reason].
 	Marker
+	// Script is a function that a runtime has named from its own heap, such as one of Python's.
+	Script
 )
 
 // Object is an executable segment of an object file, in the addresses that the file states.

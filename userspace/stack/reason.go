@@ -15,6 +15,7 @@ const (
 	OverBudget       Reason = "over budget"
 	Process32Bit     Reason = "32-bit process"
 	BadHaskellStack  Reason = "bad Haskell stack"
+	BadScriptStack   Reason = "bad script stack"
 	ReturnProbe      Reason = "return probe"
 )
 

@@ -4,14 +4,17 @@ import (
 	"errors"
 
 	"github.com/stackweave/stackweave/internal/dwarfexpr"
-	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // follow steps the current frame by a plan.
 func (w *walk) follow(p *plan) stack.Reason {
-	if p.rule.Kind == unwindtables.RuleGo {
-		return w.followGo(p)
+	if isDeferred(p.rule) {
+		w.deferred = p
+		if outcome, claimed := w.offer(runtimes.Deferred); claimed {
+			return outcome
+		}
 	}
 	cfa, _, failure := w.evaluate(&p.cfa)
 	if p.first {

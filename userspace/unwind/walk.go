@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/stackweave/stackweave/internal/dwarfexpr"
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -16,9 +16,7 @@ const (
 	framesRechecked = 64
 )
 
-// reachedFirstFrame is the outcome of a step that finds the true end of the stack. Any other outcome is empty, for a
-// step that has filled in the caller, or a reason to give.
-const reachedFirstFrame stack.Reason = "first frame"
+const reachedFirstFrame = runtimes.FirstFrame
 
 // walk is one walk in progress.
 type walk struct {
@@ -38,7 +36,9 @@ type walk struct {
 	sure        int
 	buffer      [wordSize]byte
 	expressions *dwarfexpr.Context
-	haskell     *ghc.Walker
+	// steppers is made when a frame first needs a runtime. deferred is the plan of the frame that is offered as such.
+	steppers []runtimes.Stepper
+	deferred *plan
 }
 
 // code is a mapping, with what the cache holds of its file.
@@ -80,6 +80,9 @@ func (w *walk) step() stack.Reason {
 	case in.Unreadable:
 		return stack.FileUnreadable
 	case in.Tables == nil:
+		if outcome, claimed := w.offer(runtimes.NoFile); claimed {
+			return outcome
+		}
 		return w.stepJIT(&in)
 	}
 	stated := w.Cache.stated(&in, w.current.site())
@@ -93,7 +96,7 @@ func (w *walk) step() stack.Reason {
 		}
 		return outcome
 	}
-	if outcome, isHaskell := w.stepHaskell(&in); isHaskell {
+	if outcome, claimed := w.offer(runtimes.NoRow); claimed {
 		return outcome
 	}
 	return w.stepWithoutRow(&in, stated.failure)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/internal/labels"
 	"github.com/stackweave/stackweave/userspace/internal/push"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/all"
 )
 
 const (
@@ -33,6 +34,7 @@ type Options struct {
 	config           string
 	frequency        int
 	events           []string
+	runtimes         []string
 	debugDirectories []string
 	interval         time.Duration
 	memoryLimit      int64
@@ -60,6 +62,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.config, "config", "", "read flags and relabel_configs from this YAML `file`")
 	flags.VarP(checked(&o.frequency, "19", parseFrequency), "freq", "F", "samples per second on each CPU, in `Hz`")
 	flags.StringArrayVarP(&o.events, "event", "e", nil, "also record this `event`, beside cpu-clock and crash; repeatable")
+	all.AddFlag(flags, &o.runtimes)
 	flags.StringArrayVar(&o.debugDirectories, "debug-dir", nil, "look for debug files in this `directory` too; repeatable")
 	flags.Var(checked(&o.interval, "10s", durationWithin(100*time.Millisecond, time.Hour)), "interval", "store one profile per `duration`")
 	flags.Var(checked(&o.memoryLimit, "0", sizeOrNone(leastMemoryLimit)), "memory-limit", "evict cold tables and symbols to stay within this `size`, such as 80M")

@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"hash/maphash"
 	"sort"
 
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -58,7 +59,7 @@ func Frames(frames []stack.Frame, isLink func(*stack.Frame) bool) []Repeat {
 	pcs, indexes := make([]uint64, 0, len(frames)), make([]int32, 0, len(frames))
 	for i := range frames {
 		if !isLink(&frames[i]) {
-			pcs, indexes = append(pcs, frames[i].PC), append(indexes, int32(i))
+			pcs, indexes = append(pcs, identityOf(&frames[i])), append(indexes, int32(i))
 		}
 	}
 	repeats := Repeats(pcs)
@@ -75,4 +76,17 @@ func Hidden(repeats []Repeat) func(index int) bool {
 		i := sort.Search(len(repeats), func(i int) bool { return index < repeats[i].End-maxPeriod })
 		return i < len(repeats) && index >= repeats[i].Start+maxPeriod
 	}
+}
+
+var seed = maphash.MakeSeed()
+
+// identityOf is a frame's PC, but for a script frame, which shares that with all the others of its run.
+func identityOf(frame *stack.Frame) uint64 {
+	switch {
+	case frame.Runtime == "":
+		return frame.PC
+	case len(frame.Location.Lines) == 0:
+		return frame.Location.Address
+	}
+	return maphash.Comparable(seed, frame.Location.Lines[0])
 }

@@ -19,7 +19,7 @@ type Stacks struct {
 func (s *Stacks) Number(backtrace *stack.Backtrace, traits string) (number int, isNew bool) {
 	s.key = binary.AppendUvarint(s.key[:0], uint64(len(backtrace.Frames)))
 	for i := range backtrace.Frames {
-		s.key = binary.AppendUvarint(s.key, backtrace.Frames[i].PC)
+		s.key = binary.AppendUvarint(s.key, identityOf(&backtrace.Frames[i]))
 	}
 	s.key = append(append(append(s.key, backtrace.Incomplete...), 0), traits...)
 	number, known := s.numbers[string(s.key)]

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -55,29 +56,30 @@ func CollectorDepth(parts []Part) (depth int) {
 	return depth
 }
 
-// Stitch turns the locations of a stack, leaf first, into what a profile shows. It does so in place.
-func Stitch(locations []*stack.Location, parts []Part, showPlumbing bool) []*stack.Location {
+// Stitch turns the entries of a stack, leaf first, into what a profile shows. It does so in place.
+func Stitch(entries []runtimes.Entry, parts []Part, showPlumbing bool) []runtimes.Entry {
 	collection := CollectorDepth(parts)
 	// An interrupt of the coordinator is no collection.
-	isCollecting := collection > 0 && locations[collection-1].Kind != stack.Kernel
-	shown, inCollection := locations[:0], 0
+	isCollecting := collection > 0 && entries[collection-1].Location.Kind != stack.Kernel
+	shown, inCollection := entries[:0], 0
 	var previous *stack.Location
-	for i, location := range locations {
+	for i, entry := range entries {
+		location := entry.Location
 		switch {
 		case !showPlumbing && isPlumbing(location, parts[i]):
 		case i > 0 && parts[i] == Return && parts[i-1] == Code && inOneProcedure(location, previous):
 			// About half the time, running code has its own frame on top.
-		case len(shown) > 0 && shown[len(shown)-1] == location && location.Kind == stack.Marker:
+		case len(shown) > 0 && shown[len(shown)-1].Location == location && location.Kind == stack.Marker:
 			// A deep stack can be cut short twice in one place.
 		default:
-			shown = append(shown, location)
+			shown = append(shown, entry)
 		}
 		if previous = location; i < collection {
 			inCollection = len(shown)
 		}
 	}
 	if isCollecting {
-		return slices.Insert(shown, inCollection, collecting)
+		return slices.Insert(shown, inCollection, runtimes.Entry{Location: collecting})
 	}
 	return shown
 }

@@ -4,6 +4,7 @@ package object
 
 import (
 	"bytes"
+	"debug/elf"
 	"fmt"
 	"io"
 	"os"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/unwindtables"
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
@@ -28,9 +28,6 @@ type File struct {
 
 	mu     sync.Mutex
 	tables *unwindtables.File
-
-	haskell sync.Once
-	runtime *ghc.Runtime
 }
 
 // Open takes over a descriptor, and closes it if it fails. It sets the options' FunctionAt itself.
@@ -51,26 +48,6 @@ func Open(descriptor *os.File, path string, options symbolize.Options) (*File, e
 // OpenImage opens a file that is in memory.
 func OpenImage(image []byte, path string, options symbolize.Options) (*File, error) {
 	return open(bytes.NewReader(image), int64(len(image)), path, options)
-}
-
-// OpenMapping opens the file or the vDSO behind a mapping of a live process. Debug files are looked for in root
-// first, for as long as it stays open. It may be nil.
-func OpenMapping(pid int, m *proc.Mapping, root *proc.Root, options symbolize.Options) (*File, error) {
-	if m.IsVDSO() {
-		image, err := proc.VDSO()
-		if err != nil {
-			return nil, err
-		}
-		return OpenImage(image, m.Path, options)
-	}
-	descriptor, err := proc.OpenMapping(pid, m, root)
-	if err != nil {
-		return nil, err
-	}
-	if root != nil {
-		options.Open = root.Open
-	}
-	return Open(descriptor, m.Path, options)
 }
 
 func open(r io.ReaderAt, size int64, path string, options symbolize.Options) (_ *File, err error) {
@@ -137,4 +114,15 @@ func (f *File) Close() {
 	if f.descriptor != nil {
 		_ = f.descriptor.Close()
 	}
+}
+
+// Bias returns what turns the file's stated addresses into those of a process, given a mapping of its code there.
+func (f *File) Bias(start, offset uint64) (uint64, bool) {
+	for _, segment := range f.ELF.Progs {
+		// The mapping starts at a page, which may be before its segment does.
+		if segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_X != 0 && offset < segment.Off+segment.Filesz {
+			return start - offset + segment.Off - segment.Vaddr, true
+		}
+	}
+	return 0, false
 }

@@ -46,7 +46,7 @@ func (r *Root) Close() error {
 	return r.directory.Close()
 }
 
-// HoldTmp lets OpenPerfMap succeed after a container has exited, although its /tmp was a mount of its own. It must
+// HoldTmp lets OpenTemporary succeed after a container has exited, although its /tmp was a mount of its own. It must
 // come before any concurrent use.
 func (r *Root) HoldTmp() {
 	if handle, err := r.resolve("/tmp"); err == nil {
@@ -56,6 +56,9 @@ func (r *Root) HoldTmp() {
 
 // RootID is equal for two open roots that show the same files, so processes can share one.
 type RootID struct{ mount, inode uint64 }
+
+// Hash is a number that stands for the id.
+func (id RootID) Hash() uint64 { return id.mount<<40 ^ id.inode }
 
 // ID identifies the root.
 func (r *Root) ID() (RootID, error) {
@@ -150,10 +153,9 @@ func checkRegular(handle int) error {
 	return nil
 }
 
-// OpenPerfMap opens the file in which a JIT compiler names its code. Since anyone can write to /tmp, the file must
-// belong to the process's user or to root. The status may be that of a process which has since exited.
-func (r *Root) OpenPerfMap(status Status) (*os.File, error) {
-	name := fmt.Sprintf("perf-%d.map", status.InnerPID)
+// OpenTemporary opens a file in /tmp, such as the one in which a JIT compiler names its code. Since anyone can write
+// there, the file must belong to the process's user or to root.
+func (r *Root) OpenTemporary(name string, user int) (*os.File, error) {
 	file, err := r.Open("/tmp/" + name)
 	if err != nil && r.tmp != nil {
 		file, err = r.tmp.Open(name)
@@ -162,8 +164,8 @@ func (r *Root) OpenPerfMap(status Status) (*os.File, error) {
 		return nil, err
 	}
 	var stat unix.Stat_t
-	if err = unix.Fstat(int(file.Fd()), &stat); err == nil && stat.Uid != 0 && int(stat.Uid) != status.UID {
-		err = fmt.Errorf("it belongs to user %d, and the process to user %d", stat.Uid, status.UID)
+	if err = unix.Fstat(int(file.Fd()), &stat); err == nil && stat.Uid != 0 && int(stat.Uid) != user {
+		err = fmt.Errorf("it belongs to user %d, and the process to user %d", stat.Uid, user)
 	}
 	if err != nil {
 		_ = file.Close()

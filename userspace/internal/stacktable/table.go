@@ -30,7 +30,7 @@ type Frame struct {
 }
 
 // Process is the kind of a row's first frame, unless its profiler knew no processes.
-const Process = stack.Marker + 1
+const Process = stack.Script + 1
 
 // Row is one stack.
 type Row struct {

@@ -1,0 +1,83 @@
+/*
+ * Which runtimes an address space has, and where. A build is described once for its file, so a new process needs
+ * nothing from user space: the walk notes an instance when it first meets a mapping of such a file.
+ */
+#pragma once
+
+#include "rules.h"
+
+#define MAX_RUNTIME_FILES 256
+
+/* By file id. User space writes an entry before it sets FILE_HAS_RUNTIME, and never changes it. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_RUNTIME_FILES);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct runtime_file));
+} runtime_files SEC(".maps");
+
+INLINE struct runtime_file *runtime_file_of(__u32 id) { return bpf_map_lookup_elem(&runtime_files, &id); }
+
+INLINE int is_present(struct scratch *s, enum runtime runtime) { return s->space.present >> runtime & 1; }
+
+/* A memo is a word that a runtime would like to keep. It lies in the rule cache, and may be gone at any time. */
+INLINE __u64 memo_key(__u64 key) { return key >> 4 | FRAME_OF_KIND(FRAME_MEMO); }
+
+INLINE int memorise(__u64 key, __u64 word)
+{
+	struct rule_cache *cache = rule_cache_of_cpu();
+	if (cache)
+		cache_rule(cache_entry(cache, memo_key(key)), memo_key(key), word);
+	return 0;
+}
+
+/* Returns zero if there is no such memo. */
+GLOBAL __u64 recall(__u64 key)
+{
+	struct rule_cache *cache = rule_cache_of_cpu();
+	__u64 word;
+	return cache && is_cached(cache_entry(cache, memo_key(key)), memo_key(key), &word) ? word : 0;
+}
+
+INLINE __u64 instance_key(struct scratch *s, __u64 runtime) { return mix(mix(GOLDEN, s->space.id), runtime); }
+
+/* Notes the runtime in the file of s->mapping. */
+GLOBAL int note_instance(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	__u64 first = s->mapping.start + s->mapping.bias;
+	struct runtime_file *file = runtime_file_of(first >> 32);
+	if (!file)
+		return 0;
+	__u64 runtime = file->head.runtime, segment = 0;
+	/* The mapping starts at a page, which may be before its segment does. */
+#pragma nounroll
+	while (segment < CODE_SEGMENTS - 1 && (__u32)first >= file->head.ends[segment])
+		segment++;
+	OPAQUE(runtime);
+	if (runtime >= RUNTIME_COUNT)
+		return 0;
+	struct instance *in = &s->space.instances[runtime];
+	*in = (struct instance){s->mapping.start - (__u32)first - file->head.shifts[segment], first >> 32};
+	s->space.present |= 1 << runtime;
+	/* A bias is a multiple of the page size, and has 47 bits. */
+	return memorise(instance_key(s, runtime), in->bias / PAGE_BYTES << FILE_ID_BITS | in->file);
+}
+
+/* Code that a JIT has made can be walked before the walk has come to the runtime's own file. */
+GLOBAL int recall_instances(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	s->space.is_recalled = 1;
+#pragma nounroll
+	for (__u64 runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+		__u64 word = recall(instance_key(s, runtime));
+		if (word && !(s->space.present >> runtime & 1)) {
+			s->space.instances[runtime] = (struct instance){(word >> FILE_ID_BITS) * PAGE_BYTES, word & ((1 << FILE_ID_BITS) - 1)};
+			s->space.present |= 1 << runtime;
+		}
+	}
+	return 0;
+}

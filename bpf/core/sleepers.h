@@ -1,0 +1,107 @@
+/* The threads that are off their CPUs already when a recording starts. */
+#pragma once
+
+#include "offcpu.h"
+
+#define MAX_CGROUP_DEPTH 64
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct bpf_iter__task {
+	struct task_struct *task;
+};
+
+struct task_struct___running {
+	int on_cpu;
+};
+
+#pragma clang attribute pop
+
+volatile const __u64 target_cgroup_id;
+
+/* The kernel's helper for this knows only the current task. */
+GLOBAL int is_in_target_cgroup(__u64 task)
+{
+	struct cgroup *cgroup = BPF_CORE_READ((struct task_struct *)task, cgroups, dfl_cgrp);
+#pragma nounroll
+	for (int level = 0; cgroup && level < MAX_CGROUP_DEPTH; level++) {
+		if (BPF_CORE_READ(cgroup, kn, id) == target_cgroup_id)
+			return 1;
+		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+	}
+	return 0;
+}
+
+INLINE int is_running(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED((struct task_struct___running *)task, on_cpu) != 0;
+}
+
+/* Sends the registers and the mappings. BPF cannot read another process's memory, so user space reads that itself. */
+INLINE int send_live_snapshot(struct scratch *s, struct task_struct *task)
+{
+	struct registers_record *record = (void *)s->copy.bytes;
+	record->header = (struct record_header){RECORD_REGISTERS, s->control.index};
+	bpf_probe_read_kernel(&record->registers, sizeof(record->registers), (void *)bpf_task_pt_regs(task));
+	record->registers.ip = instruction_in_kernel(&record->registers);
+	record->fs_base = thread_pointer_of(task);
+	record->live_thread = s->who.other_tid;
+	record->reached.sp = 0;
+	if (!task->mm || task->flags & PF_KTHREAD || !record->registers.sp)
+		return finish(s, COMPLETE), 0;
+	if (record->registers.cs == USER_32_BIT_CS)
+		return finish(s, PROCESS_32BIT), 0;
+	if (ring_used() > ring_bytes / 4 * 3 || !send(record, sizeof(*record), 0))
+		return finish(s, OVER_BUDGET), 0;
+	s->tree.leaf.entry = s->mappings.owner = s->mappings.added = 0;
+	s->space.id = task->mm->context.ctx_id;
+	s->top.trampoline = trampoline_of(task);
+	send_pending_returns(s);
+	list_mappings(s);
+	return finish(s, HANDED_OVER);
+}
+
+INLINE void add_sleeper(struct scratch *s, struct task_struct *task)
+{
+	struct sleep sleep = {{bpf_ktime_get_boot_ns(), s->who.other_tid}, s->who.owner, .epoch = s->epoch};
+	sleep.stack = s->stack.id = mix(mix(GOLDEN, s->who.other_task), sleep.start.time);
+	sleep.flags = SLEEP_ASLEEP | (task->__state ? 0 : SLEEP_PREEMPTED);
+	bpf_probe_read_kernel(sleep.start.thread_name, NAME_BYTES, task->comm);
+	/* From here on a wake-up is noticed. A thread that has left a CPU since the start has its entry already. */
+	if (bpf_map_update_elem(&sleeps, &s->who.other_task, &sleep, BPF_NOEXIST))
+		return;
+	if (is_running(task)) {
+		bpf_map_delete_elem(&sleeps, &s->who.other_task);
+		return;
+	}
+	long bytes = bpf_get_task_stack(task, s->frames, KERNEL_FRAMES * 8, 0);
+	s->at.depth = s->stack.kernel_depth = bytes > 0 ? bytes / 8 : 0;
+	clear_stack(s);
+	if (!send_owner_of(s, task, s->who.other_task))
+		return;
+	if ((s->stack.has_snapshot = send_live_snapshot(s, task)))
+		s->stack.process = s->who.process;
+	send_stack(s);
+}
+
+SEC("iter/task")
+int find_sleepers(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct scratch *s = slot_of_cpu(0);
+	if (!task || !s || task->exit_state || is_running(task) || (!task->__state && wall_event == NO_EVENT))
+		return 0;
+	__u64 address = address_of(task);
+	__u32 pid = pid_of(s, task);
+	if (!pid || (filter_by_pid && !is_target(pid)) || (filter_by_cgroup && !is_in_target_cgroup(address)) ||
+	    (name_count && !has_wanted_name(task->group_leader)) || !(s = claim(s)))
+		return 0;
+	s->who.pid = pid;
+	s->who.other_task = address;
+	s->who.other_tid = tid_of(s, task);
+	identify_owner(s, task);
+	add_sleeper(s, task);
+	s->who.other_task = s->who.other_tid = 0;
+	release(s);
+	return 0;
+}

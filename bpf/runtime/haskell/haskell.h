@@ -1,0 +1,25 @@
+/* GHC Haskell. Its walk needs nothing from user space, and so is whole from a program's first instruction. */
+#pragma once
+
+#include "../../core/hooks.h"
+#include "frames.h"
+#include "handover.h"
+
+INLINE int haskell_hook(struct scratch *s, enum hook hook)
+{
+	switch (hook) {
+	case HOOK_BEGIN:
+		s->haskell.nested = s->haskell.previous_call = 0;
+		try_known_haskell(s);
+		return DECLINED;
+	case HOOK_ENTER:
+		return is_under_stg_run(s) ? enter_haskell(s, s->at.site + s->mapping.bias) : DECLINED;
+	case HOOK_STEP:
+		return step_haskell(s);
+	case HOOK_COPY:
+		copy_haskell_stacks(s);
+		return DECLINED;
+	default:
+		return DECLINED;
+	}
+}

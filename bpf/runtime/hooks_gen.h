@@ -1,0 +1,38 @@
+/* Code generated from userspace/internal/runtimes/all; DO NOT EDIT. */
+#pragma once
+
+#include "haskell/haskell.h"
+#include "golang/golang.h"
+#include "python/python.h"
+
+INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
+{
+	if (runtime == RUNTIME_haskell)
+		return haskell_hook(s, hook);
+	if (runtime == RUNTIME_golang)
+		return golang_hook(s, hook);
+	if (runtime == RUNTIME_python)
+		return python_hook(s, hook);
+	return DECLINED;
+}
+
+INLINE int ask_runtimes(struct scratch *s, enum hook hook)
+{
+	int answer = DECLINED;
+	if (answer == DECLINED)
+		answer = haskell_hook(s, hook);
+	if (answer == DECLINED)
+		answer = golang_hook(s, hook);
+	if (answer == DECLINED)
+		answer = python_hook(s, hook);
+	return answer;
+}
+
+INLINE int tell_runtimes(struct scratch *s, enum hook hook)
+{
+	int answered = 0;
+	answered |= haskell_hook(s, hook) != DECLINED;
+	answered |= golang_hook(s, hook) != DECLINED;
+	answered |= python_hook(s, hook) != DECLINED;
+	return answered;
+}

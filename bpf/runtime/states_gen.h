@@ -1,0 +1,15 @@
+/* Code generated from userspace/internal/runtimes/all; DO NOT EDIT. */
+#pragma once
+
+#include "haskell/state.h"
+#include "python/state.h"
+
+enum runtime {
+	RUNTIME_haskell = 0,
+	RUNTIME_golang = 1,
+	RUNTIME_python = 2,
+	RUNTIME_COUNT
+};
+
+#define RUNTIME_WALKS struct haskell_walk haskell; struct python_walk python;
+#define RUNTIME_BUILDS struct python_build python;

@@ -1,0 +1,123 @@
+package naming
+
+import (
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/stack"
+	"github.com/stackweave/stackweave/userspace/symbolize"
+)
+
+// nameAt returns the location at an offset. A new one is blank, and is reported so once, until locate fills it in.
+func (f *File) nameAt(offset uint32) (location *stack.Location, blank bool) {
+	if location = f.names[offset]; location != nil {
+		return location, false
+	}
+	if f.names == nil {
+		f.names = map[uint32]*stack.Location{}
+	}
+	if location = f.olderNames[offset]; location != nil {
+		f.nameBytes, f.olderBytes = f.nameBytes+sizeOf(location), f.olderBytes-sizeOf(location)
+	} else {
+		location, blank = new(stack.Location), true
+	}
+	f.names[offset] = location
+	return location, blank
+}
+
+// locate fills in the blank locations of each file.
+func (fs *Files) locate(wanted map[*File][]uint64) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	held := fs.tableBytes.Load()
+	for f, offsets := range wanted {
+		if fs.options.Parallel {
+			group.Go(func() { f.locate(offsets, fs.options.KeepDWARF) })
+			continue
+		}
+		f.locate(offsets, fs.options.KeepDWARF)
+		// One harvest can meet more files than the limit has room for.
+		if content := f.content.Load(); content != nil && content.object != nil {
+			if held += content.memory(); held > fs.options.Limit {
+				content.object.Release()
+				fs.evictions.Add(1)
+			}
+		}
+	}
+}
+
+func (f *File) locate(offsets []uint64, keepDWARF bool) {
+	var locations []*stack.Location
+	content := f.await()
+	if content != nil && content.object != nil {
+		f.provisional = f.provisional || content.object.Symbols.Downloading()
+		locations = locateIn(content.object.Symbols, offsets, keepDWARF)
+	}
+	if f.isIntact = locations != nil && content.isIntact(); !f.isIntact {
+		locations = f.unnamed(offsets)
+	}
+	for i, location := range locations {
+		*f.names[uint32(offsets[i])] = *location
+		f.nameBytes += sizeOf(location)
+	}
+}
+
+func locateIn(symbols *symbolize.File, offsets []uint64, keepDWARF bool) (locations []*stack.Location) {
+	if !keepDWARF {
+		return symbols.LocateAll(offsets)
+	}
+	slices.Sort(offsets)
+	for _, offset := range offsets {
+		locations = append(locations, symbols.Locate(offset))
+	}
+	return locations
+}
+
+// rename lets a runtime improve the name of a frame of its own kind.
+func (f *File) rename(frame source.Frame, runtime *runtimes.Runtime) *stack.Location {
+	location := f.names[frame.Offset()]
+	if runtime.Rename == nil {
+		return location
+	}
+	renamed := runtime.Rename(frame, location, func() *runtimes.File {
+		if !f.isIntact {
+			return nil
+		}
+		return f.content.Load().forRuntimes()
+	})
+	if renamed != location {
+		f.names[frame.Offset()] = renamed
+	}
+	return renamed
+}
+
+func (f *File) unnamed(offsets []uint64) []*stack.Location {
+	object := &stack.Object{Path: f.path, Limit: f.key.Size}
+	locations := make([]*stack.Location, len(offsets))
+	for i, offset := range offsets {
+		locations[i] = &stack.Location{Object: object, Address: offset}
+	}
+	return locations
+}
+
+func (f *File) ageNames() {
+	if f.names != nil {
+		f.olderNames, f.olderBytes, f.names, f.nameBytes = f.names, f.nameBytes, map[uint32]*stack.Location{}, 0
+	}
+}
+
+func (f *File) forgetNames() {
+	f.olderNames, f.olderBytes, f.names, f.nameBytes, f.provisional = nil, 0, nil, 0, false
+}
+
+func sizeOf(location *stack.Location) int64 {
+	const mapEntry = 24
+	size := mapEntry + int(unsafe.Sizeof(*location))
+	for _, line := range location.Lines {
+		size += int(unsafe.Sizeof(line)) + len(line.Function) + len(line.SystemName)
+	}
+	return int64(size)
+}

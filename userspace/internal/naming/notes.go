@@ -1,0 +1,60 @@
+package naming
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// leastUnreadPercent of the samples make a runtime worth a note.
+const leastUnreadPercent = 1
+
+// notes counts what a profile's reader should be told about its names.
+type notes struct {
+	hits      int64
+	unread    map[runtimes.Unread]int64
+	unclaimed int64
+}
+
+// add counts a stack as being in a runtime that is not read, unless the runtime's own map of its code has named it.
+// A walk can end in such code before it comes to the runtime's file, so the process remembers.
+func (n *notes) add(request Request, locations []*stack.Location, unread *runtimes.Unread) {
+	n.hits += request.Hits
+	if unread != nil {
+		request.Process.unread = unread
+	}
+	if request.Process.unread == nil {
+		return
+	}
+	for _, location := range locations {
+		if location.Kind == stack.JIT && len(location.Lines) > 0 {
+			return
+		} else if location.Kind == stack.JIT {
+			unread = request.Process.unread
+		}
+	}
+	if unread != nil {
+		if n.unread == nil {
+			n.unread = map[runtimes.Unread]int64{}
+		}
+		n.unread[*unread] += request.Hits
+	}
+}
+
+// TakeNotes returns sentences about the stacks that were stitched since its last call.
+func (n *Namer) TakeNotes() (sentences []string) {
+	counted := n.notes
+	n.notes = notes{}
+	for unread := range maps.Keys(counted.unread) {
+		if percent := 100 * counted.unread[unread] / max(1, counted.hits); percent >= leastUnreadPercent {
+			sentences = append(sentences, fmt.Sprintf("%d%% of the samples are in %v.", percent, &unread))
+		}
+	}
+	if slices.Sort(sentences); counted.unclaimed > 0 {
+		sentences = append(sentences, fmt.Sprintf("%d frames are of a kind that no runtime claims, which is a fault in Stackweave.", counted.unclaimed))
+	}
+	return sentences
+}

@@ -1,0 +1,145 @@
+package naming
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// readPatience bounds the wait for a page that a process has put on a hung file system.
+const readPatience = time.Second
+
+var errStuck = errors.New("the process's memory does not answer")
+
+// Process holds the names that have a meaning only in one process. It must be closed.
+type Process struct {
+	PID   int
+	Codes runtimes.Codes
+	list  runtimes.List
+
+	expected, stuck atomic.Bool
+
+	// Only the namer uses these. names holds the addresses of its latest call only, since a JIT reuses its memory.
+	names  map[uint64]*stack.Location
+	unread *runtimes.Unread
+
+	// mutex guards the rest.
+	mutex  sync.Mutex
+	closed bool
+	status proc.Status
+	root   *proc.Root
+	namers []runtimes.AddressNamer
+}
+
+// NewProcess opens nothing yet. The PID is zero for a process that is known only by its core.
+func (fs *Files) NewProcess(pid int) *Process { return &Process{PID: pid, list: fs.options.Runtimes} }
+
+// ExpectAddresses says that the process runs code which no file backs. The first call returns a function that finds
+// where such code is named, and that should be run while the process is there to tell. Later calls return nil.
+func (p *Process) ExpectAddresses() func() {
+	if p.expected.Swap(true) {
+		return nil
+	}
+	return func() {
+		p.mutex.Lock()
+		defer p.mutex.Unlock()
+		var err error
+		if p.status, err = proc.ReadStatus(p.PID); err != nil || p.closed {
+			return
+		}
+		if p.root, err = proc.OpenRoot(p.PID); err != nil {
+			return
+		}
+		p.root.HoldTmp()
+		for _, runtime := range p.list {
+			if runtime != nil && runtime.NameAddresses != nil {
+				p.namers = append(p.namers, runtime.NameAddresses(temporaryFiles{p}))
+			}
+		}
+	}
+}
+
+// temporaryFiles is used with the process's mutex held.
+type temporaryFiles struct{ *Process }
+
+func (p temporaryFiles) OpenTemporary(pattern string) (*os.File, error) {
+	return p.root.OpenTemporary(fmt.Sprintf(pattern, p.status.InnerPID), p.status.UID)
+}
+
+// locate sets names. The first namer that knows an address names it.
+func (p *Process) locate(addresses []uint64) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	slices.Sort(addresses)
+	addresses = slices.Compact(addresses)
+	p.names = make(map[uint64]*stack.Location, len(addresses))
+	for _, namer := range slices.Backward(p.namers) {
+		for i, location := range namer.Locate(addresses) {
+			if len(location.Lines) > 0 {
+				p.names[addresses[i]] = location
+			}
+		}
+	}
+	for _, address := range addresses {
+		if p.names[address] == nil {
+			p.names[address] = &stack.Location{Kind: stack.JIT, Address: address}
+		}
+	}
+}
+
+// NameLate names the process's code that had no name at first. The JVM writes its map only as it exits.
+func (p *Process) NameLate(nameless []**stack.Location) {
+	addresses := make([]uint64, len(nameless))
+	for i, location := range nameless {
+		addresses[i] = (*location).Address
+	}
+	p.locate(addresses)
+	for _, location := range nameless {
+		if found := p.names[(*location).Address]; len(found.Lines) > 0 {
+			*location = found
+		}
+	}
+}
+
+// Read reads the process's memory as it is now. After one read has hung, all fail.
+func (p *Process) Read(address uint64, into []byte) error {
+	if p.stuck.Load() {
+		return errStuck
+	}
+	data, done := make([]byte, len(into)), make(chan error, 1)
+	go func() {
+		_, err := proc.Memory(p.PID).ReadAt(data, int64(address))
+		done <- err
+	}()
+	patience := time.NewTimer(readPatience)
+	defer patience.Stop()
+	select {
+	case err := <-done:
+		copy(into, data)
+		return err
+	case <-patience.C:
+		p.stuck.Store(true)
+		return errStuck
+	}
+}
+
+// Close may wait for a slow file system.
+func (p *Process) Close() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, namer := range p.namers {
+		namer.Close()
+	}
+	if p.root != nil {
+		_ = p.root.Close()
+	}
+	p.closed, p.root, p.namers = true, nil, nil
+}

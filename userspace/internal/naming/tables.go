@@ -1,0 +1,60 @@
+package naming
+
+import (
+	"github.com/stackweave/stackweave/unwindtables"
+)
+
+const (
+	maxCompiles = 2
+	// A file earns its table with one hand-over for each so many bytes: a large table costs many hand-overs' time.
+	bytesPerHandOver = 8 << 20
+)
+
+// NeedTable notes a hand-over that went through a file. It is urgent if the hand-over came to nothing.
+func (fs *Files) NeedTable(f *File, urgent bool) {
+	if fs.options.Walker == nil {
+		return
+	}
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.handOvers++
+	if f.table != nil || f.compiling || !urgent && f.handOvers < int64(f.key.Size/bytesPerHandOver) {
+		return
+	}
+	if fs.tableBytes.Load() >= fs.tableLimit() {
+		fs.refused.Store(true)
+		return
+	}
+	f.compiling = true
+	go fs.compile(f)
+}
+
+func (fs *Files) tableLimit() int64 { return fs.options.Limit / 2 }
+
+// compile gives a file its table. One that fails stays marked as compiling, and its walks are handed over.
+func (fs *Files) compile(f *File) {
+	fs.compiling <- struct{}{}
+	defer func() { <-fs.compiling }()
+	table := f.content.Load().compile()
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if table != nil && !f.withdrawn {
+		if stored, err := fs.options.Walker.StoreTable(table); err == nil {
+			f.table, f.compiling = stored, false
+			fs.tableBytes.Add(stored.Bytes())
+		}
+	}
+	fs.publish(f)
+}
+
+func (c *content) compile() *unwindtables.Table {
+	tables, err := c.object.Tables()
+	if err != nil {
+		return nil
+	}
+	table, _ := tables.Compile()
+	if !c.isIntact() {
+		return nil
+	}
+	return table
+}

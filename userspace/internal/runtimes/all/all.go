@@ -1,0 +1,22 @@
+// Package all is the one list of runtimes. Run "make generate" after changing it.
+package all
+
+//go:generate go run ./list ../../../../bpf/runtime
+
+import (
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/golang"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/perfmap"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/python"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/unread"
+)
+
+// List is in the order in which runtimes are asked. A runtime's index is its number, which nothing stores.
+var List = runtimes.List{
+	&haskell.Runtime,
+	&golang.Runtime,
+	&python.Runtime,
+	&perfmap.Runtime,
+	&unread.Runtime,
+}

@@ -1,0 +1,148 @@
+package python
+
+import (
+	"encoding/binary"
+	"errors"
+	"path"
+
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+const (
+	// maxTextBytes is PYTHON_TEXT_BYTES. A longer name or path is cut there.
+	maxTextBytes = 1024
+	// copiedLineBytes is PYTHON_LINE_BYTES, which the kernel copies of a line table. maxLineBytes is what is read at all.
+	copiedLineBytes, maxLineBytes = 8 << 10, 1 << 20
+	// printedBytes is PYTHON_PRINTED_BYTES.
+	printedBytes = 32
+)
+
+var (
+	errGone = errors.New("the code object is gone")
+	gilWait = stack.NewMarker("GIL wait")
+)
+
+// code is what a code object says about itself.
+type code struct {
+	name, function, file string
+	firstLine            int
+	lines                []byte
+	lineAt               lineFormat
+}
+
+// fixed is the code of a frame that is always shown the same way, or not at all.
+type fixed struct{ location *stack.Location }
+
+func (f fixed) Locate(uint32) *stack.Location { return f.location }
+
+func (c *code) Locate(position uint32) *stack.Location {
+	line := stack.Line{Function: c.function, SystemName: c.name, File: c.file, StartLine: c.firstLine}
+	if line.Line = c.firstLine; position > 0 {
+		line.Line = c.lineAt(c.lines, c.firstLine, int(position-1))
+	}
+	return &stack.Location{Kind: stack.Script, Lines: []stack.Line{line}}
+}
+
+// ReadCode checks the print last, in case the object is freed while it is read.
+func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code, error) {
+	if id.Address == waitingForGIL {
+		return fixed{gilWait}, nil
+	}
+	r := runtimes.Reader{Memory: in.Memory}
+	name, file := r.Word(id.Address+uint64(b.CodeName)), r.Word(id.Address+uint64(b.CodeFile))
+	c := &code{
+		name: b.readText(&r, name), file: b.readText(&r, file), lineAt: lineFormatOf(b.Minor),
+		firstLine: int(int32(r.Uint32(id.Address + uint64(b.CodeFirstLine)))),
+		lines:     b.readLines(in.Memory, r.Word(id.Address+uint64(b.CodeLines))),
+	}
+	if b.printOf(&r, id.Address) != id.Print || r.Err != nil {
+		return nil, errors.Join(errGone, r.Err)
+	}
+	// From 3.13 on, making an object pushes a frame of the interpreter's own, whose file has its name.
+	if name == file && c.name == "__init__" {
+		return fixed{}, nil
+	}
+	c.function = c.name + " (" + path.Base(c.file) + ")"
+	return c, nil
+}
+
+// readLines returns as much of a line table as can be had. Without it a frame still has its name.
+func (b *build) readLines(memory runtimes.Memory, table uint64) []byte {
+	r := runtimes.Reader{Memory: memory}
+	size := min(r.Word(table+uint64(b.BytesLength)), maxLineBytes)
+	for _, size := range [...]uint64{size, min(size, copiedLineBytes)} {
+		if lines := make([]byte, size); memory.Read(table+uint64(b.BytesHeader), lines) == nil {
+			return lines
+		}
+	}
+	return nil
+}
+
+// isCode knows the type by its sizes, which follow its name. The name is a constant, whose page a child of fork may
+// not have touched, and the kernel's walk cannot fault it in.
+func (b *build) isCode(r *runtimes.Reader, object uint64) bool {
+	const instructionBytes = 2
+	name := r.Word(object+uint64(b.ObjectType)) + uint64(b.TypeName)
+	size, itemSize := r.Word(name+8), r.Word(name+16)
+	return size == uint64(b.CodeInstructions) && (b.Minor < 11 && itemSize == 0 || b.Minor >= 11 && itemSize == instructionBytes)
+}
+
+// printOf tells a code object from the others that have had its address. From 3.12 on each has a number of its own.
+// Before that, a function that is made in a loop can get the very addresses of the last one for itself and for its
+// strings, so their text is part of the print.
+func (b *build) printOf(r *runtimes.Reader, code uint64) uint32 {
+	name, file := r.Word(code+uint64(b.CodeName)), r.Word(code+uint64(b.CodeFile))
+	hash := runtimes.Mix(runtimes.Mix(name, file), r.Word(code+uint64(b.CodeLines))+uint64(r.Uint32(code+uint64(b.CodeFirstLine))))
+	if b.CodeVersion != 0 {
+		return uint32(runtimes.Mix(hash, uint64(r.Uint32(code+uint64(b.CodeVersion)))))
+	}
+	return uint32(runtimes.Mix(runtimes.Mix(hash, b.printOfText(r, name)), b.printOfText(r, file)))
+}
+
+// printOfText takes in a string's length and both its ends.
+func (b *build) printOfText(r *runtimes.Reader, object uint64) uint64 {
+	t := b.findText(r, object)
+	hash := t.bytes
+	mixIn := func(address, size uint64) {
+		var piece [printedBytes]byte
+		r.Fill(address, piece[:size])
+		for i := 0; i < printedBytes; i += 8 {
+			hash = runtimes.Mix(hash, binary.LittleEndian.Uint64(piece[i:]))
+		}
+	}
+	if mixIn(t.address, min(t.bytes, printedBytes)); t.bytes > printedBytes {
+		mixIn(t.address+t.bytes-printedBytes, printedBytes)
+	}
+	return hash
+}
+
+// text is where a string's characters are.
+type text struct{ address, bytes, width uint64 }
+
+func (b *build) findText(r *runtimes.Reader, object uint64) text {
+	const widthMask, compact, ascii = 7, 1 << 3, 1 << 4
+	state := uint64(r.Uint32(object+uint64(b.TextState))) >> b.TextKindBit
+	t := text{address: object + uint64(b.WideTextHeader), width: state & widthMask}
+	t.bytes = min(uint64(uint32(r.Word(object+uint64(b.TextLength))))*t.width, maxTextBytes)
+	if state&compact == 0 {
+		t.address = r.Word(t.address)
+	} else if state&ascii != 0 {
+		t.address = object + uint64(b.TextHeader)
+	}
+	return t
+}
+
+// readText decodes a string, which holds code points of one, two or four bytes each.
+func (b *build) readText(r *runtimes.Reader, object uint64) string {
+	t := b.findText(r, object)
+	data := r.Fill(t.address, make([]byte, t.bytes))
+	runes := make([]rune, 0, len(data))
+	for ; t.width > 0 && uint64(len(data)) >= t.width; data = data[t.width:] {
+		var point [4]byte
+		copy(point[:], data[:t.width])
+		runes = append(runes, rune(binary.LittleEndian.Uint32(point[:])))
+	}
+	return string(runes)
+}

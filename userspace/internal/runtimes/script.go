@@ -1,0 +1,134 @@
+package runtimes
+
+import (
+	"iter"
+	"sync"
+
+	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// Described is a build that the kernel is told of. A file can have only one.
+type Described interface {
+	// Description points at a struct with the layout of NAME_build in the runtime's state.h.
+	Description() any
+}
+
+// Scripted is a build whose frames name code objects in the process's heap.
+type Scripted interface {
+	Described
+	// ReadCode reads a code object. It must fail if the object at the address does not have the wanted print.
+	ReadCode(in *Instance, id source.CodeID) (Code, error)
+}
+
+// Code is what a code object says about itself. It does not refer to the process's memory.
+type Code interface {
+	// Locate names a position in the code. It returns nil for a frame that the language's own backtrace hides.
+	Locate(position uint32) *stack.Location
+}
+
+// Interpreter is a build that keeps a chain of frames beside the native stack.
+type Interpreter interface {
+	Scripted
+	// Chain walks a stopped thread's chain, as the runtime's HOOK_CHAIN does.
+	Chain(in *Instance, registers *stack.Registers) Chain
+	// IsLoop reports whether a file offset is in the loop that runs frames. Only runs with no anchor need it.
+	IsLoop(offset uint64) bool
+}
+
+// Chain is a thread's script frames.
+type Chain struct {
+	source.Chain
+	// Remark says what else is known of the thread, such as "holds the GIL".
+	Remark string
+}
+
+// Instance is a Scripted build as one process has loaded it.
+type Instance struct {
+	Number int
+	Build  Scripted
+	// Bias plus an address that the file states is an address in the process.
+	Bias uint64
+	// Memory has what the kernel copied with a stack, and else the process's memory as it is now.
+	Memory Memory
+	Codes  *Codes
+}
+
+// Locate names a script frame, or returns nil for a hidden one. If its code is gone, it keeps its address.
+func (in *Instance) Locate(frame source.ScriptFrame) *stack.Location {
+	c := in.Codes
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	known := c.known[frame.CodeID]
+	if known == nil {
+		code, err := in.Build.ReadCode(in, frame.CodeID)
+		if err != nil {
+			return Nameless(frame)
+		}
+		if c.known == nil || len(c.known) >= maxCodes {
+			c.known = map[source.CodeID]*knownCode{}
+		}
+		known = &knownCode{Code: code, locations: map[uint32]*stack.Location{}}
+		c.known[frame.CodeID] = known
+	}
+	known.idle = 0
+	location, located := known.locations[frame.Position]
+	if !located {
+		if len(known.locations) >= maxPositions {
+			clear(known.locations)
+		}
+		location = known.Locate(frame.Position)
+		known.locations[frame.Position] = location
+	}
+	return location
+}
+
+// Nameless is the location of a frame that cannot be named for certain.
+func Nameless(frame source.ScriptFrame) *stack.Location {
+	return &stack.Location{Kind: stack.Script, Address: frame.Address}
+}
+
+// Locations names the frames of a run that are not hidden, leaf first, with a marker for its gap if it has one.
+func (in *Instance) Locations(run source.Run, elided *stack.Location) iter.Seq[*stack.Location] {
+	return func(yield func(*stack.Location) bool) {
+		for i := range len(run.Frames) + 1 {
+			if i+1 == run.Elided && !yield(elided) || i == len(run.Frames) {
+				return
+			}
+			frame := run.Frames[i]
+			frame.Runtime = uint8(in.Number)
+			if location := in.Locate(frame); location != nil && !yield(location) {
+				return
+			}
+		}
+	}
+}
+
+const (
+	maxCodes, maxPositions = 1 << 17, 1 << 12
+	// The kernel copies a code object once in CODE_EPOCHS, so one must be kept for longer than that.
+	longestIdle = 2 * source.CodeEpochs
+)
+
+// Codes holds the code objects that have been read from one process. The zero value is ready to use.
+type Codes struct {
+	mutex sync.Mutex
+	known map[source.CodeID]*knownCode
+}
+
+type knownCode struct {
+	Code
+	locations map[uint32]*stack.Location
+	idle      int // in epochs
+}
+
+// Age follows each epoch, and drops the code objects that stacks have stopped showing.
+func (c *Codes) Age() {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for id, known := range c.known {
+		if known.idle++; known.idle > longestIdle {
+			delete(c.known, id)
+		}
+	}
+}

@@ -1,0 +1,36 @@
+// Package unread knows the runtimes whose functions are not read, so that a profile can say so and name what helps.
+package unread
+
+import "github.com/stackweave/stackweave/userspace/internal/runtimes"
+
+// Runtime stands for them all. It comes last in the list, and sees no file in which another has found a build.
+var Runtime = runtimes.Runtime{Name: "unread", Recognise: recognise, Slow: true}
+
+// known gives a symbol that each exports.
+var known = []struct {
+	symbol string
+	runtimes.Unread
+}{
+	{"coreclr_initialize", runtimes.Unread{Runtime: ".NET", Advice: "DOTNET_PerfMapEnabled=1 names them"}},
+	{"mono_jit_init", runtimes.Unread{Runtime: "Mono", Advice: "--jitmap names them"}},
+	{"enif_alloc_env", runtimes.Unread{Runtime: "Erlang's BEAM", Advice: "+JPperf true names them"}},
+	{"luaJIT_setmode", runtimes.Unread{Runtime: "LuaJIT", Advice: "a build with LUAJIT_USE_PERFTOOLS names its compiled traces"}},
+	{"lua_gettop", runtimes.Unread{Runtime: "Lua", Advice: "only the interpreter's C frames are"}},
+	{"pypy_main_startup", runtimes.Unread{Runtime: "PyPy", Advice: "only its own frames are"}},
+	{"gHotSpotVMStructs", runtimes.Unread{
+		Runtime: "the JVM", Advice: "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit names them",
+	}},
+	{"node_module_register", runtimes.Unread{Runtime: "Node.js", Advice: "--perf-basic-prof --interpreted-frames-native-stack names them"}},
+	{"ruby_init", runtimes.Unread{Runtime: "Ruby", Advice: "--yjit-perf names the compiled ones, from Ruby 3.3 on"}},
+	{"zend_execute", runtimes.Unread{Runtime: "PHP", Advice: "opcache.jit_debug=16 names the compiled ones"}},
+	{"perl_run", runtimes.Unread{Runtime: "Perl", Advice: "only the interpreter's C frames are"}},
+}
+
+func recognise(file *runtimes.File) (runtimes.Build, error) {
+	for i := range known {
+		if _, found := file.ELF.Exports().Find(known[i].symbol); found {
+			return nil, &known[i].Unread
+		}
+	}
+	return nil, nil
+}

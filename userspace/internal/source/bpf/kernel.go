@@ -1,0 +1,184 @@
+// Package bpf is the source of samples that the kernel walks and counts. It loads the programs, and is
+// the only package that knows the layout of their maps and records.
+package bpf
+
+//go:generate go tool bpf2go -cc clang-16 -strip llvm-strip-16 -target amd64 -no-global-types -type frame_limit -type link_limit -type frame_kind -type chain_record -type link -type label_text -type runtime_file_head -type outcome -type special_stack -type file_flag -type record_kind -type tally_limit -type owner_record -type tally_record -type file_record -type registers_record -type stack_record -type memory_record -type mapping -type file_key -type file_state -type slot_control -type tally -type record_header -type event_setting -type meter -type moment -type hit_record -type sleep -type sleep_flag -type wake_record -type return_record -type special_register bpf ../../../../bpf/stackweave.c -- -mcpu=v3 -Wall -Werror -I/usr/include/x86_64-linux-gnu
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math/bits"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/source"
+)
+
+const cpusPerRuleCache = 8
+
+// Config says what to load.
+type Config struct {
+	// Programs names the entry points that are needed. Verifying one takes milliseconds.
+	Programs []string
+	// Constants and Sizes set read-only variables and the entries of maps, beyond those that this package sets.
+	Constants map[string]any
+	Sizes     map[string]uint32
+	// SlotsPerCPU is how many walks can be under way on a CPU at once.
+	SlotsPerCPU int
+	// RingBytes is rounded up to a power of two.
+	RingBytes int
+	Filter    Filter
+	// Runtimes are those that are on.
+	Runtimes runtimes.List
+	Options  runtimes.Options
+}
+
+// Kernel is the loaded programs and their maps. It is a source.Source and a source.Walker.
+type Kernel struct {
+	collection *ebpf.Collection
+	forks      link.Link
+	slots      slots
+	targets    []byte
+	slabs      slabs
+	fixedBytes func() int64
+	*reader
+	// described is set once a file has had a runtime.
+	described atomic.Bool
+}
+
+// Load verifies the programs and makes their maps. It attaches no trigger.
+func Load(config Config) (_ *Kernel, err error) {
+	spec, err := specFor(config)
+	if err != nil {
+		return nil, err
+	}
+	k := new(Kernel)
+	k.fixedBytes = sync.OnceValue(k.measureMaps)
+	if k.collection, err = ebpf.NewCollection(spec); err != nil {
+		return nil, fmt.Errorf("load BPF programs: %w", cmp.Or(refusal(), err))
+	}
+	defer func() {
+		if err != nil {
+			_ = k.Close()
+		}
+	}()
+	k.slabs.directory, k.slabs.template = k.Map("slabs"), spec.Maps["slabs"].InnerMap
+	if err := k.slots.open(k.Map("slots")); err != nil {
+		return nil, err
+	}
+	if k.reader, err = newReader(k.Map("ring"), config.Runtimes); err != nil {
+		return nil, err
+	}
+	return k, k.startFilter(config.Filter)
+}
+
+// refusal returns why even a plain map cannot be made, or nil. For other maps, of which any may come first, the library
+// reports a missing feature in place of the kernel's error.
+func refusal() error {
+	plain, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Array, KeySize: 4, ValueSize: 4, MaxEntries: 1})
+	if err == nil {
+		_ = plain.Close()
+	}
+	return err
+}
+
+func specFor(config Config) (*ebpf.CollectionSpec, error) {
+	spec, err := loadBpf()
+	if err != nil {
+		return nil, err
+	}
+	cpus, err := ebpf.PossibleCPU()
+	if err != nil {
+		return nil, err
+	}
+	ringBytes := uint32(1) << bits.Len(uint(max(config.RingBytes, os.Getpagesize())-1))
+	seen := min(ringBytes/64, 1<<18)
+	constants := map[string]any{"slots_per_cpu": uint32(config.SlotsPerCPU), "ring_bytes": ringBytes, "seen_mask": seen - 1}
+	sizes := map[string]uint32{
+		"slots": uint32(cpus * config.SlotsPerCPU), "ring": ringBytes, "seen": seen,
+		"rule_caches": uint32(cpus+cpusPerRuleCache-1) / cpusPerRuleCache,
+	}
+	if err := config.Filter.configure(constants, sizes); err != nil {
+		return nil, err
+	}
+	for _, runtime := range config.Runtimes {
+		if runtime != nil && runtime.Constants != nil {
+			maps.Copy(constants, runtime.Constants(config.Options))
+		}
+	}
+	maps.Copy(constants, config.Constants)
+	maps.Copy(sizes, config.Sizes)
+	for name, value := range constants {
+		if err := spec.Variables[name].Set(value); err != nil {
+			return nil, fmt.Errorf("set %s: %w", name, err)
+		}
+	}
+	for name, entries := range sizes {
+		spec.Maps[name].MaxEntries = entries
+	}
+	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool {
+		return !slices.Contains(config.Programs, name) && (name != forkProgram || !config.Filter.ByPID)
+	})
+	return spec, nil
+}
+
+// Program returns one of the programs that were asked for.
+func (k *Kernel) Program(name string) *ebpf.Program { return k.collection.Programs[name] }
+
+// Map returns a map by its name in the C source.
+func (k *Kernel) Map(name string) *ebpf.Map { return k.collection.Maps[name] }
+
+// Counts implements source.Source.
+func (k *Kernel) Counts() source.Counts {
+	counts := k.slots.counts()
+	counts.Lost += k.missed()
+	counts.MapBytes = k.fixedBytes() + k.slabs.reservedBytes()
+	return counts
+}
+
+// measureMaps need be done only once, since every map is allocated in full when it is made.
+func (k *Kernel) measureMaps() (total int64) {
+	for _, m := range k.collection.Maps {
+		if info, err := m.Info(); err == nil {
+			bytes, _ := info.Memlock()
+			total += int64(bytes)
+		}
+	}
+	return total
+}
+
+// Close unloads everything.
+func (k *Kernel) Close() (err error) {
+	if k.reader != nil {
+		k.Interrupt()
+	}
+	if k.forks != nil {
+		err = k.forks.Close()
+	}
+	for _, memory := range [][]byte{k.slots.memory, k.targets} {
+		if memory != nil {
+			err = errors.Join(err, unix.Munmap(memory))
+		}
+	}
+	k.slabs.close()
+	k.collection.Close()
+	return err
+}
+
+func mapIntoMemory(array *ebpf.Map) ([]byte, error) {
+	size := int(array.MaxEntries()) * int(array.ValueSize())
+	memory, err := unix.Mmap(array.FD(), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return nil, fmt.Errorf("map %s into memory: %w", array, err)
+	}
+	return memory, nil
+}

@@ -1,0 +1,87 @@
+package bpf
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"pgregory.net/rapid"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+// The verifier's limit is a million instructions, and its counts grow from one kernel to the next.
+func TestEveryProgramVerifiesWithRoomToSpare(t *testing.T) {
+	testkit.NeedRoot(t)
+	t.Run("counting", func(t *testing.T) { verifyAll(t, false) })
+	t.Run("tracing", func(t *testing.T) { verifyAll(t, true) })
+}
+
+func verifyAll(t *testing.T, tracing bool) {
+	spec, err := loadBpf()
+	if err != nil {
+		t.Fatal(err)
+	}
+	names := slices.Sorted(maps.Keys(spec.Programs))
+	k, err := Load(Config{
+		Programs: names, SlotsPerCPU: 4, RingBytes: 1 << 20,
+		Filter: Filter{ByPID: true, Names: []string{"none"}, Dropping: true},
+		Constants: map[string]any{
+			"split_by_thread": true, "describe_processes": true, "pid_namespace": uint32(1), "filter_by_cgroup": true,
+			"tracing": tracing, "off_cpu_event": uint8(0), "wall_event": uint8(1), "min_block": uint64(1),
+		},
+	})
+	if refusal, ok := errors.AsType[*ebpf.VerifierError](err); ok {
+		t.Fatalf("%v\n%-40v", err, refusal)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = k.Close() }()
+	for _, name := range names {
+		info, err := k.Program(name).Info()
+		if err != nil {
+			t.Fatal(err)
+		}
+		verified, _ := info.VerifiedInstructions()
+		if t.Logf("%s: %d instructions verified", name, verified); verified > 250_000 {
+			t.Errorf("%s is within a factor of four of the limit", name)
+		}
+	}
+}
+
+func TestFreeListNeverOverlapsAndBecomesWholeAgain(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const size = 200
+		free, used := freeList{{0, size}}, [size]bool{}
+		var held []extent
+		mark := func(e extent, value bool) {
+			for i := e.first; i < e.first+e.lines; i++ {
+				if used[i] == value {
+					t.Fatalf("line %d is shared", i)
+				}
+				used[i] = value
+			}
+		}
+		for _, lines := range rapid.SliceOf(rapid.IntRange(-40, 40)).Draw(t, "steps") {
+			if lines > 0 {
+				if e, ok := free.take(lines); ok {
+					mark(e, true)
+					held = append(held, e)
+				}
+			} else if len(held) > 0 {
+				i := -lines % len(held)
+				mark(held[i], false)
+				free.give(held[i])
+				held = slices.Delete(held, i, i+1)
+			}
+		}
+		for _, e := range held {
+			free.give(e)
+		}
+		if !slices.Equal(free, freeList{{0, size}}) {
+			t.Fatalf("left with %v", free)
+		}
+	})
+}

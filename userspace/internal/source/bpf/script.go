@@ -1,0 +1,36 @@
+package bpf
+
+import "github.com/stackweave/stackweave/userspace/internal/source"
+
+// decodeScript parts the links by runtime, and each runtime's into runs.
+func decodeScript(record *bpfChainRecord, links []bpfLink) *source.Script {
+	const anchor = source.FrameKind(bpfFrameKindFRAME_ANCHOR)
+	count := len(record.Space.Instances)
+	script := &source.Script{Instances: make([]source.Instance, count), Chains: make([]source.Chain, count)}
+	for runtime, instance := range record.Space.Instances {
+		if record.Space.Present>>runtime&1 != 0 {
+			script.Instances[runtime] = source.Instance{File: source.FileID(instance.File), Bias: instance.Bias}
+		}
+	}
+	var run source.Run
+	var chain *source.Chain
+	for _, link := range unroll(links, int(record.Links), int(bpfLinkLimitLEAF_LINKS), bpfLink{}) {
+		first := source.Frame(link.First)
+		if first == source.Elided {
+			run.Elided = len(run.Frames) + 1
+			continue
+		}
+		if chain = &script.Chains[first.Runtime()]; first.Kind() == anchor {
+			run.Anchor = link.Second
+			chain.Runs, run = append(chain.Runs, run), source.Run{}
+		} else {
+			run.Frames = append(run.Frames, source.ScriptFrameOf(first, source.Frame(link.Second)))
+		}
+	}
+	if len(run.Frames) > 0 {
+		chain.Runs = append(chain.Runs, run)
+	}
+	// Only the stack as a whole is marked, so it does not matter whose chain it was.
+	script.Chains[0].Broken = record.Broken != 0
+	return script
+}

@@ -1,0 +1,53 @@
+package perf
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+)
+
+func TestRecordsOfTwoCPUsComeInOrder(t *testing.T) {
+	var s sorter
+	for _, time := range []uint64{30, 50, 10, 20} {
+		s.add(record{time: time})
+	}
+	first := s.until(30)
+	s.add(record{time: 40})
+	var times []uint64
+	for _, r := range append(first, s.until(60)...) {
+		times = append(times, r.time)
+	}
+	if len(first) != 3 || !slices.Equal(times, []uint64{10, 20, 30, 40, 50}) {
+		t.Errorf("got %v, with %d in the first round", times, len(first))
+	}
+}
+
+func TestMappingReplacesWhatItCovers(t *testing.T) {
+	var all processes
+	var p process
+	span := func(start, end, offset uint64) mapping {
+		return mapping{Mapping: proc.Mapping{Start: start, End: end, Offset: offset, Path: "/lib"}}
+	}
+	for _, m := range []mapping{span(10, 50, 100), span(60, 70, 0), span(20, 30, 7), span(45, 80, 0)} {
+		all.insert(&p, m.Mapping)
+	}
+	want := []mapping{span(10, 20, 100), span(20, 30, 7), span(30, 45, 120), span(45, 80, 0)}
+	if !slices.Equal(p.mappings, want) || p.hasCodeAt(80) || p.mappings[p.indexOf(30)].Offset != 120 {
+		t.Errorf("got %+v", p.mappings)
+	}
+}
+
+func TestProcessOutlivesItsMainThread(t *testing.T) {
+	all := processes{byPID: map[int]*process{}}
+	main, worker := thread{5, 5}, thread{5, 6}
+	for _, body := range []any{&named{main, "server", true}, &forked{worker, main}, &exited{main}} {
+		all.apply(record{body: body})
+	}
+	if p := all.byPID[5]; p == nil || p.name != "server" || p.threads[6].name != "server" {
+		t.Fatalf("got %+v", p)
+	}
+	if all.apply(record{body: &exited{worker}}); len(all.byPID) != 0 {
+		t.Errorf("left %+v", all.byPID)
+	}
+}
