@@ -1,0 +1,123 @@
+package python_test
+
+import (
+	"debug/elf"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+// withVersion returns a copy of an interpreter that claims another minor version.
+func withVersion(t *testing.T, p python, minor byte) string {
+	t.Helper()
+	image, err := os.ReadFile(p.path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	file, err := elf.NewFile(strings.NewReader(string(image)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	symbols, _ := file.DynamicSymbols()
+	symbol := symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == "Py_Version" })]
+	section := file.Sections[symbol.Section]
+	image[symbol.Value-section.Addr+section.Offset+2] = minor
+	path := filepath.Join(t.TempDir(), "python3")
+	if err := os.WriteFile(path, image, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// requireOwnWord runs a program under stops.py. The stacks that the kernel takes must be those that the interpreter
+// tells, function by function and line by line. meanwhile may be nil.
+func requireOwnWord(t *testing.T, p python, meanwhile func(), args ...string) {
+	t.Helper()
+	log, output := filepath.Join(t.TempDir(), "stops"), filepath.Join(t.TempDir(), "out.pb.gz")
+	record := testkit.Command(t, testkit.Stackweave(t), append([]string{
+		"record", "-e", "syscalls:sys_enter_getppid", "-o", output, "--", p.path, "testdata/stops.py", log,
+	}, args...)...)
+	var printed strings.Builder
+	record.Stderr = &printed
+	if err := record.Start(); err != nil {
+		t.Fatal(err)
+	}
+	if meanwhile != nil {
+		meanwhile()
+	}
+	if err := record.Wait(); err != nil {
+		t.Fatalf("%v\n%s", err, &printed)
+	}
+	taken := stacksBelowStop(t, output)
+	text, _ := os.ReadFile(log)
+	told, missed := strings.Split(strings.TrimSpace(string(text)), "\n"), 0
+	for _, stack := range told {
+		if taken[stack]--; taken[stack] < 0 {
+			if missed++; missed <= 3 {
+				t.Logf("told but not taken: %s", stack)
+			}
+		}
+	}
+	t.Logf("%d of %d stacks agree", len(told)-missed, len(told))
+	if len(told) < 50 || missed > len(told)/100 {
+		t.Errorf("%d of %d stacks differ; some that were taken but not told:\n%s", missed, len(told), surplus(taken))
+	}
+}
+
+func surplus(taken map[string]int64) string {
+	var stacks []string
+	for stack, count := range taken {
+		if count > 0 && len(stacks) < 3 {
+			stacks = append(stacks, stack)
+		}
+	}
+	return strings.Join(stacks, "\n")
+}
+
+// stacksBelowStop counts the Python frames under the handler in stops.py, spelt as that spells them.
+func stacksBelowStop(t *testing.T, path string) map[string]int64 {
+	t.Helper()
+	data, _ := os.ReadFile(path)
+	parsed, err := profile.ParseData(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stacks := map[string]int64{}
+	for _, sample := range parsed.Sample {
+		var calls []string
+		for _, location := range slices.Backward(sample.Location) {
+			if len(location.Line) == 1 && strings.HasSuffix(location.Line[0].Function.Name, ")") {
+				calls = append(calls, fmt.Sprint(location.Line[0].Function.Name, ":", location.Line[0].Line))
+			}
+		}
+		if last := len(calls) - 1; last >= 0 && strings.HasPrefix(calls[last], "stop (stops.py)") {
+			stacks[strings.Join(calls[:last], ";")] += sample.Value[0]
+		}
+	}
+	return stacks
+}
+
+func TestAgreesWithTheInterpreter(t *testing.T) { testOwnWord(t, debian(t)) }
+
+// The standard library is a large program with imports, generators, decorators and callbacks.
+func testOwnWord(t *testing.T, p python) {
+	script := filepath.Join(t.TempDir(), "library.py")
+	const source = `
+import argparse, ast, asyncio, difflib, email.message, inspect, pydoc, time, unittest
+while time.process_time() < 1:
+    pydoc.render_doc(asyncio.base_events)
+    text = inspect.getsource(argparse.HelpFormatter)
+    list(difflib.ndiff(text.splitlines()[:60], ast.unparse(ast.parse(text)).splitlines()[:60]))
+`
+	if err := os.WriteFile(script, []byte(source), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	requireOwnWord(t, p, nil, script)
+}
