@@ -21,5 +21,6 @@ var kinds = [...]kind{
 	stack.Haskell:      {"Haskell", 268, 64},
 	stack.JIT:          {"JIT", 112, 46},
 	stack.Marker:       {"marker", 0, 0},
+	stack.Script:       {"script", 152, 58},
 	stacktable.Process: {"process", 216, 26},
 }
