@@ -40,6 +40,10 @@ func Record(t testing.TB, args ...string) (profile Folded, summary string) {
 	NeedRoot(t)
 	output := filepath.Join(t.TempDir(), "profile.folded")
 	_, summary = Run(t, Stackweave(t), append([]string{"record", "-o", output}, args...)...)
+	// A program that the kernel refuses must not pass for one that works.
+	if strings.Contains(summary, "without BPF") {
+		t.Fatal(summary)
+	}
 	return ReadFolded(t, output), summary
 }
 

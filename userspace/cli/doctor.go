@@ -14,7 +14,7 @@ func doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what works on this machine, and how to mend what doesn't",
-		Long:  "Doctor tries each privilege and kernel feature. Its exit status is 1 if one that every recording needs is missing.",
+		Long:  "Doctor tries each privilege and kernel feature. Its exit status is 1 if one that the walk in the kernel needs is missing.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (status error) {
 			text, verdict := "", "Stackweave can record on this machine."

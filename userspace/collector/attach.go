@@ -19,7 +19,6 @@ import (
 )
 
 const (
-	clockProgram    = "on_sample"
 	crashProgram    = "on_signal"
 	switchProgram   = "on_switch"
 	sleepersProgram = "find_sleepers"
@@ -43,7 +42,7 @@ var programs = map[trigger.Kind]string{
 // programFor names the entry point of an event. A clock sets its own rate, and so can do without a budget.
 func (c *Collector) programFor(event *trigger.Event) string {
 	if event.Type.Period > 0 && c.options.Trace == nil {
-		return clockProgram
+		return bpf.ClockProgram
 	}
 	return programs[event.Kind]
 }

@@ -100,6 +100,9 @@ func (a *agent) sample(ctx context.Context) (err error) {
 	if a.sampler, err = startSampler(a.options, a.history); err != nil {
 		return err
 	}
+	for _, note := range a.sampler.notes {
+		a.log.Print(note)
+	}
 	a.sampling.Store(true)
 	a.log.Printf("sampling at %d Hz into %s, and serving %s/", a.options.frequency, a.options.dataDirectory, a.url)
 

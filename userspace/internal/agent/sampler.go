@@ -22,6 +22,8 @@ type sampler struct {
 	history   *history.History
 	// types describes the events.
 	types []stack.SampleType
+	// notes are those that hold from the start, such as that BPF is missing.
+	notes []string
 
 	// mutex keeps flushes in order.
 	mutex    sync.Mutex
@@ -51,7 +53,7 @@ func startSampler(options *Options, h *history.History) (*sampler, error) {
 	}
 	first := c.Flush()
 	h.Add(first)
-	return &sampler{collector: c, history: h, types: slices.Clone(first.Types), watchers: map[*aggregate.Table]aggregate.Filter{}}, nil
+	return &sampler{collector: c, history: h, types: slices.Clone(first.Types), notes: slices.Clone(first.Notes), watchers: map[*aggregate.Table]aggregate.Filter{}}, nil
 }
 
 func (s *sampler) flush() { s.flushThen(func() {}) }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -34,10 +33,11 @@ type check struct {
 
 var essentials = []check{
 	{"kernel", checkKernel}, {"privileges", checkPrivileges}, {"kernel types", checkBTF},
-	{"BPF", checkBPF}, {"perf events", checkPerfEvents}, {"/proc", checkProc},
+	{"BPF", checkBPF}, {"BPF features", checkFeatures}, {"perf events", checkPerfEvents}, {"/proc", checkProc},
 }
 
 var extras = []check{
+	{"without BPF", checkCopies},
 	{"other users", checkFileAccess}, {"tracepoints", checkTracepoints},
 	{"user probes", feature(trigger.HasUserProbes, "the kernel has no uprobes", "use a kernel with CONFIG_UPROBE_EVENTS")},
 	{"kernel probes", feature(trigger.HasKernelProbes, "the kernel has no kprobes",
@@ -55,7 +55,9 @@ func examine(checks []check, essential bool) (findings []Finding) {
 }
 
 // Examine runs every check.
-func Examine() []Finding { return slices.Concat(examine(essentials, true), examine(extras, false)) }
+func Examine() []Finding {
+	return slices.Concat(examine(essentials, true), examine([]check{{"the walk", checkWalk}}, true), examine(extras, false))
+}
 
 // Explain adds the first missing privilege or kernel feature, and its remedy, to a failure to start.
 func Explain(err error) error {
@@ -77,10 +79,12 @@ type explained struct {
 
 func (e *explained) Unwrap() error { return e.cause }
 
-func (e *explained) Error() string {
-	// The BPF library blames every EPERM on RLIMIT_MEMLOCK, which has not applied since Linux 5.11.
-	cause, _, _ := strings.Cut(e.cause.Error(), " (MEMLOCK")
-	return cause + "\n" + e.advice
+func (e *explained) Error() string { return withoutBlame(e.cause) + "\n" + e.advice }
+
+// withoutBlame drops the BPF library's blame of every EPERM on RLIMIT_MEMLOCK, which has not applied since Linux 5.11.
+func withoutBlame(err error) string {
+	text, _, _ := strings.Cut(err.Error(), " (MEMLOCK")
+	return text
 }
 
 func feature(has func() bool, lack, remedy string) func() (string, string) {
@@ -129,13 +133,9 @@ func checkBPF() (state, remedy string) {
 }
 
 func checkPerfEvents() (state, remedy string) {
-	attr := unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_CPU_CLOCK, Bits: unix.PerfBitDisabled}
-	attr.Size = uint32(unsafe.Sizeof(attr))
 	paranoid := "kernel.perf_event_paranoid is " + readLine("/proc/sys/kernel/perf_event_paranoid")
-	fd, err := unix.PerfEventOpen(&attr, -1, 0, -1, unix.PERF_FLAG_FD_CLOEXEC)
-	switch {
+	switch err := openClock(-1, 0); {
 	case err == nil:
-		_ = unix.Close(fd)
 		return "every CPU can be sampled", ""
 	case !errors.Is(err, os.ErrPermission):
 		return "perf events do not open: " + err.Error(), "use a kernel with CONFIG_PERF_EVENTS, and let seccomp allow perf_event_open"

@@ -54,8 +54,6 @@ func checkKernel() (state, remedy string) {
 		return "Linux " + readLine("/proc/sys/kernel/osrelease"), ""
 	case Gate() != nil:
 		return fmt.Sprintf("Linux %s %v", running, errLockUp), lockUpRemedy
-	case running.before(version{6, 1}):
-		return fmt.Sprintf("Linux %s is older than 6.1", running), "use Linux 6.1.36 or later"
 	}
 	return "Linux " + running.String(), ""
 }

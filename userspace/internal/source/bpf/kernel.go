@@ -23,7 +23,11 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
-const cpusPerRuleCache = 8
+const (
+	// ClockProgram is the entry point for a clock.
+	ClockProgram     = "on_sample"
+	cpusPerRuleCache = 8
+)
 
 // Config says what to load.
 type Config struct {
