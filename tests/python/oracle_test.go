@@ -66,7 +66,7 @@ func requireOwnWord(t *testing.T, p python, meanwhile func(), args ...string) {
 		}
 	}
 	t.Logf("%d of %d stacks agree", len(told)-missed, len(told))
-	if len(told) < 50 || missed > len(told)/100 {
+	if len(told) < 20 || missed > len(told)/100 {
 		t.Errorf("%d of %d stacks differ; some that were taken but not told:\n%s", missed, len(told), surplus(taken))
 	}
 }

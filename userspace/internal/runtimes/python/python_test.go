@@ -1,0 +1,100 @@
+package python
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+func TestDescriptionIsTheKernels(t *testing.T) {
+	testkit.RequireKernelLayout(t, "python_build", description{})
+}
+
+func TestLinesAreTheInterpreters(t *testing.T) {
+	const script = `
+import argparse, json, sys, types
+def tables(code):
+    yield {"Table": list(code.co_linetable), "First": code.co_firstlineno, "Lines": [p[0] or 0 for p in code.co_positions()]}
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType): yield from tables(constant)
+json.dump(list(tables(compile(open(argparse.__file__).read(), "", "exec"))), sys.stdout)`
+	text, _ := testkit.Run(t, "/usr/bin/python3", "-c", script)
+	var codes []struct {
+		Table, Lines []int
+		First        int
+	}
+	if err := json.Unmarshal([]byte(text), &codes); err != nil || len(codes) < 100 {
+		t.Fatal(len(codes), err)
+	}
+	for _, code := range codes {
+		var table []byte
+		for _, b := range code.Table {
+			table = append(table, byte(b))
+		}
+		for index, want := range code.Lines {
+			if got := lineFromLocations(table, code.First, index); got != want {
+				t.Fatalf("instruction %d of the code at line %d is on line %d, not %d", index, code.First, want, got)
+			}
+		}
+	}
+}
+
+// heap is memory in which every word is one of the fuzzer's bytes. An odd byte is a pointer back into the heap.
+type heap []byte
+
+const heapStart = 1 << 20
+
+func (h heap) Read(address uint64, into []byte) error {
+	if len(h) == 0 || address-heapStart > 1<<16 {
+		return errors.New("not mapped")
+	}
+	for i := range into {
+		at := address - heapStart + uint64(i)
+		word := uint64(h[at/8%uint64(len(h))])
+		if word%2 == 1 {
+			word = heapStart + word/2*8
+		}
+		into[i] = binary.LittleEndian.AppendUint64(make([]byte, 0, 8), word)[at%8]
+	}
+	return nil
+}
+
+func FuzzChain(f *testing.F) {
+	f.Add([]byte{1}, uint8(0))
+	f.Add([]byte{3, 1, 0, 9, 184, 2, 5, 7, 1, 1, 33}, uint8(2))
+	f.Add([]byte{1, 1, 1, 1, 192, 2, 1}, uint8(3))
+	flavours := slices.SortedFunc(maps.Keys(layouts), func(a, b flavour) int { return a.minor - b.minor })
+	f.Fuzz(func(t *testing.T, data []byte, nth uint8) {
+		kind := flavours[int(nth)%len(flavours)]
+		b := &build{description: description{Runtime: heapStart, Minor: uint16(kind.minor), layout: layouts[kind].fixed}}
+		table := make([]byte, tableBytes)
+		for i := 0; i < len(data) && i < tableBytes/8; i++ {
+			table[8*i] = data[i]
+		}
+		if !b.takeStated(layouts[kind].stated, table) || !b.measure() {
+			return
+		}
+		in := &runtimes.Instance{Build: b, Memory: heap(data), Codes: new(runtimes.Codes)}
+		for _, run := range b.Chain(in, &stack.Registers{FSBase: heapStart}).Runs {
+			if len(run.Frames) == 0 || len(run.Frames) > maxSteps {
+				t.Fatalf("a run of %d frames", len(run.Frames))
+			}
+			for location := range in.Locations(source.Run{Frames: run.Frames[:min(len(run.Frames), 8)]}, nil) {
+				if len(location.Name(0)) > 8*maxTextBytes {
+					t.Fatalf("a name of %d bytes", len(location.Name(0)))
+				}
+			}
+		}
+		for _, lineAt := range []lineFormat{lineFromSteps, lineFromRanges, lineFromLocations} {
+			lineAt(data, 1, int(nth))
+		}
+	})
+}
