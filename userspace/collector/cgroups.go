@@ -2,10 +2,10 @@ package collector
 
 import (
 	"cmp"
-	"encoding/binary"
 	"os"
-	"strconv"
+	"path"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,38 +14,71 @@ const (
 	maxKnownCgroups = 4096
 	// inSystemdHierarchy marks the id of a cgroup in systemd's v1 hierarchy. Any other is in the v2 hierarchy.
 	inSystemdHierarchy = 1 << 63
+	rootCgroupID       = 1
+	// Searches may look at searchBurst cgroups in a row, and then at one for each searchPace.
+	searchBurst = 20_000
+	searchPace  = 2 * time.Millisecond
 )
 
-// cgroupPaths holds the path of each cgroup id. The kernel never gives an id to a second cgroup.
-type cgroupPaths map[uint64]string
+// cgroupPaths holds the path of each cgroup id, which is the inode number of its directory and is never used again.
+// The zero value is ready to use.
+type cgroupPaths struct {
+	known map[uint64]string
+	// paidUntil is when the searches so far will have been paid for.
+	paidUntil time.Time
+}
 
 // find returns the path of the cgroup that a process was sampled in, or "". The id is zero where the source of samples
 // has none. The listing is the process's cgroup file, which was read later: by then the process may have moved or gone.
-func (known cgroupPaths) find(id uint64, listing string) string {
+func (c *cgroupPaths) find(id uint64, listing string) string {
 	if id == 0 {
-		if path := listedCgroup(listing, "name=systemd"); path != "" {
-			return path
-		}
-		return listedCgroup(listing, "")
+		return cmp.Or(listedCgroup(listing, "name=systemd"), listedCgroup(listing, ""))
 	}
-	path := known[id]
-	switch {
-	case path != "":
-		return path
-	case id&inSystemdHierarchy != 0:
-		if path = mountedCgroup("/sys/fs/cgroup/systemd", id); path == "" {
-			path = listedCgroup(listing, "name=systemd")
-		}
-	default:
-		if path = cmp.Or(mountedCgroup("/sys/fs/cgroup", id), mountedCgroup("/sys/fs/cgroup/unified", id)); path == "" {
-			path = listedCgroup(listing, "")
+	if found := c.known[id]; found != "" {
+		return found
+	}
+	inode, hierarchy := id&^inSystemdHierarchy, ""
+	if inode != id {
+		hierarchy = "name=systemd"
+	}
+	found := listedCgroup(listing, hierarchy)
+	var status unix.Stat_t
+	if mount := cgroupMount(hierarchy); mount != "" && (found == "" || unix.Stat(mount+found, &status) != nil || status.Ino != inode) {
+		found = c.search(mount, "/", inode)
+	}
+	if c.known == nil || len(c.known) >= maxKnownCgroups {
+		c.known = map[uint64]string{}
+	}
+	c.known[id] = found
+	return found
+}
+
+// search looks for a cgroup at and below a path. open_by_handle_at would be quicker, but sandboxes rightly forbid it.
+func (c *cgroupPaths) search(mount, at string, inode uint64) string {
+	now := time.Now()
+	if c.paidUntil.Before(now) {
+		c.paidUntil = now
+	}
+	var status unix.Stat_t
+	if c.paidUntil.Sub(now) > searchBurst*searchPace || unix.Stat(mount+at, &status) != nil {
+		return ""
+	}
+	if c.paidUntil = c.paidUntil.Add(searchPace); status.Ino == inode {
+		return at
+	}
+	// A cgroup is younger than its parent, and one with two links has no children.
+	if status.Ino > inode || status.Nlink == 2 {
+		return ""
+	}
+	entries, _ := os.ReadDir(mount + at) // cgroups come and go
+	for _, entry := range entries {
+		if entry.IsDir() {
+			if found := c.search(mount, path.Join(at, entry.Name()), inode); found != "" {
+				return found
+			}
 		}
 	}
-	if len(known) >= maxKnownCgroups {
-		clear(known)
-	}
-	known[id] = path
-	return path
+	return ""
 }
 
 // listedCgroup returns the path in one hierarchy from a cgroup file, or "". The v2 hierarchy has no name.
@@ -60,33 +93,18 @@ func listedCgroup(listing, hierarchy string) string {
 	return ""
 }
 
-// mountedCgroup asks a hierarchy for the path of an id, which needs no living process. It returns "" unless the whole
-// hierarchy is mounted there, the cgroup still exists and we have CAP_DAC_READ_SEARCH.
-func mountedCgroup(mount string, id uint64) string {
-	const rootID, kernfsHandle = 1, 0xfe
-	wanted := int64(unix.CGROUP2_SUPER_MAGIC)
-	if id&inSystemdHierarchy != 0 {
-		wanted, id = unix.CGROUP_SUPER_MAGIC, id&^inSystemdHierarchy
+// cgroupMount returns where the whole of a hierarchy is mounted, or "". A container most often has only its own part.
+func cgroupMount(hierarchy string) string {
+	mounts, wanted := []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"}, int64(unix.CGROUP2_SUPER_MAGIC)
+	if hierarchy != "" {
+		mounts, wanted = []string{"/sys/fs/cgroup/systemd"}, unix.CGROUP_SUPER_MAGIC
 	}
-	top, err := unix.Open(mount, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return ""
-	}
-	defer func() { _ = unix.Close(top) }()
-	var system unix.Statfs_t
-	var status unix.Stat_t
-	if unix.Fstatfs(top, &system) != nil || unix.Fstat(top, &status) != nil || status.Ino != rootID || system.Type != wanted {
-		return ""
-	}
-	handle := unix.NewFileHandle(kernfsHandle, binary.NativeEndian.AppendUint64(nil, id))
-	directory, err := unix.OpenByHandleAt(top, handle, unix.O_PATH|unix.O_CLOEXEC)
-	if err != nil {
-		return ""
-	}
-	defer func() { _ = unix.Close(directory) }()
-	link, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(directory))
-	if path, below := strings.CutPrefix(strings.TrimSuffix(link, " (deleted)"), mount); below {
-		return "/" + strings.TrimPrefix(path, "/")
+	for _, mount := range mounts {
+		var system unix.Statfs_t
+		var status unix.Stat_t
+		if unix.Statfs(mount, &system) == nil && system.Type == wanted && unix.Stat(mount, &status) == nil && status.Ino == rootCgroupID {
+			return mount
+		}
 	}
 	return ""
 }
