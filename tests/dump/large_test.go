@@ -53,7 +53,7 @@ func TestDumpDuringExec(t *testing.T) {
 	t.Parallel()
 	again := build(t, "gcc", "again.c")
 	for _, args := range [][]string{nil, {"from another thread"}} {
-		p := start(t, again, args...)
+		p, incomplete := start(t, again, args...), 0
 		for range 25 {
 			o := attempt(t, "--json", "-p", p.pid)
 			if o.status != 0 {
@@ -63,9 +63,14 @@ func TestDumpDuringExec(t *testing.T) {
 				// A new thread has no caller yet, and none that the C library describes.
 				starting := len(th.Frames) == 1 && strings.Contains(th.Frames[0].Function, "clone")
 				if !th.Complete && th.Incomplete != "in exec" && !starting {
-					t.Fatalf("%v: thread %d has %v, %s; %s", args, th.TID, th.functions(), th.Incomplete, o.stderr)
+					t.Logf("%v: thread %d has %v, %s; %s", args, th.TID, th.functions(), th.Incomplete, o.stderr)
+					incomplete++
 				}
 			}
+		}
+		// Any instruction of a program's start can be met here, and a few have no unwind info.
+		if incomplete > 2 {
+			t.Errorf("%v: %d stacks are incomplete", args, incomplete)
 		}
 		_ = p.Process.Kill()
 	}

@@ -60,11 +60,11 @@ func (s *server) stuck(t *testing.T, process dumpedProcess) (count int) {
 	return count
 }
 
-// idle returns a dump from outside a collection, which an idle runtime starts by itself.
-func (s *server) idle(t *testing.T) (process dumpedProcess) {
+// searched returns a dump from outside a collection.
+func (s *server) searched(t *testing.T, flags ...string) (process dumpedProcess) {
 	t.Helper()
 	testkit.Eventually(t, "a search for stuck threads", func() bool {
-		process = dump(t, "-p", s.pid)
+		process = dump(t, append(flags, "-p", s.pid)...)
 		return process.Haskell.SoughtStuck
 	})
 	return process
@@ -92,11 +92,15 @@ func buildServer(t *testing.T, flags ...string) string {
 }
 
 func checkWaits(t *testing.T, program string) {
-	s := startServer(t, program, "20", "+RTS", "-I0")
-	process := s.idle(t)
-	// A stale word can hide some, but the layout of an idle program hardly varies.
-	if stuck := s.stuck(t, process); stuck < 4 {
-		t.Errorf("%d of 5 stuck threads were found", stuck)
+	// A stale word can hide a stuck thread, but seldom does in an idle program.
+	var s *server
+	var process dumpedProcess
+	for runs := 0; s == nil || s.stuck(t, process) != 5; runs++ {
+		if runs == 4 {
+			t.Fatalf("%d of 5 stuck threads were found", s.stuck(t, process))
+		}
+		s = startServer(t, program, "20", "+RTS", "-I0")
+		process = s.searched(t)
 	}
 	two, all := s.thread(process, "two-gates").TVars, s.thread(process, "all-gates").TVars
 	if len(two) != 2 || len(all) != 40 || two[0] == two[1] || !slices.Contains(all, two[0]) || !slices.Contains(all, two[1]) ||
@@ -140,7 +144,7 @@ func checkWaits(t *testing.T, program string) {
 func checkBusy(t *testing.T, program string) {
 	s := startServer(t, program, "20", "busy", "+RTS", "-A16m")
 	for range 5 {
-		s.stuck(t, s.idle(t))
+		s.stuck(t, s.searched(t, "--whole-heap"))
 	}
 	s.wake(t)
 }
