@@ -151,11 +151,7 @@ func (d *dumping) follow(inspector *inspect.Inspector, args []string) error {
 		command.Err = nil // the user's own PATH says so, as it would to a shell
 	}
 	signals := make(chan os.Signal, 1)
-	for _, number := range []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE} {
-		if !signal.Ignored(number) { // the command inherits that, as under nohup
-			signal.Notify(signals, number)
-		}
-	}
+	notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer close(signals)
 	defer signal.Stop(signals)
 	var failures error
