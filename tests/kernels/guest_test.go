@@ -122,7 +122,7 @@ func testWholeMachine(t *testing.T) {
 		Label: func(p collector.Process) (map[string]string, bool) { return nil, p.PID != os.Getpid() },
 	}, func() {
 		start := time.Now()
-		testkit.Run(t, "sh", "-ec", "known calls 100; ledger 800000000")
+		testkit.Run(t, "sh", "-ec", "known calls 100; (ulimit -t 2; exec ledger 999999999999) || [ $? -gt 128 ]")
 		for _, states := range changes {
 			for _, state := range states {
 				write(t, online, string(state))
