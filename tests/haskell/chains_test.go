@@ -22,11 +22,14 @@ const (
 	inC      = `;c_outer;c_burn` + leaf
 	collects = `;\[GC\]`
 	// bystanders are the thread that forces collections, the runtime's timers and idle workers, and its start and end.
-	bystanders = `Main\.churn|;usleep|performMajorGC|GHC\.(Internal\.)?Event\.|` + newThread + `;[^;]*;(read|poll|handle_tick)\b|;yieldCapability|` +
+	bystanders = `Main\.churn|;usleep|performMajorGC|GHC\.(Internal\.)?Event\.|` + newThread + `;[^;]*;(read|poll|handle_tick)\b|;itimer_thread_func|;yieldCapability|` +
 		`^chains;ld-linux|;(_dl_start|hs_init_ghc|hs_exit_|do_exit_)`
 )
 
 var burns = chain("outer", "middle", "burn") + leaf
+
+// ownWork is the least share of a run, apart from collection and bystanders, that is the program's known chain.
+var ownWork = 0.97
 
 func TestKnownChains(t *testing.T) {
 	// The foreign import is a top-level function that has no symbol.
@@ -57,7 +60,7 @@ func TestKnownChains(t *testing.T) {
 			all := recordBothWalkers(t, append([]string{"--", chains(t, c.way), c.mode, "1000", "+RTS"}, strings.Fields(c.runtime)...)...)
 			all.RequireComplete(t, 0.99)
 			all.Matching(`burn`).RequireShare(t, 0.99, c.want)
-			all.Without(collects).Without(bystanders).RequireShare(t, 0.97, c.want)
+			all.Without(collects).Without(bystanders).RequireShare(t, ownWork, c.want)
 		})
 	}
 }
@@ -77,7 +80,7 @@ func TestEnteringAndLeavingSafeCalls(t *testing.T) {
 
 func TestWholeOverSeveralChunks(t *testing.T) {
 	for _, depth := range []int{3000, 4000} {
-		burning := recordBothWalkers(t, "--", chains(t, "plain"), fmt.Sprint("deep ", depth), "600").Without(collects)
+		burning := recordBothWalkers(t, "--", chains(t, "plain"), fmt.Sprint("deep ", depth), "600").Without(collects).Without(bystanders)
 		exact := testkit.Folded{}
 		for stack, samples := range burning {
 			exact[strings.Replace(stack, strings.Repeat(";Main.$wdescend", depth+1), ";descent", 1)] += samples

@@ -185,9 +185,9 @@ func TestDeadlockAsText(t *testing.T) {
 	requireMatch(t, dumpText(t, "-p", pid),
 		fmt.Sprintf(`\nHaskell thread %d \(left\): blocked in takeMVar on empty MVar 0x42\w+\n.*\n#1 +0x\w+  Main\.(\$w)?lockBoth`, ids["left"]))
 	verbose := dumpText(t, "-p", pid, "-v")
-	requireMatch(t, verbose, `STG frame at 0x42\w+: CATCH_FRAME, size \d+ bytes, handler 0x\w+ \(FUN_STATIC GHC\.Conc\.Sync\.`)
+	requireMatch(t, verbose, `STG frame at 0x42\w+: CATCH_FRAME, size \d+ bytes, handler 0x\w+ \(FUN_STATIC GHC\.(Internal\.)?Conc\.Sync\.`)
 	requireMatch(t, verbose, `UPDATE_FRAME, size 16 bytes, thunk 0x42\w+ \(BLACKHOLE `)
-	requireMatch(t, verbose, `function GHC\.Event\.[^\n]*, package base`)
+	requireMatch(t, verbose, `function GHC\.(Internal\.)?Event\.[^\n]*, package (base|ghc-internal)`)
 	requireMatch(t, dumpText(t, "-p", pid, "--tree"), fmt.Sprintf(`=> 1 thread: %d \(Haskell: flag\)`, ids["flag"]))
 }
 

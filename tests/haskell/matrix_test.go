@@ -33,8 +33,10 @@ func useGHC(t *testing.T, suite string) {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", directory+":"+os.Getenv("PATH"))
-	builds = filepath.Join(outer, suite)
-	t.Cleanup(func() { builds = outer })
+	// Newer runtimes spend more on starting and waking workers, in frames that have no names here.
+	share := ownWork
+	builds, ownWork = filepath.Join(outer, suite), 0.85
+	t.Cleanup(func() { builds, ownWork = outer, share })
 }
 
 // TestMatrixGHC repeats with newer compilers what "make test" runs with Debian 12's, and adds what only they can build.
