@@ -41,8 +41,8 @@ func testLive(p page, work []string) {
 	// The graph keeps up by itself, and stays where the user has zoomed to.
 	testkit.Run(p.t, work[0], "100")
 	testkit.Run(p.t, "sleep", "0.3")
-	die(p, work[2])
-	die(p, "sh", "-c", "ulimit -c 0; kill -ABRT $$")
+	fallen, fall := die(p, work[2])
+	aborted, _ := die(p, "sh", "-c", "ulimit -c 0; kill -ABRT $$")
 	p.Expect("#legend", "2 crashes")
 	p.Until("$('.sw-status').innerText.startsWith('<img') && !$('.sw-status').innerText.includes('100.0%')")
 	p.Keys(browser.Escape)
@@ -72,8 +72,17 @@ func testLive(p page, work []string) {
 	a = start(p.t, directory, args...)
 	p.Open(a.url + "/#zone=UTC&" + period{time.Now().Add(-time.Hour), time.Now()}.query())
 	p.click("#legend .crash")
-	p.Expect(".sw-top", "50.0% fall")
-	p.status("all 2 events")
+	p.Expect("#crash-rows", fmt.Sprintf("sh %d SIGABRT", aborted))
+	p.Expect("#crash-rows tr:last-child", fmt.Sprintf("faller %d SIGSEGV fall ← outer ← main", fallen))
+	// The kernel's clock is turned into the wall's with an error that load can raise.
+	const slack = 200 * time.Millisecond
+	if at := must(time.Parse(time.DateTime, p.Text("#crash-rows tr:last-child button")))(p.t); at.Before(fall.from.Add(-slack)) || at.After(fall.to.Add(slack)) {
+		p.t.Errorf("the crash is listed at %v, and happened within %v", at, fall)
+	}
+	p.Screenshot("agent-crashes")
+	p.click("#crash-rows tr:last-child button")
+	p.Expect(".sw-top", "100.0% fall")
+	p.status("all 1 event")
 	if got := p.Value(`[document.images.length, performance.getEntriesByType('resource').every(entry => entry.name.startsWith(location.origin))]`); got != "0,true" {
 		p.t.Errorf("the images, and whether all came from the agent, are %s", got)
 	}

@@ -16,7 +16,8 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
-const patience = 2 * time.Minute
+// A browser on a crowded machine can take minutes to start.
+const patience = 5 * time.Minute
 
 // Names lists the browsers.
 var Names = []string{"chromium", "firefox"}
@@ -109,7 +110,7 @@ func (b *Browser) launch(ctx context.Context, recipe recipe, args []string) (str
 	defer func() { _ = output.Close() }()
 	cmd := exec.Command(recipe.programs[0], args...)
 	cmd.Env = append(os.Environ(), "HOME="+b.directory, "TMPDIR="+b.directory, "TZ="+Zone, "LANG=C.UTF-8", "MOZ_CRASHREPORTER_DISABLE=1")
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, &syscall.SysProcAttr{Setpgid: true}
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
 		return "", err
 	}

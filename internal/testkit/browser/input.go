@@ -43,7 +43,7 @@ func (p *Tab) Keys(keys ...string) {
 	p.perform(object{"type": "key", "id": "keys", "actions": actions})
 }
 
-// Fill replaces the text of a field. It types only the last character, since keys are slow.
+// Fill replaces the text of a field. It types only the last character, which must be ASCII, since keys are slow.
 func (p *Tab) Fill(selector, text string) {
 	p.t.Helper()
 	last := len(text) - 1

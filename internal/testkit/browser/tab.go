@@ -134,7 +134,7 @@ func (p *Tab) Until(expression string) {
 
 func (p *Tab) await(look func() (complaint string, done bool)) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience / 3); ; time.Sleep(30 * time.Millisecond) {
+	for deadline := time.Now().Add(patience / 5); ; time.Sleep(30 * time.Millisecond) {
 		late := time.Now().After(deadline)
 		complaint, done := look()
 		if done {

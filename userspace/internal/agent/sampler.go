@@ -46,6 +46,7 @@ func startSampler(options *Options, h *history.History) (*sampler, error) {
 	}
 	c, err := collector.Start(collector.Options{
 		Events: events, Frequency: options.frequency, Label: labeller.Label, ByThread: true, Runtimes: options.runtimes, Fallback: true,
+		Crashed:     func(event collector.Event) { h.AddCrash(crashOf(event)) },
 		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories,
 	})
 	if err != nil {
