@@ -102,14 +102,16 @@ func Amount(value int64, unit string) string {
 
 // Quantity is Amount with a word for what a bare number counts.
 func Quantity(value int64, unit string) string {
-	switch amount := Amount(value, unit); unit {
+	switch unit {
 	case "nanoseconds", "bytes":
-		return amount
+		return Amount(value, unit)
 	case "count":
-		return amount + " events"
-	default:
-		return amount + " " + printable.String(unit)
+		unit = "events"
 	}
+	if value == 1 && (unit == "samples" || unit == "events") {
+		unit = strings.TrimSuffix(unit, "s")
+	}
+	return Amount(value, unit) + " " + printable.String(unit)
 }
 
 // Percent returns a part's share of a whole, which may be zero.
