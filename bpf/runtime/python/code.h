@@ -6,6 +6,9 @@
 #define PYTHON_TEXT_BYTES 1024
 #define PYTHON_LINE_BYTES (2 * PAGE_BYTES)
 
+/* The bits of a string's state, from its kind on. */
+enum { PYTHON_WIDTH = 7, PYTHON_COMPACT = 1 << 3, PYTHON_ASCII = 1 << 4 };
+
 #define PYTHON_FIELD(type, bytes, offset) (*(type *)((void *)(bytes) + ((offset) & (PYTHON_OBJECT_BYTES - sizeof(type)))))
 
 INLINE int python_read(void *into, __u64 address, __u64 size)
@@ -17,12 +20,11 @@ INLINE int python_read(void *into, __u64 address, __u64 size)
 /* Sets p->text_address and p->text_bytes from the header in p->text. */
 INLINE void python_find_text(struct python_walk *p, __u64 object)
 {
-	enum { WIDTH = 7, COMPACT = 1 << 3, ASCII = 1 << 4 };
 	__u64 state = PYTHON_FIELD(__u32, p->text, p->build.text_state) >> p->build.text_kind_bit;
-	__u64 bytes = PYTHON_FIELD(__u32, p->text, p->build.text_length) * (state & WIDTH);
+	__u64 bytes = PYTHON_FIELD(__u32, p->text, p->build.text_length) * (state & PYTHON_WIDTH);
 	p->text_bytes = bytes < PYTHON_TEXT_BYTES ? bytes : PYTHON_TEXT_BYTES;
-	p->text_address = object + (state & ASCII && state & COMPACT ? p->build.text_header : p->build.wide_text_header);
-	if (!(state & COMPACT))
+	p->text_address = object + (state & PYTHON_ASCII && state & PYTHON_COMPACT ? p->build.text_header : p->build.wide_text_header);
+	if (!(state & PYTHON_COMPACT))
 		bpf_probe_read_user(&p->text_address, 8, (void *)p->text_address);
 }
 
@@ -39,58 +41,102 @@ INLINE __u64 python_mix_text(__u64 hash, __u64 *words, __s64 bytes)
 	return hash;
 }
 
-/* The same as printOfText. Most names are short and ASCII, and take one read. */
-GLOBAL __u64 python_print_text(struct scratch *s, __u64 object)
+/*
+ * A module's code objects lie close together, and so do their names. A helper call costs more than a kilobyte does, so
+ * each kind is read through a view, whose bytes are in s->copy.
+ */
+GLOBAL int python_fill_view(struct scratch *s, __u64 kind, __u64 address, __u64 size)
+{
+	if (!s || kind >= PYTHON_VIEWS)
+		return 0;
+	struct python_view *view = &s->python.views[kind];
+	view->start = address & -PYTHON_VIEW_BYTES;
+	size += address - view->start;
+	if (size < PYTHON_VIEW_BYTES)
+		size = PYTHON_VIEW_BYTES;
+	OPAQUE(size);
+	int filled = size <= PYTHON_VIEW_BYTES + PYTHON_OBJECT_BYTES && may_be_address(address) &&
+		     !bpf_probe_read_user(s->copy.bytes + kind * (PAGE_BYTES / PYTHON_VIEWS), size, (void *)view->start);
+	view->size = filled ? size : 0;
+	return filled;
+}
+
+/* Returns a copy of at most PYTHON_OBJECT_BYTES, or null. It lasts until the next of its kind is asked for. */
+INLINE void *python_view(struct scratch *s, enum python_view_kind kind, __u64 address, __u64 size)
+{
+	struct python_view *view = &s->python.views[kind];
+	__u64 at = address - view->start;
+	if ((at >= PYTHON_VIEW_BYTES || at + size > view->size) && !python_fill_view(s, kind, address, size))
+		return 0;
+	return s->copy.bytes + kind * (PAGE_BYTES / PYTHON_VIEWS) + address % PYTHON_VIEW_BYTES;
+}
+
+/* The same as printOfText, for any string. */
+GLOBAL __u64 python_print_any_text(struct scratch *s, __u64 object)
 {
 	if (!s)
 		return 0;
 	struct python_walk *p = &s->python;
-	__u64 header = p->build.text_header & (PYTHON_OBJECT_BYTES / 2 - 8), *start = (void *)p->text + header;
-	int has_start = python_read(p->text, object, header + PYTHON_PRINTED_BYTES);
-	if (!has_start && !python_read(p->text, object, header))
+	if (!python_read(p->text, object, p->build.text_header))
 		return 0;
 	python_find_text(p, object);
 	__u64 bytes = p->text_bytes, size = bytes < PYTHON_PRINTED_BYTES ? bytes : PYTHON_PRINTED_BYTES;
-	OPAQUE(size);
-	if ((!has_start || p->text_address != object + header) && size <= PYTHON_PRINTED_BYTES)
-		bpf_probe_read_user(start, size, (void *)p->text_address);
-	__u64 hash = python_mix_text(bytes, start, size);
+	python_read(p->text, p->text_address, size);
+	__u64 hash = python_mix_text(bytes, p->text, size);
 	if (bytes <= PYTHON_PRINTED_BYTES)
 		return hash;
-	bpf_probe_read_user(p->piece, PYTHON_PRINTED_BYTES, (void *)p->text_address + bytes - PYTHON_PRINTED_BYTES);
-	return python_mix_text(hash, p->piece, PYTHON_PRINTED_BYTES);
+	python_read(p->text, p->text_address + bytes - PYTHON_PRINTED_BYTES, PYTHON_PRINTED_BYTES);
+	return python_mix_text(hash, p->text, PYTHON_PRINTED_BYTES);
+}
+
+/* The same again, with no read of its own for a string that is short and ASCII, as nearly all are. */
+GLOBAL __u64 python_print_text(struct scratch *s, __u64 object)
+{
+	enum { SHORT = 127, PLAIN = PYTHON_COMPACT | PYTHON_ASCII };
+	if (!s)
+		return 0;
+	struct python_build *b = &s->python.build;
+	__u64 header = b->text_header & (PYTHON_OBJECT_BYTES / 2 - 8);
+	void *text = python_view(s, PYTHON_TEXTS, object, header + SHORT);
+	if (!text || (PYTHON_FIELD(__u32, text, b->text_state) >> b->text_kind_bit & PLAIN) != PLAIN)
+		return python_print_any_text(s, object);
+	__u64 bytes = PYTHON_FIELD(__u32, text, b->text_length);
+	if (bytes > SHORT)
+		return python_print_any_text(s, object);
+	__u64 hash = python_mix_text(bytes, text + header, bytes);
+	return bytes <= PYTHON_PRINTED_BYTES ? hash : python_mix_text(hash, text + header + bytes - PYTHON_PRINTED_BYTES, PYTHON_PRINTED_BYTES);
 }
 
 /* The same as isCode. */
-INLINE int python_is_code_type(struct scratch *s, __u64 type)
-{
-	struct python_walk *p = &s->python;
-	if (type == p->code_type && p->code_type_owner == s->who.process)
-		return 1;
-	if (!may_be_address(type) || !python_read(p->piece, type + p->build.type_name + 8, 16) ||
-	    p->piece[0] != p->build.code_instructions || p->piece[1] != (p->build.minor < 11 ? 0 : 2))
-		return 0;
-	p->code_type = type;
-	p->code_type_owner = s->who.process;
-	return 1;
-}
-
-/* Reads a code object into p->object and sets p->print, as printOf does. Returns whether it is one. */
-GLOBAL int python_open_code(struct scratch *s, __u64 code)
+GLOBAL int python_learn_code_type(struct scratch *s, __u64 type)
 {
 	if (!s)
 		return 0;
 	struct python_walk *p = &s->python;
-	struct python_build *b = &p->build;
-	p->code = 0;
-	if (!may_be_address(code) || !python_read(p->object, code, b->code_bytes) ||
-	    !python_is_code_type(s, PYTHON_FIELD(__u64, p->object, b->object_type)))
+	if (!may_be_address(type) || !python_read(p->text, type + p->build.type_name + 8, 16) ||
+	    p->text[0] != p->build.code_instructions || p->text[1] != (p->build.minor < 11 ? 0 : 2))
 		return 0;
-	__u64 name = PYTHON_FIELD(__u64, p->object, b->code_name), file = PYTHON_FIELD(__u64, p->object, b->code_file);
-	__u64 hash = mix(mix(name, file), PYTHON_FIELD(__u64, p->object, b->code_lines) + PYTHON_FIELD(__u32, p->object, b->code_first_line));
+	p->code_type = type;
+	return 1;
+}
+
+/* Sets p->code, p->copies and p->print, as printOf does. Returns whether it is a code object. */
+INLINE int python_open_code(struct scratch *s, __u64 code)
+{
+	struct python_walk *p = &s->python;
+	struct python_build *b = &p->build;
+	void *object = python_view(s, PYTHON_CODES, code, b->code_bytes);
+	if (!object)
+		return 0;
+	__u64 type = PYTHON_FIELD(__u64, object, b->object_type);
+	if (type != p->code_type && !python_learn_code_type(s, type))
+		return 0;
+	__u64 name = PYTHON_FIELD(__u64, object, b->code_name), file = PYTHON_FIELD(__u64, object, b->code_file);
+	__u64 hash = mix(mix(name, file), PYTHON_FIELD(__u64, object, b->code_lines) + PYTHON_FIELD(__u32, object, b->code_first_line));
 	p->code = code;
+	p->copies = PYTHON_FIELD(__u64, object, b->code_copies);
 	if (b->code_version) {
-		p->print = mix(hash, PYTHON_FIELD(__u32, p->object, b->code_version));
+		p->print = mix(hash, PYTHON_FIELD(__u32, object, b->code_version));
 		return 1;
 	}
 	if (file != p->file_name)
@@ -121,12 +167,12 @@ GLOBAL int python_copy_code(struct scratch *s)
 		return 0;
 	struct python_walk *p = &s->python;
 	struct python_build *b = &p->build;
-	if (!may_be_address(s->script.code) || !python_read(p->object, s->script.code, b->code_bytes))
+	if (!may_be_address(s->script.code) || !python_read(p->header, s->script.code, b->code_bytes))
 		return 0;
 	copy_code_bytes(s, s->script.code, b->code_bytes);
-	python_copy_text(s, PYTHON_FIELD(__u64, p->object, b->code_name));
-	python_copy_text(s, PYTHON_FIELD(__u64, p->object, b->code_file));
-	__u64 lines = PYTHON_FIELD(__u64, p->object, b->code_lines), size = user_word(lines + b->bytes_length);
+	python_copy_text(s, PYTHON_FIELD(__u64, p->header, b->code_name));
+	python_copy_text(s, PYTHON_FIELD(__u64, p->header, b->code_file));
+	__u64 lines = PYTHON_FIELD(__u64, p->header, b->code_lines), size = user_word(lines + b->bytes_length);
 	size = b->bytes_header + (size < PYTHON_LINE_BYTES ? size : PYTHON_LINE_BYTES);
 #pragma nounroll
 	for (__u64 at = 0; at <= PYTHON_LINE_BYTES && at < size; at += PAGE_BYTES)

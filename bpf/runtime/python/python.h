@@ -10,7 +10,7 @@
 /* From 3.14 on the low bits of a frame's code say how the reference is counted. */
 #define PYTHON_TAG_BITS 3
 /* From 3.11 on a caller's frame lies just below its callee's, so one read serves many. */
-#define PYTHON_READ_BEHIND 2048
+#define PYTHON_READ_BEHIND 3072
 
 /* A thread that has passed a part of the GIL to futex is waiting for it. */
 INLINE void python_note_gil(struct scratch *s)
@@ -43,18 +43,16 @@ GLOBAL int python_open_record(struct scratch *s, __u64 record)
 INLINE int python_has_records(struct python_walk *p) { return p->build.run_previous != 0; }
 
 /* Starts on a thread state if it is this thread's and has frames. It is known by its pthread_t, the thread pointer. */
-GLOBAL int python_try_thread(struct scratch *s, __u64 thread)
+INLINE int python_try_thread(struct scratch *s, __u64 thread)
 {
-	if (!s)
-		return 0;
 	struct python_walk *p = &s->python;
 	p->thread = p->code = 0;
-	if (!may_be_address(thread) || !python_read(p->object, thread, p->build.thread_bytes))
+	if (!may_be_address(thread) || !python_read(p->header, thread, p->build.thread_bytes))
 		return 0;
-	p->thread = PYTHON_FIELD(__u64, p->object, p->build.next_thread);
-	if (PYTHON_FIELD(__u64, p->object, p->build.thread_id) != thread_pointer())
+	p->thread = PYTHON_FIELD(__u64, p->header, p->build.next_thread);
+	if (PYTHON_FIELD(__u64, p->header, p->build.thread_id) != thread_pointer())
 		return 0;
-	p->frame = PYTHON_FIELD(__u64, p->object, p->build.thread_frame);
+	p->frame = PYTHON_FIELD(__u64, p->header, p->build.thread_frame);
 	if (python_has_records(p)) {
 		python_open_record(s, p->frame);
 		/* A record that has yet to be filled in may hold anything. */
@@ -71,23 +69,27 @@ GLOBAL int python_try_thread(struct scratch *s, __u64 thread)
 }
 
 /* A thread has a state in each interpreter that it has entered, and the list has the newest interpreter first. */
-INLINE int python_search(struct scratch *s)
+GLOBAL int python_search(struct scratch *s)
 {
+	if (!s)
+		return 1;
 	struct python_walk *p = &s->python;
 	/* A search of many threads is dear, so its result is kept. */
 	__u64 key = mix(mix(s->who.process, thread_pointer()), RUNTIME_python), thread = p->thread;
-	if (thread) {
-		if (python_try_thread(s, thread) && p->is_only_interpreter)
-			memorise(key, thread);
-		return 0;
+	int is_guess = !thread;
+	if (is_guess) {
+		if (!p->next_interpreter)
+			return 1;
+		p->interpreter = p->next_interpreter;
+		p->next_interpreter = user_word(p->interpreter + p->build.next_interpreter);
+		p->is_only_interpreter &= !p->next_interpreter;
+		thread = p->is_only_interpreter ? recall(key) : 0;
 	}
-	if (!p->next_interpreter)
-		return 1;
-	p->interpreter = p->next_interpreter;
-	p->next_interpreter = user_word(p->interpreter + p->build.next_interpreter);
-	p->is_only_interpreter &= !p->next_interpreter;
-	if (!p->is_only_interpreter || !python_try_thread(s, recall(key)))
+	int is_found = python_try_thread(s, thread);
+	if (is_guess && !is_found)
 		p->thread = user_word(p->interpreter + p->build.threads);
+	else if (!is_guess && is_found && p->is_only_interpreter)
+		memorise(key, thread);
 	return 0;
 }
 
@@ -144,14 +146,13 @@ INLINE __u64 python_position(struct python_walk *p, void *frame)
 		return (((__s64)PYTHON_FIELD(__s32, frame, b->frame_instruction) << (b->minor - 9)) + 2) >> 1;
 	__u64 start = p->code + b->code_instructions, copy = b->code_copies ? PYTHON_FIELD(__u32, frame, b->frame_copy) : 0;
 	if (copy)
-		start = user_word(PYTHON_FIELD(__u64, p->object, b->code_copies) + 8 + 8 * copy);
+		start = user_word(p->copies + 8 + 8 * copy);
 	return (PYTHON_FIELD(__u64, frame, b->frame_instruction) - start + 2) >> 1;
 }
 
-GLOBAL int python_take_frame(struct scratch *s)
+/* A return costs a misprediction under the kernel's mitigations, so the common frame takes as few calls as can be. */
+INLINE int python_take_frame(struct scratch *s)
 {
-	if (!s)
-		return 1;
 	struct python_walk *p = &s->python;
 	struct python_build *b = &p->build;
 	__u64 at = python_bring_frame(s);
@@ -188,7 +189,10 @@ GLOBAL int python_walk_chain(struct scratch *s)
 		p->file = in->file;
 	}
 	p->next_interpreter = user_word(in->bias + p->build.runtime + p->build.interpreters);
-	p->thread = p->frame = p->file_name = 0;
+	if (p->code_type_owner != s->who.process)
+		p->code_type = -1;
+	p->code_type_owner = s->who.process;
+	p->thread = p->frame = p->file_name = p->views[PYTHON_CODES].size = p->views[PYTHON_TEXTS].size = 0;
 	p->is_only_interpreter = 1;
 	LOOP(python_step, MAX_CHAIN_STEPS, s);
 	if (p->frame)

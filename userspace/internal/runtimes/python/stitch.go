@@ -120,5 +120,10 @@ func (b *build) takeBuiltin(e *runtimes.Entry) bool {
 		}
 		e.Location = renamed.(*stack.Location)
 	}
-	return isBuiltin
+	// The table may hold only a wrapper that Argument Clinic has written, which jumps to the function proper.
+	return isBuiltin || len(e.Location.Lines) > 0 && isProper(e.Location.Lines[len(e.Location.Lines)-1].Function)
+}
+
+func isProper(function string) bool {
+	return strings.HasSuffix(function, "_impl") && strings.HasPrefix(function, "builtin_")
 }
