@@ -128,41 +128,51 @@ INLINE void take_hit(void *context, int in_kernel, void *registers)
 	release(s);
 }
 
+REPLACEABLE(on_counter);
 SEC("perf_event")
 int on_counter(struct user_registers *interrupted)
 {
+	PASS_ON(on_counter, interrupted);
 	take_hit(interrupted, !(*(__u64 *)&interrupted->cs & 3), 0);
 	return 0;
 }
 
+REPLACEABLE(on_tracepoint);
 /* A tracepoint's or probe's program that returned zero would hide the hit from everyone else who uses it. */
 SEC("tracepoint")
 int on_tracepoint(void *context)
 {
+	PASS_ON(on_tracepoint, context);
 	take_hit(context, 1, 0);
 	return 1;
 }
 
+REPLACEABLE(on_kprobe);
 SEC("kprobe")
 int on_kprobe(void *context)
 {
+	PASS_ON(on_kprobe, context);
 	take_hit(context, 1, context);
 	return 1;
 }
 
+REPLACEABLE(on_uprobe);
 SEC("uprobe")
 int on_uprobe(void *context)
 {
+	PASS_ON(on_uprobe, context);
 	take_hit(context, 0, 0);
 	return 1;
 }
 
 __u64 last_crashed;
 
+REPLACEABLE(on_signal);
 /* Runs in the thread that takes a signal, while it still has its memory. */
 SEC("tp_btf/signal_deliver")
 int on_signal(__u64 *arguments)
 {
+	PASS_ON(on_signal, arguments);
 	__u32 signal = arguments[0];
 	struct k_sigaction *action = (void *)arguments[2];
 	struct task_struct___signals *task = (void *)bpf_get_current_task_btf();

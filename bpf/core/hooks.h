@@ -26,6 +26,11 @@ enum hook {
 	HOOK_COPY_CODE,
 };
 
+/* A bit for each runtime. An optional one that lacks it is asked nothing, and its GLOBAL functions are left out. */
+volatile const __u32 loaded_runtimes;
+
+INLINE int is_loaded(enum runtime runtime) { return loaded_runtimes >> runtime & 1; }
+
 enum answer { GO_ON, ENDED, DECLINED };
 
 /*

@@ -116,10 +116,12 @@ INLINE void switch_in(__u64 task)
 		release(s);
 }
 
+REPLACEABLE(on_switch);
 /* The arguments are whether it is a preemption, the current task, the next task, and the current task's state. */
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
+	PASS_ON(on_switch, arguments);
 	struct task_struct *next = (void *)arguments[2];
 	__u64 task = bpf_get_current_task();
 	__u32 state = arguments[3], flags = (__u8)arguments[0] || !state ? SLEEP_PREEMPTED : 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "count.h"
+#include "entry.h"
 #include "handover.h"
 #include "walk.h"
 
@@ -80,10 +81,12 @@ INLINE void take_stack(struct scratch *s, void *context, int in_kernel)
 	complete_stack(s, bytes > 0 ? bytes / 8 : 0);
 }
 
+REPLACEABLE(on_sample);
 /* The cookie is the event's index. */
 SEC("perf_event")
 int on_sample(struct user_registers *interrupted)
 {
+	PASS_ON(on_sample, interrupted);
 	struct scratch *s = begin_sample();
 	if (!s)
 		return 0;

@@ -11,7 +11,7 @@ INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 		return haskell_hook(s, hook);
 	if (runtime == RUNTIME_golang)
 		return golang_hook(s, hook);
-	if (runtime == RUNTIME_python)
+	if (is_loaded(RUNTIME_python) && runtime == RUNTIME_python)
 		return python_hook(s, hook);
 	return DECLINED;
 }
@@ -23,7 +23,7 @@ INLINE int ask_runtimes(struct scratch *s, enum hook hook)
 		answer = haskell_hook(s, hook);
 	if (answer == DECLINED)
 		answer = golang_hook(s, hook);
-	if (answer == DECLINED)
+	if (is_loaded(RUNTIME_python) && answer == DECLINED)
 		answer = python_hook(s, hook);
 	return answer;
 }
@@ -33,6 +33,6 @@ INLINE int tell_runtimes(struct scratch *s, enum hook hook)
 	int answered = 0;
 	answered |= haskell_hook(s, hook) != DECLINED;
 	answered |= golang_hook(s, hook) != DECLINED;
-	answered |= python_hook(s, hook) != DECLINED;
+	answered |= is_loaded(RUNTIME_python) && python_hook(s, hook) != DECLINED;
 	return answered;
 }

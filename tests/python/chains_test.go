@@ -165,3 +165,14 @@ func TestUnreadRuntimeIsNamed(t *testing.T) {
 		t.Errorf("the summary does not name the runtime:\n%s", summary)
 	}
 }
+
+// A program that imports no way to start another has no runtime loaded ahead.
+func TestRuntimeIsLoadedWhenItIsMet(t *testing.T) {
+	p, launcher := debian(t), testkit.Build(t, "launcher", "gcc", "-O2", "testdata/launcher.c")
+	for _, event := range []string{"cpu-clock", "wall", "syscalls:sys_enter_clock_gettime"} {
+		profile, summary := testkit.Record(t, "-e", event, "--", launcher, p.path, "-S", "testdata/chains.py", "left", "2")
+		if profile.Matching(`;left \(`).Total() < profile.Total()/5 || strings.Contains(summary, "missing") {
+			t.Errorf("%s: %s\n%s", event, summary, profile)
+		}
+	}
+}

@@ -51,6 +51,7 @@ func (c *Collector) kernelConfig() bpf.Config {
 	o := &c.options
 	config := bpf.Config{
 		Runtimes: c.runtimes, Options: o.forRuntimes(),
+		Native:   o.Command != nil && len(o.PIDs) == 0 && launch.SeemsSelfContained(o.Command.Path),
 		Programs: []string{bpf.KeyProgram}, SlotsPerCPU: 1, RingBytes: smallestRing, Sizes: map[string]uint32{},
 		Filter: bpf.Filter{ByPID: len(o.PIDs) > 0 || o.Command != nil, Names: o.Names, Cgroup: c.cgroup, Dropping: o.Label != nil},
 		Constants: map[string]any{
@@ -109,6 +110,7 @@ func (c *Collector) attach() error {
 			c.files.Preload(pid)
 		}
 	}
+	c.kernel.AwaitRuntimes()
 	var group trigger.Group
 	add := func(attached io.Closer, err error) error {
 		if err != nil {

@@ -198,8 +198,10 @@ func (c *Collector) Flush() *stack.Profile {
 	profile := c.gathered.Profile()
 	c.gathered = newGathered()
 	c.processes.nameLate(profile.Samples)
-	if c.withoutBPF != "" {
+	if c.kernel == nil {
 		profile.Notes = append(profile.Notes, c.withoutBPF)
+	} else if err := c.kernel.RuntimeFailure(); err != nil {
+		profile.Notes = append(profile.Notes, fmt.Sprintf("Some script frames are missing: %v.", err))
 	}
 	profile.Notes = append(profile.Notes, c.namer.TakeNotes()...)
 	profile.Types, profile.Start, profile.Duration = c.types(), c.since, end.Sub(c.since)

@@ -11,16 +11,19 @@
 #define PYTHON_TAG_BITS 3
 /* From 3.11 on a caller's frame lies just below its callee's, so one read serves many. */
 #define PYTHON_READ_BEHIND 3072
+#define PYTHON_RECORD_BYTES 24
+/* A thread whose state is known looks for further interpreters in one sample of so many. */
+#define PYTHON_SEARCH_EVERY 16
 
 /* A thread that has passed a part of the GIL to futex is waiting for it. */
-INLINE void python_note_gil(struct scratch *s)
+INLINE void python_note_gil(struct scratch *s, __u64 interpreter)
 {
 	struct python_build *b = &s->python.build;
-	__u64 futex = awaited_futex();
+	__u64 futex = s->stack.kernel_depth ? awaited_futex() : 0;
 	if (!futex || s->script.links)
 		return;
 	__u64 gil = b->gil_in_runtime ? s->space.instances[RUNTIME_python].bias + b->runtime + b->gil_in_runtime
-				      : user_word(s->python.interpreter + b->interpreter_gil);
+				      : user_word(interpreter + b->interpreter_gil);
 	if (futex - gil < b->gil_bytes)
 		push_link(s, RUNTIME_python, PYTHON_GIL_WAIT, 0, 0);
 }
@@ -33,24 +36,32 @@ GLOBAL int python_open_record(struct scratch *s, __u64 record)
 	struct python_walk *p = &s->python;
 	p->record = record;
 	p->frame = p->outer_record = 0;
-	if (may_be_address(record) && python_read(p->text, record, 3 * 8)) {
-		p->frame = PYTHON_FIELD(__u64, p->text, p->build.run_frame);
-		p->outer_record = PYTHON_FIELD(__u64, p->text, p->build.run_previous);
+	__u64 at = record - s->window.start;
+	void *words = p->text;
+	if (is_in_window(s, at, PYTHON_RECORD_BYTES)) {
+		OPAQUE(at);
+		words = s->window.bytes + at % WINDOW_BYTES;
+	} else if (!may_be_address(record) || !python_read(words, record, PYTHON_RECORD_BYTES)) {
+		return 0;
 	}
+	p->frame = PYTHON_FIELD(__u64, words, p->build.run_frame);
+	p->outer_record = PYTHON_FIELD(__u64, words, p->build.run_previous);
 	return 0;
 }
 
 INLINE int python_has_records(struct python_walk *p) { return p->build.run_previous != 0; }
 
 /* Starts on a thread state if it is this thread's and has frames. It is known by its pthread_t, the thread pointer. */
-INLINE int python_try_thread(struct scratch *s, __u64 thread)
+GLOBAL int python_try_thread(struct scratch *s, __u64 thread)
 {
+	if (!s)
+		return 0;
 	struct python_walk *p = &s->python;
 	p->thread = p->code = 0;
 	if (!may_be_address(thread) || !python_read(p->header, thread, p->build.thread_bytes))
 		return 0;
 	p->thread = PYTHON_FIELD(__u64, p->header, p->build.next_thread);
-	if (PYTHON_FIELD(__u64, p->header, p->build.thread_id) != thread_pointer())
+	if (PYTHON_FIELD(__u64, p->header, p->build.thread_id) != p->self)
 		return 0;
 	p->frame = PYTHON_FIELD(__u64, p->header, p->build.thread_frame);
 	if (python_has_records(p)) {
@@ -60,7 +71,8 @@ INLINE int python_try_thread(struct scratch *s, __u64 thread)
 	}
 	if (!p->frame)
 		return 0;
-	python_note_gil(s);
+	/* A thread state names its interpreter just after the next state. */
+	python_note_gil(s, PYTHON_FIELD(__u64, p->header, p->build.next_thread + 8));
 	p->thread = p->landmark = p->steps = 0;
 	p->is_first_run = 1;
 	p->first_link = p->run_link = s->script.links;
@@ -68,28 +80,27 @@ INLINE int python_try_thread(struct scratch *s, __u64 thread)
 	return 1;
 }
 
+INLINE __u64 python_memo_key(struct scratch *s) { return mix(mix(s->who.process, s->python.self), RUNTIME_python); }
+
 /* A thread has a state in each interpreter that it has entered, and the list has the newest interpreter first. */
 GLOBAL int python_search(struct scratch *s)
 {
 	if (!s)
 		return 1;
 	struct python_walk *p = &s->python;
-	/* A search of many threads is dear, so its result is kept. */
-	__u64 key = mix(mix(s->who.process, thread_pointer()), RUNTIME_python), thread = p->thread;
-	int is_guess = !thread;
-	if (is_guess) {
+	__u64 thread = p->thread;
+	if (!p->has_searched && s->script.links == p->first_link) {
+		p->next_interpreter = user_word(s->space.instances[RUNTIME_python].bias + p->build.runtime + p->build.interpreters);
+		p->has_searched = p->is_only_interpreter = 1;
+	} else if (!thread) {
 		if (!p->next_interpreter)
 			return 1;
-		p->interpreter = p->next_interpreter;
-		p->next_interpreter = user_word(p->interpreter + p->build.next_interpreter);
+		p->thread = user_word(p->next_interpreter + p->build.threads);
+		p->next_interpreter = user_word(p->next_interpreter + p->build.next_interpreter);
 		p->is_only_interpreter &= !p->next_interpreter;
-		thread = p->is_only_interpreter ? recall(key) : 0;
+	} else if (python_try_thread(s, thread)) {
+		memorise(python_memo_key(s), p->is_only_interpreter ? thread : 0);
 	}
-	int is_found = python_try_thread(s, thread);
-	if (is_guess && !is_found)
-		p->thread = user_word(p->interpreter + p->build.threads);
-	else if (!is_guess && is_found && p->is_only_interpreter)
-		memorise(key, thread);
 	return 0;
 }
 
@@ -188,12 +199,17 @@ GLOBAL int python_walk_chain(struct scratch *s)
 		p->build = file->build.python;
 		p->file = in->file;
 	}
-	p->next_interpreter = user_word(in->bias + p->build.runtime + p->build.interpreters);
 	if (p->code_type_owner != s->who.process)
 		p->code_type = -1;
 	p->code_type_owner = s->who.process;
 	p->thread = p->frame = p->file_name = p->views[PYTHON_CODES].size = p->views[PYTHON_TEXTS].size = 0;
-	p->is_only_interpreter = 1;
+	p->self = thread_pointer();
+	p->next_interpreter = p->has_searched = 0;
+	p->first_link = s->script.links;
+	/* Each step of the search reads a page that is cold, so its result is kept. */
+	if (s->control.claims % PYTHON_SEARCH_EVERY)
+		python_try_thread(s, recall(python_memo_key(s)));
+	p->thread = 0;
 	LOOP(python_step, MAX_CHAIN_STEPS, s);
 	if (p->frame)
 		break_chain(s);

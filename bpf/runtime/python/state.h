@@ -43,9 +43,9 @@ struct python_walk {
 	__u32 file;
 	__u64 code_type, code_type_owner;
 
-	/* The search for the thread: the interpreter at hand, the one after it, and the thread state to try next. */
-	__u64 interpreter, next_interpreter, thread;
-	__u8 is_only_interpreter, is_first_run;
+	/* The search for the thread: its pthread_t, and the interpreter and the thread state to try next. */
+	__u64 self, next_interpreter, thread;
+	__u8 has_searched, is_only_interpreter, is_first_run;
 
 	/* The frame to take next, and in 3.11 and 3.12 the _PyCFrame of its run and that of the run after. */
 	__u64 frame, record, outer_record;

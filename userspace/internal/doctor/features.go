@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/all"
 	"github.com/stackweave/stackweave/userspace/internal/source/bpf"
 )
 
@@ -42,7 +43,7 @@ func hasMember(members []btf.Member, name string) bool {
 
 // checkWalk has the kernel verify the very program that a recording would use. It attaches nothing.
 func checkWalk() (state, remedy string) {
-	loaded, err := bpf.Load(bpf.Config{Programs: []string{bpf.ClockProgram}, SlotsPerCPU: 1})
+	loaded, err := bpf.Load(bpf.Config{Programs: []string{bpf.ClockProgram}, SlotsPerCPU: 1, Runtimes: all.List})
 	if err != nil {
 		return "does not load", "mend what fails above; if nothing does, report this: " + withoutBlame(err)
 	}

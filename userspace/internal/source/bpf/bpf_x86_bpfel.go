@@ -357,6 +357,13 @@ const (
 	bpfMapFiles             = "files"
 	bpfMapLearned           = "learned"
 	bpfMapMeters            = "meters"
+	bpfMapOnCounterNext     = "on_counter_next"
+	bpfMapOnKprobeNext      = "on_kprobe_next"
+	bpfMapOnSampleNext      = "on_sample_next"
+	bpfMapOnSignalNext      = "on_signal_next"
+	bpfMapOnSwitchNext      = "on_switch_next"
+	bpfMapOnTracepointNext  = "on_tracepoint_next"
+	bpfMapOnUprobeNext      = "on_uprobe_next"
 	bpfMapRing              = "ring"
 	bpfMapRuleCaches        = "rule_caches"
 	bpfMapRuntimeFiles      = "runtime_files"
@@ -385,6 +392,8 @@ const (
 	bpfVarFilterByPid       = "filter_by_pid"
 	bpfVarFilterDropped     = "filter_dropped"
 	bpfVarLastCrashed       = "last_crashed"
+	bpfVarLoadedRuntimes    = "loaded_runtimes"
+	bpfVarMayBeReplaced     = "may_be_replaced"
 	bpfVarMinBlock          = "min_block"
 	bpfVarNameCount         = "name_count"
 	bpfVarNames             = "names"
@@ -460,19 +469,26 @@ type bpfProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Dropped      *ebpf.MapSpec `ebpf:"dropped"`
-	Files        *ebpf.MapSpec `ebpf:"files"`
-	Learned      *ebpf.MapSpec `ebpf:"learned"`
-	Meters       *ebpf.MapSpec `ebpf:"meters"`
-	Ring         *ebpf.MapSpec `ebpf:"ring"`
-	RuleCaches   *ebpf.MapSpec `ebpf:"rule_caches"`
-	RuntimeFiles *ebpf.MapSpec `ebpf:"runtime_files"`
-	Seen         *ebpf.MapSpec `ebpf:"seen"`
-	Slabs        *ebpf.MapSpec `ebpf:"slabs"`
-	Sleeps       *ebpf.MapSpec `ebpf:"sleeps"`
-	Slots        *ebpf.MapSpec `ebpf:"slots"`
-	TargetCgroup *ebpf.MapSpec `ebpf:"target_cgroup"`
-	Targets      *ebpf.MapSpec `ebpf:"targets"`
+	Dropped          *ebpf.MapSpec `ebpf:"dropped"`
+	Files            *ebpf.MapSpec `ebpf:"files"`
+	Learned          *ebpf.MapSpec `ebpf:"learned"`
+	Meters           *ebpf.MapSpec `ebpf:"meters"`
+	OnCounterNext    *ebpf.MapSpec `ebpf:"on_counter_next"`
+	OnKprobeNext     *ebpf.MapSpec `ebpf:"on_kprobe_next"`
+	OnSampleNext     *ebpf.MapSpec `ebpf:"on_sample_next"`
+	OnSignalNext     *ebpf.MapSpec `ebpf:"on_signal_next"`
+	OnSwitchNext     *ebpf.MapSpec `ebpf:"on_switch_next"`
+	OnTracepointNext *ebpf.MapSpec `ebpf:"on_tracepoint_next"`
+	OnUprobeNext     *ebpf.MapSpec `ebpf:"on_uprobe_next"`
+	Ring             *ebpf.MapSpec `ebpf:"ring"`
+	RuleCaches       *ebpf.MapSpec `ebpf:"rule_caches"`
+	RuntimeFiles     *ebpf.MapSpec `ebpf:"runtime_files"`
+	Seen             *ebpf.MapSpec `ebpf:"seen"`
+	Slabs            *ebpf.MapSpec `ebpf:"slabs"`
+	Sleeps           *ebpf.MapSpec `ebpf:"sleeps"`
+	Slots            *ebpf.MapSpec `ebpf:"slots"`
+	TargetCgroup     *ebpf.MapSpec `ebpf:"target_cgroup"`
+	Targets          *ebpf.MapSpec `ebpf:"targets"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -488,6 +504,8 @@ type bpfVariableSpecs struct {
 	FilterByPid       *ebpf.VariableSpec `ebpf:"filter_by_pid"`
 	FilterDropped     *ebpf.VariableSpec `ebpf:"filter_dropped"`
 	LastCrashed       *ebpf.VariableSpec `ebpf:"last_crashed"`
+	LoadedRuntimes    *ebpf.VariableSpec `ebpf:"loaded_runtimes"`
+	MayBeReplaced     *ebpf.VariableSpec `ebpf:"may_be_replaced"`
 	MinBlock          *ebpf.VariableSpec `ebpf:"min_block"`
 	NameCount         *ebpf.VariableSpec `ebpf:"name_count"`
 	Names             *ebpf.VariableSpec `ebpf:"names"`
@@ -525,19 +543,26 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Dropped      *ebpf.Map `ebpf:"dropped"`
-	Files        *ebpf.Map `ebpf:"files"`
-	Learned      *ebpf.Map `ebpf:"learned"`
-	Meters       *ebpf.Map `ebpf:"meters"`
-	Ring         *ebpf.Map `ebpf:"ring"`
-	RuleCaches   *ebpf.Map `ebpf:"rule_caches"`
-	RuntimeFiles *ebpf.Map `ebpf:"runtime_files"`
-	Seen         *ebpf.Map `ebpf:"seen"`
-	Slabs        *ebpf.Map `ebpf:"slabs"`
-	Sleeps       *ebpf.Map `ebpf:"sleeps"`
-	Slots        *ebpf.Map `ebpf:"slots"`
-	TargetCgroup *ebpf.Map `ebpf:"target_cgroup"`
-	Targets      *ebpf.Map `ebpf:"targets"`
+	Dropped          *ebpf.Map `ebpf:"dropped"`
+	Files            *ebpf.Map `ebpf:"files"`
+	Learned          *ebpf.Map `ebpf:"learned"`
+	Meters           *ebpf.Map `ebpf:"meters"`
+	OnCounterNext    *ebpf.Map `ebpf:"on_counter_next"`
+	OnKprobeNext     *ebpf.Map `ebpf:"on_kprobe_next"`
+	OnSampleNext     *ebpf.Map `ebpf:"on_sample_next"`
+	OnSignalNext     *ebpf.Map `ebpf:"on_signal_next"`
+	OnSwitchNext     *ebpf.Map `ebpf:"on_switch_next"`
+	OnTracepointNext *ebpf.Map `ebpf:"on_tracepoint_next"`
+	OnUprobeNext     *ebpf.Map `ebpf:"on_uprobe_next"`
+	Ring             *ebpf.Map `ebpf:"ring"`
+	RuleCaches       *ebpf.Map `ebpf:"rule_caches"`
+	RuntimeFiles     *ebpf.Map `ebpf:"runtime_files"`
+	Seen             *ebpf.Map `ebpf:"seen"`
+	Slabs            *ebpf.Map `ebpf:"slabs"`
+	Sleeps           *ebpf.Map `ebpf:"sleeps"`
+	Slots            *ebpf.Map `ebpf:"slots"`
+	TargetCgroup     *ebpf.Map `ebpf:"target_cgroup"`
+	Targets          *ebpf.Map `ebpf:"targets"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -546,6 +571,13 @@ func (m *bpfMaps) Close() error {
 		m.Files,
 		m.Learned,
 		m.Meters,
+		m.OnCounterNext,
+		m.OnKprobeNext,
+		m.OnSampleNext,
+		m.OnSignalNext,
+		m.OnSwitchNext,
+		m.OnTracepointNext,
+		m.OnUprobeNext,
 		m.Ring,
 		m.RuleCaches,
 		m.RuntimeFiles,
@@ -571,6 +603,8 @@ type bpfVariables struct {
 	FilterByPid       *ebpf.Variable `ebpf:"filter_by_pid"`
 	FilterDropped     *ebpf.Variable `ebpf:"filter_dropped"`
 	LastCrashed       *ebpf.Variable `ebpf:"last_crashed"`
+	LoadedRuntimes    *ebpf.Variable `ebpf:"loaded_runtimes"`
+	MayBeReplaced     *ebpf.Variable `ebpf:"may_be_replaced"`
 	MinBlock          *ebpf.Variable `ebpf:"min_block"`
 	NameCount         *ebpf.Variable `ebpf:"name_count"`
 	Names             *ebpf.Variable `ebpf:"names"`

@@ -27,6 +27,7 @@ func (k *Kernel) SetFile(key source.FileKey, state source.FileState) error {
 	// If there is no room for its description, the file's frames stay native.
 	if state.Runtime != nil && k.describe(state.ID, state.Runtime) == nil {
 		value.Flags |= uint16(bpfFileFlagFILE_HAS_RUNTIME)
+		k.needRuntime(state.Runtime.Number)
 	}
 	if key.Part != 0 {
 		value.TextOffset = state.PartOffset

@@ -12,14 +12,17 @@ import (
 	"math/bits"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/all"
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
@@ -44,6 +47,8 @@ type Config struct {
 	// Runtimes are those that are on.
 	Runtimes runtimes.List
 	Options  runtimes.Options
+	// Native expects no optional runtime, so that each is loaded only when it is met.
+	Native bool
 }
 
 // Kernel is the loaded programs and their maps. It is a source.Source and a source.Walker.
@@ -55,19 +60,22 @@ type Kernel struct {
 	slabs      slabs
 	fixedBytes func() int64
 	*reader
+	reloader reloader
 	// described is set once a file has had a runtime.
 	described atomic.Bool
 }
 
 // Load verifies the programs and makes their maps. It attaches no trigger.
 func Load(config Config) (_ *Kernel, err error) {
-	spec, err := specFor(config)
+	types := kernelTypes()
+	loaded := setOf(config.Runtimes, func(r *runtimes.Runtime) bool { return !r.Optional || !r.OnDemand && !config.Native })
+	spec, err := specFor(config, loaded, loaded != setOf(config.Runtimes, func(*runtimes.Runtime) bool { return true }))
 	if err != nil {
 		return nil, err
 	}
-	k := new(Kernel)
+	k := &Kernel{reloader: reloader{config: config, wanted: loaded, loaded: loaded}}
 	k.fixedBytes = sync.OnceValue(k.measureMaps)
-	if k.collection, err = ebpf.NewCollection(spec); err != nil {
+	if k.collection, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: types}); err != nil {
 		return nil, fmt.Errorf("load BPF programs: %w", cmp.Or(refusal(), err))
 	}
 	defer func() {
@@ -95,7 +103,14 @@ func refusal() error {
 	return err
 }
 
-func specFor(config Config) (*ebpf.CollectionSpec, error) {
+// kernelTypes begins to read the kernel's BTF, which takes as long as reading our own object does.
+func kernelTypes() *btf.Cache {
+	types := btf.NewCache()
+	go func() { _, _ = types.Kernel() }() // The load meets a failure again.
+	return types
+}
+
+func specFor(config Config, loaded runtimeSet, mayBeReplaced bool) (*ebpf.CollectionSpec, error) {
 	spec, err := loadBpf()
 	if err != nil {
 		return nil, err
@@ -114,6 +129,13 @@ func specFor(config Config) (*ebpf.CollectionSpec, error) {
 	if err := config.Filter.configure(constants, sizes); err != nil {
 		return nil, err
 	}
+	constants["loaded_runtimes"], constants["may_be_replaced"] = uint32(loaded), mayBeReplaced
+	var absent []string
+	for number, runtime := range all.List {
+		if runtime.Optional && loaded&(1<<number) == 0 {
+			absent = append(absent, runtime.Name+"_")
+		}
+	}
 	for _, runtime := range config.Runtimes {
 		if runtime != nil && runtime.Constants != nil {
 			maps.Copy(constants, runtime.Constants(config.Options))
@@ -131,6 +153,13 @@ func specFor(config Config) (*ebpf.CollectionSpec, error) {
 	}
 	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool {
 		return !slices.Contains(config.Programs, name) && (name != forkProgram || !config.Filter.ByPID)
+	})
+	for _, program := range spec.Programs {
+		program.Instructions = withoutRuntimes(program.Instructions, absent)
+	}
+	maps.DeleteFunc(spec.Maps, func(name string, _ *ebpf.MapSpec) bool {
+		program, isNext := strings.CutSuffix(name, nextSuffix)
+		return isNext && spec.Programs[program] == nil
 	})
 	return spec, nil
 }
@@ -162,7 +191,7 @@ func (k *Kernel) measureMaps() (total int64) {
 
 // Close unloads everything.
 func (k *Kernel) Close() (err error) {
-	if k.reader != nil {
+	if k.reloader.close(); k.reader != nil {
 		k.Interrupt()
 	}
 	if k.forks != nil {

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/all"
 )
 
 // The verifier's limit is a million instructions, and its counts grow from one kernel to the next.
@@ -26,7 +27,7 @@ func verifyAll(t *testing.T, tracing bool) {
 	}
 	names := slices.Sorted(maps.Keys(spec.Programs))
 	k, err := Load(Config{
-		Programs: names, SlotsPerCPU: 4, RingBytes: 1 << 20,
+		Programs: names, Runtimes: all.List, SlotsPerCPU: 4, RingBytes: 1 << 20,
 		Filter: Filter{ByPID: true, Names: []string{"none"}, Dropping: true},
 		Constants: map[string]any{
 			"split_by_thread": true, "describe_processes": true, "pid_namespace": uint32(1), "filter_by_cgroup": true,
@@ -39,6 +40,9 @@ func verifyAll(t *testing.T, tracing bool) {
 		t.Fatal(err)
 	}
 	defer func() { _ = k.Close() }()
+	if err := k.reload(1<<len(all.List) - 1); err != nil {
+		t.Fatalf("with every runtime: %+v", err)
+	}
 	for _, name := range names {
 		info, err := k.Program(name).Info()
 		if err != nil {

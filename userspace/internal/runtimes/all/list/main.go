@@ -29,7 +29,7 @@ enum runtime {
 {{end}}
 INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 {
-{{range .}}	if (runtime == RUNTIME_{{.Name}})
+{{range .}}	if ({{.Guard}}runtime == RUNTIME_{{.Name}})
 		return {{.Name}}_hook(s, hook);
 {{end}}	return DECLINED;
 }
@@ -37,7 +37,7 @@ INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 INLINE int ask_runtimes(struct scratch *s, enum hook hook)
 {
 	int answer = DECLINED;
-{{range .}}	if (answer == DECLINED)
+{{range .}}	if ({{.Guard}}answer == DECLINED)
 		answer = {{.Name}}_hook(s, hook);
 {{end}}	return answer;
 }
@@ -45,7 +45,7 @@ INLINE int ask_runtimes(struct scratch *s, enum hook hook)
 INLINE int tell_runtimes(struct scratch *s, enum hook hook)
 {
 	int answered = 0;
-{{range .}}	answered |= {{.Name}}_hook(s, hook) != DECLINED;
+{{range .}}	answered |= {{.Guard}}{{.Name}}_hook(s, hook) != DECLINED;
 {{end}}	return answered;
 }
 `,
@@ -55,6 +55,15 @@ type half struct {
 	Name               string
 	Number             int
 	HasState, HasBuild bool
+	Optional           bool
+}
+
+// Guard begins the condition for asking the runtime.
+func (h half) Guard() string {
+	if !h.Optional {
+		return ""
+	}
+	return "is_loaded(RUNTIME_" + h.Name + ") && "
 }
 
 func main() {
@@ -69,7 +78,8 @@ func write(directory string) error {
 	for number, runtime := range all.List {
 		if _, err := os.Stat(filepath.Join(directory, runtime.Name)); err == nil {
 			state, err := os.ReadFile(filepath.Join(directory, runtime.Name, "state.h"))
-			halves = append(halves, half{runtime.Name, number, err == nil, strings.Contains(string(state), "struct "+runtime.Name+"_build {")})
+			hasBuild := strings.Contains(string(state), "struct "+runtime.Name+"_build {")
+			halves = append(halves, half{runtime.Name, number, err == nil, hasBuild, runtime.Optional})
 		}
 	}
 	for name, body := range headers {
