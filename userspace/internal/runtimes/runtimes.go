@@ -45,6 +45,10 @@ type Runtime struct {
 	NameAddresses func(Process) AddressNamer
 	// Stitch edits a named stack that has a frame of its Kinds, or one in a file with a Build of it.
 	Stitch func(*Stack, Options)
+
+	// Allocator returns how to see what the runtime in a file allocates, or nil if the file does not hold it. It sees
+	// each file of a recording of memory. An error says why a file that holds the runtime cannot be recorded.
+	Allocator func(*File) (*Allocator, error)
 }
 
 // Options are the user's choices that runtimes heed.

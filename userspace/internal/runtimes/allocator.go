@@ -1,0 +1,63 @@
+package runtimes
+
+import (
+	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// Allocator says how to see the allocations of a runtime that has a heap of its own, for the events alloc and heap.
+type Allocator struct {
+	// Sites are probed in the recorded processes.
+	Sites []AllocationSite
+	// Read returns the profile that a process keeps of itself, or is nil. It is called every second and at each flush,
+	// never twice at once. bias plus a stated address is an address in the process.
+	Read func(memory Memory, bias uint64) ([]HeapStack, error)
+	// NoHeap is a clause that says why live bytes cannot be known, or is empty if they can.
+	NoHeap string
+}
+
+// SiteRole is what a hit of a site means.
+type SiteRole uint8
+
+// The roles. They are the first of enum site_role in the kernel.
+const (
+	// Refill stands for Operand<<Shift bytes that were allocated, of which the stack is a fair sample.
+	Refill SiteRole = iota
+	// Release frees the block whose address is Operand.
+	Release
+)
+
+// AllocationSite is an instruction to probe.
+type AllocationSite struct {
+	// Address is as the file states it.
+	Address uint64
+	Role    SiteRole
+	// Operand is written as a USDT argument is, such as "8@%rsi", "4@16(%r13)" or "8@$4096". An offset from %rip counts
+	// from Address.
+	Operand string
+	Shift   uint8
+}
+
+// HeapStack is the totals of one stack since its process began, scaled up from the runtime's samples.
+type HeapStack struct {
+	// Key tells it from the process's other stacks, and stays the same from one reading to the next.
+	Key uint64
+	// Stack holds the leaf first.
+	Stack                    []*stack.Location
+	AllocBytes, AllocObjects int64
+	LiveBytes, LiveObjects   int64
+}
+
+// Allocator returns that of the first runtime which finds its own in a file, or nil.
+func (l List) Allocator(file *File) (_ *Allocator, err error) {
+	defer elffile.Guard(&err)
+	for _, r := range l {
+		if r == nil || r.Allocator == nil {
+			continue
+		}
+		if found, err := r.Allocator(file); found != nil || err != nil {
+			return found, err
+		}
+	}
+	return nil, nil
+}
