@@ -55,7 +55,7 @@ func requireHung(t *testing.T, p python, process *inspect.Process, told map[int]
 		if thread.Incomplete != "" || len(calls) == 0 || thread.ID != process.PID && !slices.Equal(calls, told[thread.ID]) {
 			t.Fatalf("thread %d (%s) has %q, and told %q", thread.ID, thread.Incomplete, calls, told[thread.ID])
 		}
-		remarks[regexp.MustCompile(`(\w+) \(`).FindStringSubmatch(calls[0])[1]] = thread.Remark
+		remarks[regexp.MustCompile(`(?:prefix)?(\w+) \(`).FindStringSubmatch(calls[0])[1]] = thread.Remark
 	}
 	want := map[string]string{"match": "holds the GIL", "eager": "waits for the GIL", "queue": "", "nap": ""}
 	if p.freeThreaded {

@@ -66,8 +66,12 @@ func requireOwnWord(t *testing.T, p python, meanwhile func(), args ...string) {
 		}
 	}
 	t.Logf("%d of %d stacks agree", len(told)-missed, len(told))
-	if len(told) < 20 || missed > len(told)/100 {
-		t.Errorf("%d of %d stacks differ; some that were taken but not told:\n%s", missed, len(told), surplus(taken))
+	if missed > 0 {
+		t.Logf("taken but not told: %s", surplus(taken))
+	}
+	// The kernel skips a tracepoint's program now and then, while any BPF map is being written on its CPU.
+	if len(told) < 20 || missed > 2+len(told)/100 {
+		t.Errorf("%d of %d stacks differ", missed, len(told))
 	}
 }
 

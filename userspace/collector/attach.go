@@ -90,7 +90,7 @@ func (c *Collector) beginInKernel() error {
 		return c.attach()
 	}
 	return launch.Held(c.options.Command, func(pid int) error {
-		c.files.Preload(pid)
+		c.files.Preload(pid, true)
 		c.kernel.AddTarget(pid)
 		return c.attach()
 	})
@@ -105,10 +105,8 @@ func canBurst(event *trigger.Event) bool {
 func (c *Collector) attach() error {
 	c.harvesting.Lock()
 	defer c.harvesting.Unlock()
-	if slices.ContainsFunc(c.events, canBurst) {
-		for _, pid := range c.options.PIDs {
-			c.files.Preload(pid)
-		}
+	for _, pid := range c.options.PIDs {
+		c.files.Preload(pid, slices.ContainsFunc(c.events, canBurst))
 	}
 	c.kernel.AwaitRuntimes()
 	var group trigger.Group
@@ -131,7 +129,8 @@ func (c *Collector) attach() error {
 		case trigger.Crash:
 			err = add(c.kernel.Attach(crashProgram))
 		default:
-			target := trigger.Target{Index: uint8(i), Processes: c.recorded(), Prepare: c.files.PreloadProgram}
+			prepare := func(path string) { c.files.PreloadProgram(path, true) }
+			target := trigger.Target{Index: uint8(i), Processes: c.recorded(), Prepare: prepare}
 			err = add(event.Attach(c.kernel.Program(c.programFor(event)), target))
 		}
 		if err != nil {

@@ -31,39 +31,37 @@ func (fs *Files) LoadVDSO() {
 	}
 }
 
-// Preload loads the tables of the files that a process has mapped, and those of the system's libraries that they
-// name. It is a guess, which spares the ring a burst of hand-overs from a probe.
-func (fs *Files) Preload(pid int) {
+// Preload opens the files that a process has mapped, and those of the system's libraries that they name. It is a guess,
+// which lets the very first sample have its script frames. Tables spare the ring a burst of hand-overs from a probe.
+func (fs *Files) Preload(pid int, withTables bool) {
 	var wait sync.WaitGroup
 	defer wait.Wait()
 	mappings, _ := proc.ExecutableMaps(pid)
 	for _, m := range mappings {
 		if m.IsFile() {
-			wait.Go(func() { fs.PreloadProgram(m.Path) })
+			wait.Go(func() { fs.PreloadProgram(m.Path, withTables) })
 		}
 	}
 }
 
 // PreloadProgram is Preload for a program that has yet to run.
-func (fs *Files) PreloadProgram(path string) {
+func (fs *Files) PreloadProgram(path string, withTables bool) {
 	var wait sync.WaitGroup
 	defer wait.Wait()
-	libraries, _ := fs.preloadPath(path)
+	libraries, _ := fs.preloadPath(path, withTables)
 	for _, name := range libraries[:min(len(libraries), maxPreloadedLibraries)] {
-		wait.Go(func() { fs.preloadLibrary(name) })
-	}
-}
-
-func (fs *Files) preloadLibrary(name string) {
-	for _, directory := range libraryDirectories {
-		if _, found := fs.preloadPath(filepath.Join(directory, filepath.Base(name))); found {
-			return
-		}
+		wait.Go(func() {
+			for _, directory := range libraryDirectories {
+				if _, found := fs.preloadPath(filepath.Join(directory, filepath.Base(name)), withTables); found {
+					return
+				}
+			}
+		})
 	}
 }
 
 // preloadPath returns the libraries that a file names, if it is new.
-func (fs *Files) preloadPath(path string) (libraries []string, found bool) {
+func (fs *Files) preloadPath(path string, withTable bool) (libraries []string, found bool) {
 	descriptor, err := proc.OpenRegular(path)
 	if err != nil {
 		return nil, false
@@ -76,7 +74,7 @@ func (fs *Files) preloadPath(path string) (libraries []string, found bool) {
 	fs.mutex.Lock()
 	known := fs.keys[key] != nil
 	fs.mutex.Unlock()
-	if path, err = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", descriptor.Fd())); err != nil || known || key.Size > maxPreloadedSize {
+	if path, err = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", descriptor.Fd())); err != nil || known {
 		_ = descriptor.Close()
 		return nil, true
 	}
@@ -88,6 +86,10 @@ func (fs *Files) preloadPath(path string) (libraries []string, found bool) {
 		return nil, false
 	}
 	libraries = content.object.ELF.DynamicStrings(elf.DT_NEEDED)
-	fs.adopt(key, path, content)
+	if withTable && key.Size <= maxPreloadedSize {
+		fs.adopt(key, path, content)
+	} else {
+		fs.add(key, path, content, nil)
+	}
 	return libraries, true
 }

@@ -31,7 +31,7 @@ type Placement struct {
 func Place(runs []source.Run, natives []Native, complete bool, build Interpreter) []Placement {
 	indexes := make([]int, len(runs))
 	if slices.ContainsFunc(runs, func(run source.Run) bool { return run.Anchor != 0 }) {
-		placeByAnchor(indexes, runs, natives)
+		placeByAnchor(indexes, runs, natives, build)
 	} else {
 		placeByCount(indexes, natives, complete, build)
 	}
@@ -50,12 +50,13 @@ func Place(runs []source.Run, natives []Native, complete bool, build Interpreter
 	return placements
 }
 
-// placeByAnchor gives each run the interpreter's frame that holds its anchor, or -1.
-func placeByAnchor(indexes []int, runs []source.Run, natives []Native) {
+// placeByAnchor gives each run the interpreter's frame that holds its anchor, or -1. A run that broke off before its
+// anchor gets the next frame of the loop.
+func placeByAnchor(indexes []int, runs []source.Run, natives []Native, build Interpreter) {
 	from := 0
 	for i, run := range runs {
 		indexes[i] = -1
-		for j := from; j < len(natives) && run.Anchor != 0; j++ {
+		for j := from; j < len(natives); j++ {
 			if !natives[j].InRuntime {
 				continue
 			}
@@ -63,7 +64,7 @@ func placeByAnchor(indexes []int, runs []source.Run, natives []Native) {
 			if j+1 < len(natives) && !natives[j+1].Elided {
 				size = natives[j+1].SP - natives[j].SP
 			}
-			if uint32(run.Anchor)-natives[j].SP < size {
+			if run.Anchor == 0 && build.IsLoop(uint64(natives[j].Offset)) || run.Anchor != 0 && uint32(run.Anchor)-natives[j].SP < size {
 				indexes[i], from = j, j+1
 				break
 			}

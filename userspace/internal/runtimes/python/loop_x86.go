@@ -12,9 +12,9 @@ type span struct{ start, end uint64 }
 
 func (s span) holds(offset uint64) bool { return offset-s.start < s.end-s.start }
 
-// IsLoop is needed before 3.11, where nothing on the C stack marks a run.
+// IsLoop is needed before 3.11, where nothing on the C stack marks a run, and for a broken chain.
 func (b *build) IsLoop(offset uint64) bool {
-	return b.Minor < 11 && slices.ContainsFunc(b.loop(), func(s span) bool { return s.holds(offset) })
+	return slices.ContainsFunc(b.loop(), func(s span) bool { return s.holds(offset) })
 }
 
 // findLoop returns the loop, and the part of it that the compiler has moved away as cold. That part has no symbol in
