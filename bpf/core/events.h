@@ -31,7 +31,7 @@ struct task_struct___signals {
 volatile const struct event_setting event_settings[MAX_EVENTS];
 volatile const __u8 tracing, crash_event;
 
-/* The event, and where its weight is: base + (index << scale) + offset, or the memory there. See trigger/argument.go. */
+/* The event, and where its weight is: base + (index << scale) + offset, or the memory there. See trigger/argument_x86.go. */
 union cookie {
 	__u64 word;
 	struct {

@@ -15,7 +15,7 @@ import (
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/inspect"
 	"github.com/stackweave/stackweave/userspace/internal/fold"
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -125,7 +125,7 @@ func (t dumpText) backtrace(backtrace *stack.Backtrace, thread int) {
 	calls := backtrace.Calls()
 	var repeats []fold.Repeat
 	if !t.all {
-		repeats = fold.Frames(backtrace.Frames, ghc.IsLink)
+		repeats = fold.Frames(backtrace.Frames, haskell.IsLink)
 	}
 	for i := 0; i < len(calls); i++ {
 		if len(repeats) > 0 && calls[i].Frame == &backtrace.Frames[repeats[0].Start] {
@@ -150,7 +150,7 @@ func (t dumpText) backtrace(backtrace *stack.Backtrace, thread int) {
 func (t dumpText) repeat(first int, frames []stack.Frame, r fold.Repeat) (next int) {
 	next, repeated := first, 0
 	for i := r.Start; i < r.End; i++ {
-		if next += frames[i].Location.Depth(); !ghc.IsLink(&frames[i]) {
+		if next += frames[i].Location.Depth(); !haskell.IsLink(&frames[i]) {
 			repeated += frames[i].Location.Depth()
 		}
 	}

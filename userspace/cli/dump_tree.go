@@ -5,7 +5,7 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/inspect"
 	"github.com/stackweave/stackweave/userspace/internal/fold"
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -88,7 +88,7 @@ func (t treeText) chain(node *stack.CallTree, indent string) *stack.CallTree {
 	var nodes []*stack.CallTree
 	var places []place
 	for len(node.Children) == 1 && len(node.Threads) == 0 {
-		if node = node.Children[0]; t.all || !ghc.IsLink(node.Call.Frame) {
+		if node = node.Children[0]; t.all || !haskell.IsLink(node.Call.Frame) {
 			nodes, places = append(nodes, node), append(places, place{node.Call.Location, node.Call.Index})
 		}
 	}

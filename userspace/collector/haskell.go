@@ -1,8 +1,8 @@
 package collector
 
 import (
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 )
 
 // HaskellOptions say how Haskell programs are shown.
@@ -20,7 +20,7 @@ func (o *Options) forRuntimes() runtimes.Options {
 // noteBuild fills in Stats.GHCVersions.
 func (c *Collector) noteBuild(path string, build runtimes.Build) {
 	const maxVersions = 256
-	found, isHaskell := build.(*ghc.Runtime)
+	found, isHaskell := build.(*haskell.Build)
 	if !isHaskell || found.Version == "" {
 		return
 	}

@@ -1,9 +1,9 @@
 package inspect
 
 import (
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
@@ -44,7 +44,7 @@ type HaskellThread struct {
 
 	// copied and parked are set if the frames are another thread's.
 	copied *haskellCopy
-	parked *ghc.Thread
+	parked *haskell.Thread
 }
 
 // TVar is a transactional variable.
@@ -54,7 +54,7 @@ type TVar struct {
 	Holds string
 }
 
-// haskellMemory shows a space to package ghc.
+// haskellMemory shows a space to package haskell.
 type haskellMemory struct{ *space }
 
 func (m haskellMemory) Executable(address uint64) bool {
@@ -63,8 +63,8 @@ func (m haskellMemory) Executable(address uint64) bool {
 }
 
 // haskellIn returns the copy of GHC's runtime in a readable file, or nil.
-func (s *space) haskellIn(f *file) *ghc.Runtime {
-	return runtimes.BuildIn[*ghc.Runtime](&runtimes.Entry{Found: s.cache.Recognise(f.cached)})
+func (s *space) haskellIn(f *file) *haskell.Build {
+	return runtimes.BuildIn[*haskell.Build](&runtimes.Entry{Found: s.cache.Recognise(f.cached)})
 }
 
 // findRuntime returns the file with GHC's runtime among the mappings, or nil, and one of the file's mappings.
@@ -81,7 +81,7 @@ func (s *space) findRuntime(mappings []proc.Mapping) (*file, *proc.Mapping) {
 
 // prepareHaskell does the slow part of readHaskell before the pause.
 func (l *live) prepareHaskell(code []proc.Mapping) {
-	if _, err := proc.Memory(l.process.PID).ReadAt(make([]byte, 1), ghc.HeapStart); err == nil {
+	if _, err := proc.Memory(l.process.PID).ReadAt(make([]byte, 1), haskell.HeapStart); err == nil {
 		l.findRuntime(code)
 	}
 }
@@ -89,7 +89,7 @@ func (l *live) prepareHaskell(code []proc.Mapping) {
 // readHaskell copies the Haskell threads, once the OS threads have been walked.
 func (s *space) readHaskell() {
 	hosted := s.hostedThreads()
-	if len(hosted) == 0 && proc.Find(s.mappings, ghc.HeapStart) == nil {
+	if len(hosted) == 0 && proc.Find(s.mappings, haskell.HeapStart) == nil {
 		return
 	}
 	f, mapping := s.findRuntime(s.mappings)
@@ -125,7 +125,7 @@ func (s *space) hostedThreads() map[uint64]*HaskellThread {
 	for _, t := range s.process.Threads {
 		for start := range t.Frames {
 			frame := &t.Frames[start]
-			if ghc.PartOf(frame) != ghc.Code || frame.Haskell.Thread == 0 {
+			if haskell.PartOf(frame) != haskell.Code || frame.Haskell.Thread == 0 {
 				continue
 			}
 			end := start + 1
@@ -156,13 +156,13 @@ func (s *space) readHostedCostCentres(hosted map[uint64]*HaskellThread) {
 // markCollectors marks the collector's outermost frame in each OS thread, and reports whether there is any.
 func (s *space) markCollectors(runtime *file) (found bool) {
 	for _, t := range s.process.Threads {
-		parts := make([]ghc.Part, len(t.Frames))
+		parts := make([]haskell.Part, len(t.Frames))
 		for i := range t.Frames {
 			if f, offset := s.fileAt(t.Frames[i].Site()); f == runtime {
 				parts[i] = s.haskellIn(f).PartAt(offset)
 			}
 		}
-		if depth := ghc.CollectorDepth(parts); depth > 0 {
+		if depth := haskell.CollectorDepth(parts); depth > 0 {
 			t.Frames[depth-1].Haskell, found = &stack.HaskellFrame{Collector: true}, true
 		}
 	}
@@ -193,11 +193,11 @@ func (p *Process) parkedThreads() (parked []*HaskellThread) {
 
 // profileStack returns a backtrace as profiles show it.
 func profileStack(backtrace *stack.Backtrace) []*stack.Location {
-	entries, parts := make([]runtimes.Entry, len(backtrace.Frames)), make([]ghc.Part, len(backtrace.Frames))
+	entries, parts := make([]runtimes.Entry, len(backtrace.Frames)), make([]haskell.Part, len(backtrace.Frames))
 	for i := range backtrace.Frames {
-		entries[i].Location, parts[i] = backtrace.Frames[i].Location, ghc.PartOf(&backtrace.Frames[i])
+		entries[i].Location, parts[i] = backtrace.Frames[i].Location, haskell.PartOf(&backtrace.Frames[i])
 	}
-	locations := runtimes.AppendLocations(nil, ghc.Stitch(entries, parts, false))
+	locations := runtimes.AppendLocations(nil, haskell.Stitch(entries, parts, false))
 	if backtrace.Incomplete != "" {
 		locations = append(locations, backtrace.Incomplete.Marker())
 	}

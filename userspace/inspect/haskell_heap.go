@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/capture"
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -31,7 +31,7 @@ type heapMemory struct {
 }
 
 func (m *heapMemory) Read(address uint64, into []byte) error {
-	if !ghc.InHeap(address) {
+	if !haskell.InHeap(address) {
 		return m.space.Read(address, into)
 	}
 	for len(into) > 0 {
@@ -79,7 +79,7 @@ func (s *space) copyHeap() {
 		return
 	}
 	size := uint64(0)
-	for _, r := range slices.Concat([]ghc.Range{heap}, roots.Data, roots.Stacks) {
+	for _, r := range slices.Concat([]haskell.Range{heap}, roots.Data, roots.Stacks) {
 		size += r.End - r.Start
 	}
 	switch {
@@ -90,7 +90,7 @@ func (s *space) copyHeap() {
 		s.note("stuck Haskell threads were not sought: --whole-heap does that, from a copy of %d MB", size>>20)
 		return
 	}
-	keep := func(ranges ...ghc.Range) (kept []ghc.Range) {
+	keep := func(ranges ...haskell.Range) (kept []haskell.Range) {
 		for _, r := range ranges {
 			kept = append(kept, s.memory.keep(r)...)
 		}
@@ -102,9 +102,9 @@ func (s *space) copyHeap() {
 }
 
 // heapRoots returns nil if some are not known.
-func (s *space) heapRoots() (roots *ghc.Roots, heap ghc.Range) {
-	roots, heap = &ghc.Roots{}, ghc.Range{Start: ghc.HeapStart, End: ghc.HeapStart}
-	var blocks []ghc.Range
+func (s *space) heapRoots() (roots *haskell.Roots, heap haskell.Range) {
+	roots, heap = &haskell.Roots{}, haskell.Range{Start: haskell.HeapStart, End: haskell.HeapStart}
+	var blocks []haskell.Range
 	for i := range s.captured {
 		t := &s.captured[i]
 		if t.Stuck {
@@ -120,7 +120,7 @@ func (s *space) heapRoots() (roots *ghc.Roots, heap ghc.Range) {
 			return nil, heap
 		}
 		// Below the top of a stack lie the words that the collector left there, which lead to every thread.
-		used := ghc.Range{Start: max(sp-redZone, m.Start), End: m.End}
+		used := haskell.Range{Start: max(sp-redZone, m.Start), End: m.End}
 		if block := s.stackOf(t, m); sp >= block.Start && sp < block.End {
 			blocks, used.End = append(blocks, block), min(block.End, m.End)
 		}
@@ -129,7 +129,7 @@ func (s *space) heapRoots() (roots *ghc.Roots, heap ghc.Range) {
 	if !s.addRunning(roots) {
 		return nil, heap
 	}
-	slices.SortFunc(blocks, func(a, b ghc.Range) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortFunc(blocks, func(a, b haskell.Range) int { return cmp.Compare(a.Start, b.Start) })
 	code := map[fileKey]bool{}
 	for i := range s.mappings {
 		code[keyOf(&s.mappings[i])] = code[keyOf(&s.mappings[i])] || s.mappings[i].Executable
@@ -137,10 +137,10 @@ func (s *space) heapRoots() (roots *ghc.Roots, heap ghc.Range) {
 	for i := range s.mappings {
 		switch m := &s.mappings[i]; {
 		case !m.Writable:
-		case ghc.InHeap(m.Start):
+		case haskell.InHeap(m.Start):
 			heap.End = m.End
 		case !m.IsFile() || code[keyOf(m)]: // the collector knows of no pointer in a file of data
-			roots.Data = appendOutside(roots.Data, ghc.Range{Start: m.Start, End: m.End}, blocks)
+			roots.Data = appendOutside(roots.Data, haskell.Range{Start: m.Start, End: m.End}, blocks)
 		}
 	}
 	return roots, heap
@@ -148,9 +148,9 @@ func (s *space) heapRoots() (roots *ghc.Roots, heap ghc.Range) {
 
 // stackOf returns the memory that was set aside for a thread's stack, or an empty range. A mapping does not tell, as the
 // kernel joins neighbours. But the C library keeps its start and size at the thread pointer, which lies at its end.
-func (s *space) stackOf(t *capture.Thread, m *proc.Mapping) ghc.Range {
+func (s *space) stackOf(t *capture.Thread, m *proc.Mapping) haskell.Range {
 	if m.Path == "[stack]" {
-		return ghc.Range{Start: m.Start, End: m.End}
+		return haskell.Range{Start: m.Start, End: m.End}
 	}
 	const descriptorSize, nearEnd = 2048, 2 * pageSize
 	var pair [2 * wordSize]byte
@@ -158,18 +158,18 @@ func (s *space) stackOf(t *capture.Thread, m *proc.Mapping) ghc.Range {
 	for at := pointer; at < pointer+descriptorSize && s.Read(at, pair[:]) == nil; at += wordSize {
 		start, size := binary.LittleEndian.Uint64(pair[:]), binary.LittleEndian.Uint64(pair[wordSize:])
 		if end := start + size; start != 0 && start%pageSize == 0 && start < pointer && end-pointer < nearEnd {
-			return ghc.Range{Start: start, End: end}
+			return haskell.Range{Start: start, End: end}
 		}
 	}
-	return ghc.Range{}
+	return haskell.Range{}
 }
 
 // appendOutside appends the parts of a range that lie outside the blocks, which are in order.
-func appendOutside(ranges []ghc.Range, whole ghc.Range, blocks []ghc.Range) []ghc.Range {
+func appendOutside(ranges []haskell.Range, whole haskell.Range, blocks []haskell.Range) []haskell.Range {
 	for _, block := range blocks {
 		if block.End > whole.Start && block.Start < whole.End {
 			if block.Start > whole.Start {
-				ranges = append(ranges, ghc.Range{Start: whole.Start, End: block.Start})
+				ranges = append(ranges, haskell.Range{Start: whole.Start, End: block.Start})
 			}
 			whole.Start = min(block.End, whole.End)
 		}
@@ -178,7 +178,7 @@ func appendOutside(ranges []ghc.Range, whole ghc.Range, blocks []ghc.Range) []gh
 }
 
 // addRunning adds the registers of running Haskell code, and reports whether all such code was found.
-func (s *space) addRunning(roots *ghc.Roots) bool {
+func (s *space) addRunning(roots *haskell.Roots) bool {
 	allWalked := !slices.ContainsFunc(s.process.Threads, func(t Thread) bool { return t.Incomplete != "" })
 	for i := range s.haskell.snapshot.Threads {
 		thread := &s.haskell.snapshot.Threads[i]

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/fold"
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -17,12 +17,12 @@ const maxParkedFrames = 1 << 22
 
 // haskellCopy is what the pause takes from GHC's runtime. It is walked once the process runs again.
 type haskellCopy struct {
-	runtime  *ghc.Runtime
-	snapshot *ghc.Snapshot
+	runtime  *haskell.Build
+	snapshot *haskell.Snapshot
 	// hosted holds the threads that are part of an OS thread's stack, by address.
 	hosted map[uint64]*HaskellThread
 	// roots is nil unless the whole heap, up to heapEnd, is among the pages that the space keeps.
-	roots   *ghc.Roots
+	roots   *haskell.Roots
 	heapEnd uint64
 	// locations has the code of each closure that a frame refers to. describeHaskell fills it in, and then referents.
 	locations map[uint64]*stack.Location
@@ -30,7 +30,7 @@ type haskellCopy struct {
 
 	// mutex guards walker and snapshot once the Process has been returned.
 	mutex  sync.Mutex
-	walker *ghc.Walker
+	walker *haskell.Walker
 }
 
 type referent struct {
@@ -39,10 +39,10 @@ type referent struct {
 }
 
 // eachReferent sets the type of each closure that the frames refer to, and passes on its code.
-func eachReferent(memory ghc.Memory, frames []stack.Frame, found func(referent)) {
+func eachReferent(memory haskell.Memory, frames []stack.Frame, found func(referent)) {
 	for i := range frames {
 		if h := frames[i].Haskell; h != nil && h.Referent != 0 {
-			if kind, code, err := ghc.Closure(memory, h.Referent); err == nil {
+			if kind, code, err := haskell.Closure(memory, h.Referent); err == nil {
 				h.ReferentType = kind
 				found(referent{h, code})
 			}
@@ -51,7 +51,7 @@ func eachReferent(memory ghc.Memory, frames []stack.Frame, found func(referent))
 }
 
 // readReferents is for frames that are kept.
-func (c *haskellCopy) readReferents(memory ghc.Memory, frames []stack.Frame) {
+func (c *haskellCopy) readReferents(memory haskell.Memory, frames []stack.Frame) {
 	eachReferent(memory, frames, func(r referent) { c.referents, c.locations[r.code] = append(c.referents, r), nil })
 }
 
@@ -62,10 +62,10 @@ func (s *space) walkHaskell() {
 		return
 	}
 	found := c.snapshot.Threads
-	slices.SortFunc(found, func(a, b ghc.Thread) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(found, func(a, b haskell.Thread) int { return cmp.Compare(a.ID, b.ID) })
 	s.findStuck()
 	c.snapshot.Memory = haskellMemory{s} // which lets go of the pause's cache
-	c.walker = ghc.NewWalker(c.snapshot, 0)
+	c.walker = haskell.NewWalker(c.snapshot, 0)
 	parked := parkedWalk{haskellCopy: c, share: s.options.ShareFrames, room: maxParkedFrames}
 	allWalked := !slices.ContainsFunc(s.process.Threads, func(t Thread) bool { return t.Incomplete != "" })
 	s.process.Haskell.Threads = make([]HaskellThread, len(found))
@@ -96,7 +96,7 @@ type parkedWalk struct {
 	kept   []stack.Backtrace
 }
 
-func (w *parkedWalk) walk(thread *HaskellThread, from *ghc.Thread) {
+func (w *parkedWalk) walk(thread *HaskellThread, from *haskell.Thread) {
 	// Each thread gets its top frames, however deep those before it were.
 	const leastFrames, ordinaryDepth = 16, 4096
 	backtrace := from.Backtrace(w.walker, w.scratch, max(w.room, leastFrames))

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/internal/variables"
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
@@ -63,7 +63,7 @@ func (m *memory) page(start uint64) (*[pageSize]byte, error) {
 
 // keep reads the pages of a range in long runs, and returns the range less the guard pages in it, which the process
 // cannot read either. Whatever else fails is left for Read to report.
-func (m *memory) keep(whole ghc.Range) (parts []ghc.Range) {
+func (m *memory) keep(whole haskell.Range) (parts []haskell.Range) {
 	const run = 256 * pageSize
 	var data []byte
 	for at := whole.Start &^ (pageSize - 1); at < whole.End; {
@@ -75,7 +75,7 @@ func (m *memory) keep(whole ghc.Range) (parts []ghc.Range) {
 			m.pages[at] = (*[pageSize]byte)(data)
 		}
 		if errors.Is(err, unix.EFAULT) {
-			parts, whole.Start = append(parts, ghc.Range{Start: whole.Start, End: at}), at+pageSize
+			parts, whole.Start = append(parts, haskell.Range{Start: whole.Start, End: at}), at+pageSize
 		}
 		if err != nil {
 			at, data = at+pageSize, data[pageSize:]

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/capture"
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/naming"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/returnprobe"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
@@ -140,7 +140,7 @@ func (s *space) walk(registers stack.Registers, scratch *[]stack.Frame) stack.Ba
 	estimate := uint64(ordinaryDepth)
 	if len(backtrace.Frames) >= ordinaryDepth {
 		middle, last := backtrace.Frames[ordinaryDepth/2].SP, backtrace.Frames[ordinaryDepth-1].SP
-		if m := proc.Find(s.mappings, last); m != nil && middle < last && !ghc.InHeap(last) {
+		if m := proc.Find(s.mappings, last); m != nil && middle < last && !haskell.InHeap(last) {
 			estimate += min((m.End-last)*(ordinaryDepth/2)/(last-middle), maxEstimate)
 		}
 	}

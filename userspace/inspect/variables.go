@@ -6,8 +6,8 @@ import (
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/userspace/internal/debuginfo"
 	"github.com/stackweave/stackweave/userspace/internal/fold"
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/internal/variables"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -134,7 +134,7 @@ func (s *space) describeVariables() {
 	reader := variables.Reader{Process: s, Arguments: s.options.Arguments, Locals: s.options.Locals}
 	for i := range s.process.Threads {
 		if s.options.SkipRepeats {
-			reader.Skip = fold.Hidden(fold.Frames(s.process.Threads[i].Frames, ghc.IsLink))
+			reader.Skip = fold.Hidden(fold.Frames(s.process.Threads[i].Frames, haskell.IsLink))
 		}
 		if !reader.Fill(s.process.Threads[i].Frames, s.captured[i].Vectors) {
 			s.note("there are too many variables, so those of the last frames are left out")

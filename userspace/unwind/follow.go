@@ -46,13 +46,6 @@ func (w *walk) follow(p *plan) stack.Reason {
 	return failure
 }
 
-// marksOutermostFrame recognises a stack that was set up by hand, with a zero return address and a zero rbp on an
-// aligned stack. Any one of these alone is as likely to come from wrong CFI.
-func (w *walk) marksOutermostFrame() bool {
-	c := w.caller
-	return c.pc() == 0 && !c.exact && c.sp()%(2*wordSize) == 0 && c.known.has(stack.RBP) && c.values[stack.RBP] == 0
-}
-
 // restore fills in the caller's registers.
 func (w *walk) restore(p *plan, cfa uint64) stack.Reason {
 	*w.caller = *w.current
@@ -86,12 +79,6 @@ func (w *walk) restore(p *plan, cfa uint64) stack.Reason {
 		return stack.BadUnwindInfo
 	}
 	return ""
-}
-
-// hasLeft reports whether rbp is said to be saved where it points, but points outside the frame. GCC goes on saying
-// so after the epilogue of a realigned frame has restored it.
-func (w *walk) hasLeft(slot, cfa uint64) bool {
-	return w.current.exact && slot == w.current.values[stack.RBP] && (slot < w.current.sp() || slot >= cfa)
 }
 
 // evaluate works out a formula in the current frame. The CFA is given for all formulas but its own.

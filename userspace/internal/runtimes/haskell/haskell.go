@@ -1,9 +1,11 @@
+// Package haskell knows the layouts of GHC's runtime, from version 8.10 on: stacks, cost centres and threads.
+// A walk needs no facts about the program's files: it learns the way from the runtime's own structures.
+// bpf/runtime/haskell follows the same steps.
 package haskell
 
 import (
 	"slices"
 
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -17,7 +19,7 @@ const (
 	atCostCentre
 )
 
-var kindOfPart = [...]source.FrameKind{ghc.Code: inCode, ghc.Return: onStack, ghc.Plumbing: inPlumbing}
+var kindOfPart = [...]source.FrameKind{Code: inCode, Return: onStack, Plumbing: inPlumbing}
 
 // Runtime is GHC's. Its walk needs nothing from the file, so it is whole from a program's first instruction.
 var Runtime = runtimes.Runtime{
@@ -32,7 +34,7 @@ var Runtime = runtimes.Runtime{
 }
 
 func recognise(file *runtimes.File) (runtimes.Build, error) {
-	found := ghc.Recognise(file.ELF, func(yield func(start, end uint64) bool) {
+	found := Recognise(file.ELF, func(yield func(start, end uint64) bool) {
 		if tables, err := file.Tables(); err == nil {
 			tables.Functions()(yield)
 		}
@@ -50,12 +52,12 @@ func encode(frames []source.Frame, walked []stack.Frame, i int, in runtimes.Enco
 	frame, kind := in.DataFrame, atCostCentre
 	address := walked[i].PC
 	if walked[i].Method != stack.ByCostCentre {
-		frame, kind, address = in.CodeFrame, kindOfPart[ghc.PartOf(&walked[i])], walked[i].Site()
+		frame, kind, address = in.CodeFrame, kindOfPart[PartOf(&walked[i])], walked[i].Site()
 	}
 	switch encoded := frame(address); {
 	case encoded.Kind() != source.InFile:
 		return append(frames, encoded), true
-	case kind == inPlumbing && !in.Options().Plumbing && ghc.PartOf(&walked[i-1]) != ghc.Code:
+	case kind == inPlumbing && !in.Options().Plumbing && PartOf(&walked[i-1]) != Code:
 		// Plumbing on top is kept, as it tells that the next frame is not the running code's own.
 		return frames, true
 	default:
@@ -69,8 +71,8 @@ func rename(frame source.Frame, location *stack.Location, file func() *runtimes.
 		return location
 	}
 	if frame.Kind() == atCostCentre && file() != nil {
-		if centre, err := ghc.StaticCostCentre(file().ELF, uint64(frame.Offset())); err == nil {
-			return ghc.LocateCostCentre(centre)
+		if centre, err := StaticCostCentre(file().ELF, uint64(frame.Offset())); err == nil {
+			return LocateCostCentre(centre)
 		}
 	}
 	improved := *location
@@ -79,14 +81,14 @@ func rename(frame source.Frame, location *stack.Location, file func() *runtimes.
 }
 
 func stitch(s *runtimes.Stack, options runtimes.Options) {
-	parts := make([]ghc.Part, len(s.Entries))
+	parts := make([]Part, len(s.Entries))
 	for i := range s.Entries {
 		entry := &s.Entries[i]
 		if kind := entry.Frame.Kind(); kind != source.InFile {
-			parts[i] = ghc.Part(max(0, slices.Index(kindOfPart[:], kind)))
-		} else if build := runtimes.BuildIn[*ghc.Runtime](entry); build != nil {
+			parts[i] = Part(max(0, slices.Index(kindOfPart[:], kind)))
+		} else if build := runtimes.BuildIn[*Build](entry); build != nil {
 			parts[i] = build.PartAt(uint64(entry.Frame.Offset()))
 		}
 	}
-	s.Entries = ghc.Stitch(s.Entries, parts, options.Plumbing)
+	s.Entries = Stitch(s.Entries, parts, options.Plumbing)
 }

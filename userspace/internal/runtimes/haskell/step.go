@@ -3,7 +3,6 @@ package haskell
 import (
 	"cmp"
 
-	"github.com/stackweave/stackweave/userspace/internal/ghc"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -11,7 +10,7 @@ import (
 type stepper struct {
 	runtimes.Walk
 	// walker remembers which of the OS thread's Haskell stacks have been walked.
-	walker *ghc.Walker
+	walker *Walker
 }
 
 // Step takes code that has no row, if it is Haskell. Such code keeps its frames in the heap: they come next, and after
@@ -22,13 +21,13 @@ func (w *stepper) Step(occasion runtimes.Occasion) (stack.Reason, bool) {
 	}
 	frames := w.Frames()
 	frame := &(*frames)[len(*frames)-1]
-	entry, found := ghc.FindEntry(w, frame.SP)
+	entry, found := FindEntry(w, frame.SP)
 	// C without CFI lies just below StgRun's frame too, but has a return address there. LLVM-built Haskell has none.
 	if !found || w.ReturnsBelow(entry.Bottom) {
 		return "", false
 	}
 	if w.walker == nil {
-		w.walker = ghc.NewWalker(w, w.Top().FSBase)
+		w.walker = NewWalker(w, w.Top().FSBase)
 	}
 	position, err := w.walker.Locate(&entry, &frame.Registers, frame.Exact)
 	if inStgRun := err != nil && w.HasFunction(); inStgRun {
@@ -43,7 +42,7 @@ func (w *stepper) Step(occasion runtimes.Occasion) (stack.Reason, bool) {
 		*frames, err = w.walker.Frames(*frames, position, w.MaxFrames())
 	}
 	if err != nil {
-		return cmp.Or(w.ReadFailure(err), ghc.Reason(err)), true
+		return cmp.Or(w.ReadFailure(err), Reason(err)), true
 	}
 	w.NewCaller()
 	for r := range stack.RIP + 1 {

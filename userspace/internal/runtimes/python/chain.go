@@ -158,21 +158,13 @@ func (w *walk) noteGIL(in *runtimes.Instance, interpreter, thread uint64, regist
 	if w.GILInRuntime == 0 {
 		gil = r.Word(interpreter + uint64(w.InterpreterGIL))
 	}
-	if futex, known := registers.Get(stack.RDI); known && futex-gil < uint64(w.GILBytes) && inSystemCall(registers) {
+	if runtimes.FirstArgumentInKernel(registers)-gil < uint64(w.GILBytes) {
 		first := &w.chain.Runs[0]
 		first.Frames = append([]source.ScriptFrame{{CodeID: source.CodeID{Address: waitingForGIL}}}, first.Frames...)
 		w.chain.Remark = "waits for the GIL"
 	} else if r.Word(gil+uint64(w.GILHolder)) == thread && r.Uint32(gil+uint64(w.GILLocked)) == 1 {
 		w.chain.Remark = "holds the GIL"
 	}
-}
-
-// inSystemCall relies on the syscall instruction, which leaves its return address in rcx.
-func inSystemCall(registers *stack.Registers) bool {
-	const instructionBytes = 2
-	next, _ := registers.Get(stack.RIP)
-	after, _ := registers.Get(stack.RCX)
-	return after-next <= instructionBytes
 }
 
 // cycleFinder is Brent's test.

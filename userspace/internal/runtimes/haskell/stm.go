@@ -1,4 +1,4 @@
-package ghc
+package haskell
 
 // Offsets in a transaction's record, in a chunk of its log, and in a TVar.
 const (

@@ -1,4 +1,4 @@
-package ghc
+package haskell
 
 import "github.com/stackweave/stackweave/userspace/stack"
 

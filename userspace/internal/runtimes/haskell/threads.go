@@ -1,4 +1,4 @@
-package ghc
+package haskell
 
 import (
 	"errors"
@@ -78,7 +78,7 @@ type Thread struct {
 
 // Snapshot copies the threads of a paused process. Bias is how far the runtime's file was moved when it was loaded.
 // During a collection some may be missed. An error comes with the threads before it.
-func (r *Runtime) Snapshot(memory Memory, bias uint64, collecting bool) (*Snapshot, error) {
+func (r *Build) Snapshot(memory Memory, bias uint64, collecting bool) (*Snapshot, error) {
 	l := lister{
 		Walker: NewWalker(memory, 0), snapshot: &Snapshot{Memory: memory}, collecting: collecting,
 		threaded: r.Has("thr"), wideIDs: r.atLeast(9, 0), ownLabels: r.atLeast(9, 6),

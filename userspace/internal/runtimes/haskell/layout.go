@@ -1,7 +1,4 @@
-// Package ghc knows the layouts of GHC's runtime, from version 8.10 on: stacks, cost centres and threads.
-// A walk needs no facts about the program's files: it learns the way from the runtime's own structures.
-// bpf/haskell.h follows the same steps.
-package ghc
+package haskell
 
 import (
 	"encoding/binary"

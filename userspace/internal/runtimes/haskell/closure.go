@@ -1,4 +1,4 @@
-package ghc
+package haskell
 
 import (
 	"fmt"

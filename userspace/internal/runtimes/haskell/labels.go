@@ -1,4 +1,4 @@
-package ghc
+package haskell
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 
 // findLabelTable returns the address that a file states for the variable in which versions before 9.6 keep the labels
 // of threads, or zero. Before 9.2 only the debugging runtime has one.
-func (r *Runtime) findLabelTable(file *elffile.File) uint64 {
+func (r *Build) findLabelTable(file *elffile.File) uint64 {
 	if r.atLeast(9, 6) || !r.atLeast(9, 2) && !r.Has("debug") {
 		return 0
 	}

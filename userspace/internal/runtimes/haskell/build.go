@@ -1,4 +1,4 @@
-package ghc
+package haskell
 
 import (
 	"bytes"
@@ -30,8 +30,8 @@ const (
 	markingLate = "mark_closure: unimplemented/strange closure type"
 )
 
-// Runtime describes the copy of GHC's runtime system in a file.
-type Runtime struct {
+// Build describes the copy of GHC's runtime system in a file.
+type Build struct {
 	// Version is such as "9.4.8", and Way such as "thr_p". Either is empty if it was not found.
 	Version, Way string
 	// collectors do a collection's work, and coordinators call them. Both hold file offsets.
@@ -41,9 +41,9 @@ type Runtime struct {
 }
 
 // Has reports whether the way has a part, such as "thr", "p", "debug" or "dyn".
-func (r *Runtime) Has(part string) bool { return slices.Contains(strings.Split(r.Way, "_"), part) }
+func (r *Build) Has(part string) bool { return slices.Contains(strings.Split(r.Way, "_"), part) }
 
-func (r *Runtime) atLeast(major, minor int) bool {
+func (r *Build) atLeast(major, minor int) bool {
 	var version [2]int
 	_, _ = fmt.Sscanf(r.Version, "%d.%d", &version[0], &version[1])
 	return slices.Compare(version[:], []int{major, minor}) >= 0
@@ -51,13 +51,13 @@ func (r *Runtime) atLeast(major, minor int) bool {
 
 // Recognise returns the runtime in a file, stripped or not, or nil if it holds none. For most other files it reads
 // a few kilobytes. Functions lists the file offsets at which each function with CFI starts and ends.
-func Recognise(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Runtime {
+func Recognise(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Build {
 	if !worthSearching(file) || len(findConstants(file, signature)) == 0 {
 		return nil
 	}
 	constants := findConstants(file, versionKey, wayKey, weakPhase, scavenging, markingLate)
 	code := readCode(file, functions, constants)
-	runtime := &Runtime{
+	runtime := &Build{
 		Version: code.valueBeside(versionKey, regexp.MustCompile(`^\d+\.\d+\.\d[\d.]*$`)),
 		Way:     strings.TrimPrefix(code.valueBeside(wayKey, regexp.MustCompile(`^rts(_[a-z]+)+$`)), "rts_"),
 	}
@@ -96,7 +96,7 @@ func findConstants(file *elffile.File, wanted ...string) map[string]uint64 {
 }
 
 // PartAt returns the part in garbage collection of the function at a file offset.
-func (r *Runtime) PartAt(offset uint64) Part {
+func (r *Build) PartAt(offset uint64) Part {
 	holds := func(s span) bool { return offset >= s.start && offset < s.end }
 	switch {
 	case slices.ContainsFunc(r.collectors, holds):

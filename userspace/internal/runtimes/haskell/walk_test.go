@@ -1,4 +1,4 @@
-package ghc
+package haskell
 
 import (
 	"encoding/binary"
@@ -117,7 +117,7 @@ func TestThreadsOfEachVersion(t *testing.T) {
 		"9.6.7":  {14<<16 | 1, mvar, 17, 0, 0, modelCapability, 0, label},
 		"9.10.2": {1, 14, mvar, 17, 0, 0, modelCapability, 0, label},
 	} {
-		m, runtime := newModel(), Runtime{Version: version}
+		m, runtime := newModel(), Build{Version: version}
 		m.put(modelThread+32, fields...)
 		m.put(label, infoOf(42), 2, 'o'|'k'<<8)
 		m.put(mvar, infoOf(39), waiter, waiter, modelEnd)
@@ -144,7 +144,7 @@ func requireSanity(t *testing.T, m *model) {
 	if err == nil && frames[len(frames)-1].Haskell.Closure != "STOP_FRAME" {
 		t.Fatalf("%v is called complete", closuresOf(frames))
 	}
-	for _, runtime := range []Runtime{{Version: "9.2.8", labelTable: modelEnd + word}, {Version: "9.10.2", Way: "p"}} {
+	for _, runtime := range []Build{{Version: "9.2.8", labelTable: modelEnd + word}, {Version: "9.10.2", Way: "p"}} {
 		for _, collecting := range []bool{false, true} {
 			snapshot, _ := runtime.Snapshot(m, 0, collecting)
 			for _, thread := range snapshot.Threads {
