@@ -7,19 +7,19 @@ import (
 	"os"
 	"text/tabwriter"
 
-	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/internal/listing"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // listings returns the heaviest of the functions that --list names, with their source.
-func (v *view) listings(p, base *stack.Profile, column int) []*source.Listing {
-	listings := source.List(p, base, column, v.listed)
+func (v *view) listings(p, base *stack.Profile, column int) []*listing.Listing {
+	listings := listing.List(p, base, column, v.listed)
 	if v.count > 0 && len(listings) > v.count {
 		fmt.Fprintf(os.Stderr, "stackweave: %d functions match: these are the heaviest %d, and --top 0 lists all\n", len(listings), v.count)
 		listings = listings[:v.count]
 	}
-	source.Finder{Dirs: v.sourceDirs, Anywhere: true}.AddText(p, listings)
+	listing.Finder{Dirs: v.sourceDirs, Anywhere: true}.AddText(p, listings)
 	return listings
 }
 
@@ -32,7 +32,7 @@ func checkDirectories(flag string, paths []string) error {
 	return nil
 }
 
-func (e *eventSummary) printListing(text *bytes.Buffer, l *source.Listing) {
+func (e *eventSummary) printListing(text *bytes.Buffer, l *listing.Listing) {
 	fmt.Fprintf(text, "\n%s in %s: %s self, %s total\n", l.Function, cmp.Or(l.Read, l.File, "an unknown file"),
 		stacktable.Amount(l.Self, e.Unit), stacktable.Amount(l.Total, e.Unit))
 	switch {

@@ -15,7 +15,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/filter"
 	"github.com/stackweave/stackweave/userspace/internal/gate"
-	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/internal/listing"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -66,10 +66,10 @@ type eventSummary struct {
 	Period time.Duration `json:"period_ns,omitempty"`
 	totals
 	// Base is nil except in a difference.
-	Base      *totals           `json:"base,omitempty"`
-	Functions []topFunction     `json:"functions"`
-	Listings  []*source.Listing `json:"listings,omitempty"`
-	Gate      *gate.Verdict     `json:"gate,omitempty"`
+	Base      *totals            `json:"base,omitempty"`
+	Functions []topFunction      `json:"functions"`
+	Listings  []*listing.Listing `json:"listings,omitempty"`
+	Gate      *gate.Verdict      `json:"gate,omitempty"`
 
 	sampleType stack.SampleType
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/flamegraph"
-	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/internal/listing"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -82,7 +82,7 @@ func writeSVG(w *bufio.Writer, p *stack.Profile, options Options) error {
 func writePage(w *bufio.Writer, p *stack.Profile, options Options) error {
 	graph := options.graph(p)
 	if options.SourceDir != "" {
-		graph.Sources = source.Excerpts(p, options.SourceDir)
+		graph.Sources = listing.Excerpts(p, options.SourceDir)
 	}
 	return flamegraph.WritePage(w, p, graph)
 }

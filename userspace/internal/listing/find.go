@@ -1,7 +1,7 @@
-// Package source sets a profile's costs beside the lines of source that they belong to.
+// Package listing sets a profile's costs beside the lines of source that they belong to.
 //
 // The paths come from a profiled binary or a profile, so anybody may have chosen them. A server must not read by them.
-package source
+package listing
 
 import (
 	"bytes"
