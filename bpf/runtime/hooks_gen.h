@@ -4,6 +4,7 @@
 #include "haskell/haskell.h"
 #include "golang/golang.h"
 #include "python/python.h"
+#include "hotspot/hotspot.h"
 
 INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 {
@@ -13,6 +14,8 @@ INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 		return golang_hook(s, hook);
 	if (is_loaded(RUNTIME_python) && runtime == RUNTIME_python)
 		return python_hook(s, hook);
+	if (is_loaded(RUNTIME_hotspot) && runtime == RUNTIME_hotspot)
+		return hotspot_hook(s, hook);
 	return DECLINED;
 }
 
@@ -25,6 +28,8 @@ INLINE int ask_runtimes(struct scratch *s, enum hook hook)
 		answer = golang_hook(s, hook);
 	if (is_loaded(RUNTIME_python) && answer == DECLINED)
 		answer = python_hook(s, hook);
+	if (is_loaded(RUNTIME_hotspot) && answer == DECLINED)
+		answer = hotspot_hook(s, hook);
 	return answer;
 }
 
@@ -34,5 +39,6 @@ INLINE int tell_runtimes(struct scratch *s, enum hook hook)
 	answered |= haskell_hook(s, hook) != DECLINED;
 	answered |= golang_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_python) && python_hook(s, hook) != DECLINED;
+	answered |= is_loaded(RUNTIME_hotspot) && hotspot_hook(s, hook) != DECLINED;
 	return answered;
 }

@@ -3,13 +3,15 @@
 
 #include "haskell/state.h"
 #include "python/state.h"
+#include "hotspot/state.h"
 
 enum runtime {
 	RUNTIME_haskell = 0,
 	RUNTIME_golang = 1,
 	RUNTIME_python = 2,
+	RUNTIME_hotspot = 3,
 	RUNTIME_COUNT
 };
 
-#define RUNTIME_WALKS struct haskell_walk haskell; struct python_walk python;
-#define RUNTIME_BUILDS struct python_build python;
+#define RUNTIME_WALKS struct haskell_walk haskell; struct python_walk python; struct hotspot_walk hotspot;
+#define RUNTIME_BUILDS struct python_build python; struct hotspot_build hotspot;

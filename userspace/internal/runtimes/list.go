@@ -20,18 +20,20 @@ const None = "none"
 // The list is good even if the error says that a name is unknown.
 func (l List) Only(names []string) (_ List, err error) {
 	for _, name := range names {
-		if !slices.ContainsFunc(l, func(r *Runtime) bool { return r.Name == name }) && (name != None || len(names) > 1) {
+		if !slices.ContainsFunc(l, func(r *Runtime) bool { return r.answersTo(name) }) && (name != None || len(names) > 1) {
 			err = fmt.Errorf("no runtime is named %q: give %s, or some of %s", name, None, strings.Join(l.Optional(), ", "))
 		}
 	}
 	kept := slices.Clone(l)
 	for i, r := range kept {
-		if r.Optional && len(names) > 0 && !slices.Contains(names, r.Name) {
+		if r.Optional && len(names) > 0 && !slices.ContainsFunc(names, r.answersTo) {
 			kept[i] = nil
 		}
 	}
 	return kept, err
 }
+
+func (r *Runtime) answersTo(name string) bool { return name == r.Name || name == r.Alias && name != "" }
 
 // Optional returns the names that Only can choose among.
 func (l List) Optional() (names []string) {

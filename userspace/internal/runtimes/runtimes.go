@@ -16,6 +16,8 @@ import (
 type Runtime struct {
 	// Name is that of its package, and of its folder in bpf/runtime if it has one.
 	Name string
+	// Alias is another name by which the user may choose it, or empty.
+	Alias string
 	// Optional lets the user turn it off. The others are part of the native stack.
 	Optional bool
 	// OnDemand keeps an optional runtime out of the kernel until one of its files is met, whatever is recorded.

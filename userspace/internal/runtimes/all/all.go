@@ -7,6 +7,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/golang"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/hotspot"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perfmap"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/python"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/unread"
@@ -17,6 +18,7 @@ var List = runtimes.List{
 	&haskell.Runtime,
 	&golang.Runtime,
 	&python.Runtime,
+	&hotspot.Runtime,
 	&perfmap.Runtime,
 	&unread.Runtime,
 }

@@ -1,0 +1,61 @@
+package hotspot
+
+import (
+	"encoding/binary"
+
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+)
+
+const pageBytes, maxPages = 4096, 1024
+
+// pages makes many small reads of a live process cheap. It is kept for no longer than one walk or one name.
+type pages struct {
+	runtimes.Memory
+	known map[uint64][]byte
+}
+
+func paged(memory runtimes.Memory) *pages { return &pages{memory, map[uint64][]byte{}} }
+
+func (p *pages) Read(address uint64, into []byte) error {
+	start := address &^ (pageBytes - 1)
+	if address-start+uint64(len(into)) > pageBytes {
+		return p.Memory.Read(address, into)
+	}
+	page, known := p.known[start]
+	if !known {
+		if len(p.known) == maxPages {
+			clear(p.known)
+		}
+		if page = make([]byte, pageBytes); p.Memory.Read(start, page) != nil {
+			page = nil
+		}
+		p.known[start] = page
+	}
+	if page == nil {
+		return p.Memory.Read(address, into)
+	}
+	copy(into, page[address-start:])
+	return nil
+}
+
+// fields is a copy of the start of an object. What lies beyond it reads as zero.
+type fields []byte
+
+func readFields(r *runtimes.Reader, address uint64, size uint16) fields {
+	return r.Fill(address, make([]byte, size))
+}
+
+func (f fields) word(offset uint16) uint64 {
+	var word [wordSize]byte
+	copy(word[:], f[min(int(offset), len(f)):])
+	return binary.LittleEndian.Uint64(word[:])
+}
+
+func (f fields) uint32(offset uint16) uint32 { return uint32(f.word(offset)) }
+func (f fields) uint16(offset uint16) uint64 { return uint64(uint16(f.word(offset))) }
+
+// wordAt returns zero for a word that cannot be read.
+func wordAt(memory runtimes.Memory, address uint64) uint64 {
+	r := runtimes.Reader{Memory: memory}
+	return r.Word(address)
+}
