@@ -157,8 +157,11 @@ GLOBAL int hotspot_find_blob(struct scratch *s, __u64 site)
 /* A symbol's address and its random hash, or zero if it cannot be read. */
 GLOBAL __u64 hotspot_symbol_print(__u64 slot, __u64 hash_offset)
 {
-	__u64 symbol = user_word(slot) & ~1ULL;
+	__u64 symbol;
 	__u16 hash;
+	if (!may_be_address(slot) || !READ(symbol, slot))
+		return 0;
+	symbol &= ~1ULL;
 	return may_be_address(symbol) && READ(hash, symbol + hash_offset) ? symbol << 16 | hash : 0;
 }
 

@@ -141,8 +141,10 @@ GLOBAL int hotspot_step_interrupted(struct scratch *s)
 }
 
 /* A position is the offset of the next instruction in the blob, doubled, plus one unless it follows a call. */
-INLINE int hotspot_step_compiled(struct scratch *s)
+GLOBAL int hotspot_step_compiled(struct scratch *s)
 {
+	if (!s)
+		return ENDED;
 	struct hotspot_blob *blob = &s->hotspot.blob;
 	__u64 offset = s->at.site + !s->at.exact - blob->address;
 	/* A frame that is to be deoptimised returns to a handler, and keeps the address that it had. */
@@ -161,10 +163,8 @@ GLOBAL int hotspot_has_frame_pointer(struct scratch *s)
 }
 
 /* The virtual machine calls some stubs itself. Its code lies before its variables. */
-GLOBAL int hotspot_may_call_stub(struct scratch *s, __u64 pc)
+INLINE int hotspot_may_call_stub(struct scratch *s, __u64 pc)
 {
-	if (!s)
-		return 0;
 	return pc - s->space.instances[RUNTIME_hotspot].bias < s->hotspot.build.heaps ? follows_call(pc) : hotspot_is_return(s, pc);
 }
 
@@ -225,10 +225,9 @@ GLOBAL int hotspot_step_stub(struct scratch *s)
 	return has_pointer || !s->at.exact ? hotspot_pop(s, s->at.bp + 16, 0) : hotspot_fail(s);
 }
 
-GLOBAL int hotspot_step(struct scratch *s)
+/* It is inlined, since Linux 6.1 allows no deeper calls. */
+INLINE int hotspot_step(struct scratch *s)
 {
-	if (!s)
-		return ENDED;
 	struct hotspot_walk *h = &s->hotspot;
 	int answer, is_guess = s->at.site + 1 != h->call_return || s->at.exact;
 	if (hotspot_is_interpreter(h, s->at.site))

@@ -1,0 +1,112 @@
+package hotspot_test
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+func TestDebian(t *testing.T) {
+	j := newJDK(t, "/usr/lib/jvm/java-17-openjdk-amd64/bin/javac", 17)
+	testJDK(t, j)
+	t.Run("choice", func(t *testing.T) { testChoice(t, j) })
+}
+
+func testJDK(t *testing.T, j jdk) {
+	t.Run("chains", func(t *testing.T) { testChains(t, j) })
+	t.Run("lines", func(t *testing.T) { testLines(t, j) })
+	t.Run("churn", func(t *testing.T) { testChurn(t, j) })
+	t.Run("dump", func(t *testing.T) { testDump(t, j) })
+}
+
+func (j jdk) library(t *testing.T) string {
+	include := "-I" + filepath.Join(j.home, "include")
+	return "-Dlibrary=" + testkit.Build(t, "foreign.so", "gcc", "-O2", "-shared", "-fPIC", include, include+"/linux", "testdata/foreign.c")
+}
+
+// requireShown checks the share of a profile that is complete and has all its names.
+func requireShown(t *testing.T, profile testkit.Folded) {
+	t.Helper()
+	total := float64(profile.Total())
+	t.Logf("%.0f samples, %.2f%% complete, %.2f%% with all names", total,
+		100*float64(profile.Without(`\[incomplete`).Total())/total, 100*float64(profile.Without(nameless).Total())/total)
+	profile.RequireComplete(t, 0.99)
+	if lacking := profile.Matching(nameless); float64(lacking.Total()) > total*0.03 {
+		t.Errorf("too many frames have no name:\n%s", lacking)
+	}
+}
+
+// testChains runs the cases in one process with stock flags, each from the interpreter through both compilers.
+func testChains(t *testing.T, j jdk, flags ...string) {
+	profile, _ := j.record(t, append(flags, j.library(t), "shop.Chains", "200", "deep", "calls", "brief", "lambda", "text",
+		"foreign", "intrinsic", "exception", "garbage")...)
+	requireShown(t, profile)
+	const descend = `(;shop\.Chains\.descend)`
+	for _, c := range []struct{ of, want string }{
+		{calls("calls"), prefixOf("$Depot.ship", "$Depot.pack", "spin") + noMoreJava},
+		{calls("deep"), `(` + descend + `{700}` + calls("spin") + `|` + descend + `{0,700})` + noMoreJava},
+		{calls("brief"), `(` + calls("measure") + `(;shop\.Chains\$(Square|Line|Dot)\.area)?)?` + noMoreJava},
+		{calls("lambda"), prefixOf("apply", "lambda$lambda$0", "spin") + noMoreJava},
+		{calls("größe"), prefixOf("spin") + noMoreJava},
+		{calls("foreign", "down"), `;Java_shop_Chains_down(;grind|;jni_CallStaticLongMethod` + prefixOf("up", "spin") + `)?` + noMoreJava},
+		{calls("intrinsic"), prefixOf("copy") + `(;java\.(util\.zip|lang\.System)\.[^;]+)*` + noMoreJava},
+		{calls("exception"), `(` + calls("fail") + `){0,6}(;java\.lang\.[^;]+)*` + noMoreJava},
+	} {
+		// The first turn of each loads classes and links calls.
+		of := profile.Matching(c.of + `(;|$)`).Without(`ClassLoader\.loadClass|MethodHandleNatives|ClassLoader\.findNative`)
+		if t.Logf("%d of %d in %s", of.Matching(inTurn+c.of+c.want).Total(), of.Total(), c.of); of.Total() > 0 {
+			of.RequireShare(t, 0.97, inTurn+c.of+c.want)
+		}
+	}
+	profile.Matching(`shop\.`).RequireShare(t, 0.97, launched+calls("main"))
+	profile.RequireShare(t, 0.02, descend+`{700}`+calls("spin"))
+	profile.RequireShare(t, 0.02, `;jni_CallStaticLongMethod`+calls("up"))
+	profile.RequireShare(t, 0.01, `;CompileBroker::compiler_thread_loop;`)
+	profile.RequireShare(t, 0.001, `;(VMThread|GCTaskThread|GangWorker|WorkerThread)::run;`)
+}
+
+func testLines(t *testing.T, j jdk) {
+	// With this flag, what is inlined is known at every instruction.
+	output := filepath.Join(t.TempDir(), "out.pb.gz")
+	command := j.command("-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints", "shop.Chains", "600", "calls")
+	testkit.Run(t, testkit.Stackweave(t), append([]string{"record", "-F", "997", "-o", output, "--"}, command...)...)
+	folded := filepath.Join(t.TempDir(), "out.folded")
+	testkit.Run(t, testkit.Stackweave(t), "report", output, "-o", folded)
+	testkit.ReadFolded(t, folded).Matching(calls("turn")).RequireShare(t, 0.9, inTurn+calls("calls", "$Depot.ship", "$Depot.pack", "spin")+noMoreJava)
+	listing, _ := testkit.Run(t, testkit.Stackweave(t), "report", output, "--list", `Chains\.spin$`, "--source-dir", "testdata")
+	if !regexp.MustCompile(`(?m)^\s*[1-9]\d.*// the hot line$`).MatchString(listing) {
+		t.Errorf("the hot line has no cost:\n%s", listing)
+	}
+}
+
+func testChurn(t *testing.T, j jdk) {
+	profile, _ := j.record(t, "-Xmx32m", "-XX:ReservedCodeCacheSize=4m", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,shop.Churn::even",
+		"-XX:CompileCommand=dontinline,shop.Churn::odd", "shop.Churn", "80")
+	profile.RequireComplete(t, 0.99)
+	inLeaf := profile.Matching(`;shop\.Churn\.(even|odd)`)
+	made, numbers := regexp.MustCompile(`Made(\d+)\.work;shop\.Churn\.(even|odd)`), map[string]bool{}
+	for stack := range inLeaf {
+		if found := made.FindStringSubmatch(stack); found != nil {
+			if numbers[found[1]] = true; found[1][len(found[1])-1]%2 == 1 != (found[2] == "odd") {
+				t.Errorf("that class never called %s: %s", found[2], stack)
+			}
+		}
+	}
+	t.Logf("%d of %d samples have their class, and show %d classes", inLeaf.Matching(made.String()).Total(), inLeaf.Total(), len(numbers))
+	inLeaf.RequireShare(t, 0.97, launched+`;shop\.Churn\.main;shop\.Churn\.use;(shop\.Churn\$Made\d+\.work|0x[0-9a-f]+);shop\.Churn\.(even|odd)`)
+	if len(numbers) < 10 {
+		t.Errorf("only %d classes are named", len(numbers))
+	}
+}
+
+func testChoice(t *testing.T, j jdk) {
+	for choice, want := range map[string]bool{"java": true, "python": false} {
+		profile, _ := testkit.Record(t, append([]string{"-F", "997", "--runtimes", choice, "--"}, j.command("shop.Chains", "100", "calls")...)...)
+		if strings.Contains(profile.Matching(`shop\.`).String(), "shop.") != want {
+			t.Errorf("with --runtimes %s:\n%s", choice, profile)
+		}
+	}
+}

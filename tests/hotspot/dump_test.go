@@ -1,0 +1,87 @@
+package hotspot_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/userspace/inspect"
+)
+
+// javaCalls returns each thread's Java frames with their lines, leaf first.
+func javaCalls(t *testing.T, process *inspect.Process) map[int][]string {
+	t.Helper()
+	threads := map[int][]string{}
+	for i := range process.Threads {
+		thread := &process.Threads[i]
+		if thread.Incomplete != "" {
+			t.Errorf("thread %s is incomplete: %s", thread.Name, thread.Incomplete)
+		}
+		for _, call := range thread.Calls() {
+			if call.Runtime == "hotspot" && strings.Contains(call.Name(), ".") {
+				threads[thread.ID] = append(threads[thread.ID], fmt.Sprint(call.Name(), ":", call.Line().Line))
+			}
+		}
+	}
+	return threads
+}
+
+// jstack returns the same as the virtual machine has it, less the frames that it makes for lambdas and method handles.
+func (j jdk) jstack(t *testing.T, pid int) map[int][]string {
+	t.Helper()
+	text, _ := testkit.Run(t, j.tool("jstack"), "-J-XX:TieredStopAtLevel=1", strconv.Itoa(pid))
+	t.Cleanup(func() { _ = os.Remove(fmt.Sprint("/tmp/.java_pid", pid)) })
+	threads, id := map[int][]string{}, int64(0)
+	for _, found := range regexp.MustCompile(` nid=(\w+)|\tat ([^(]+)\(.*?(?::(\d+))?\)`).FindAllStringSubmatch(text, -1) {
+		if found[1] != "" {
+			id, _ = strconv.ParseInt(found[1], 0, 0)
+		} else if line, _ := strconv.Atoi(found[3]); !isHidden.MatchString(found[2]) {
+			threads[int(id)] = append(threads[int(id)], fmt.Sprint(found[2], ":", line))
+		}
+	}
+	return threads
+}
+
+var isHidden = regexp.MustCompile(`\$\$Lambda|LambdaForm\$|invoke\.\w+\$Holder`)
+
+func testDump(t *testing.T, j jdk) {
+	process := j.start(t, "-Xmx16m", "-XX:ReservedCodeCacheSize=8m", "-XX:CompressedClassSpaceSize=8m", "shop.Chains", "0", "hang")
+	var told map[int][]string
+	testkit.Eventually(t, "the main thread sleeps", func() bool {
+		told = j.jstack(t, process.Pid)
+		return strings.Contains(fmt.Sprint(told), "Chains.doze")
+	})
+	// jstack cannot attach to this.
+	_ = process.Signal(syscall.SIGSTOP)
+	core := filepath.Join(t.TempDir(), "core")
+	testkit.Run(t, "gdb", "-batch", "-nx", "-readnever", "-iex", "set auto-load off", "-p", strconv.Itoa(process.Pid), "-ex", "gcore "+core)
+	inspector := inspect.New(inspect.Options{})
+	defer inspector.Close()
+	live, err := inspector.Process(process.Pid)
+	dead, coreErr := inspector.Core(core, inspect.CoreOptions{})
+	if err != nil || coreErr != nil {
+		t.Fatal(err, coreErr)
+	}
+	for _, ours := range []map[int][]string{javaCalls(t, live), javaCalls(t, dead)} {
+		for id, want := range told {
+			if !slices.Equal(ours[id], want) {
+				t.Errorf("thread %d has\n%q, and jstack says\n%q", id, ours[id], want)
+			}
+		}
+	}
+	_ = process.Signal(syscall.SIGCONT)
+	text, _ := testkit.Run(t, testkit.Stackweave(t), "dump", "-p", strconv.Itoa(process.Pid))
+	if !regexp.MustCompile(`shop\.Chains\.doze at Chains\.java:\d+.*\n.*shop\.Chains\.nap `).MatchString(text) {
+		t.Error(text)
+	}
+	asleep, _ := testkit.Record(t, "-e", "off-cpu", "-d", "300ms", "-p", strconv.Itoa(process.Pid))
+	asleep.RequireComplete(t, 0.99)
+	asleep.RequireShare(t, 0.01, inTurn+calls("hang", "await", "nap", "doze")+`;java\.lang\.Thread\.sleep`)
+}
