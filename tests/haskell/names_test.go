@@ -36,7 +36,8 @@ func stripped(t *testing.T, program string) string {
 func recordGrove(t *testing.T, program, mode string) (testkit.Folded, string) {
 	t.Helper()
 	all, summary := record(t, "--", program, mode, "300")
-	return all.Without(collects).Without(bystanders), summary
+	// In a stripped program, the runtime's timer is known only as another thread.
+	return all.Matching(`^grove;(_start|grove` + address + `);`).Without(collects).Without(bystanders), summary
 }
 
 func requireNoHint(t *testing.T, summary string) {
