@@ -33,7 +33,7 @@ func ownLength(name string) int {
 }
 
 func startsName(text string) bool {
-	word := strings.TrimSuffix(text, "_[k]")
+	word := strings.TrimSuffix(strings.TrimSuffix(text, "_[k]"), "~")
 	if end := strings.IndexAny(word, ".:"); end >= 0 {
 		word = word[:end]
 	}

@@ -4,6 +4,7 @@ import "testing"
 
 func TestANarrowBoxKeepsTheFunctionsOwnName(t *testing.T) {
 	for name, want := range map[string]string{
+		"GHC.CString.unpackCString#~":           "unpackCStr…",
 		"main":                                  "main",
 		"go/printer.(*printer).expr":            "…nter).expr",
 		"go/parser.(*parser).parseStmtList":     "parseStmtL…",

@@ -12,7 +12,7 @@ const FlameText = {
 
   /** Says what a frame stands for, if it is not simply a function. @param {FlameFunction} fn */
   meaning({ name, kind }) {
-    if (name === '[GC]') return 'The garbage collector. It is shown below the code that was running when a collection began.';
+    if (name === '[GC]') return 'The garbage collector. Its total is all time spent collecting; the frames below it are its own.';
     if (name === '[elided]') return 'The middle of a very deep stack was left out here.';
     if (name === '[rare]') return 'Light stacks, of which only the total was kept.';
     if (name.startsWith('[incomplete')) return 'The walk stopped here, so the callers of the frames below are not known.';
