@@ -96,7 +96,7 @@ func testUntilNow(p page, work []string) {
 	want := a.folded("").Total()
 	p.Open(a.url)
 	p.total(want)
-	p.typeRange("selection", "-1m", "now")
+	p.typeRange("selection", "-10m", "now")
 	p.Until("location.hash.includes('selection')")
 	p.settle()
 	link := p.Value("location.href")

@@ -30,6 +30,7 @@ func TestPage(t *testing.T) {
 		} {
 			b.Run(t, test.name, func(t *testing.T, tab *browser.Tab) {
 				defer tab.Open("about:blank")
+				tab.Hover(browser.Point{}) // or the status would describe the box under it
 				test.run(page{tab, t})
 			})
 		}

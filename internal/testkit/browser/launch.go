@@ -47,7 +47,7 @@ var firefoxSettings = object{
 	"toolkit.telemetry.enabled": false, "datareporting.policy.dataSubmissionEnabled": false, "datareporting.healthreport.uploadEnabled": false,
 	"browser.safebrowsing.malware.enabled": false, "browser.safebrowsing.phishing.enabled": false, "dom.push.connection.enabled": false,
 	"browser.newtabpage.enabled": false, "browser.startup.page": 0, "dom.ipc.processPrelaunch.enabled": false,
-	"dom.w3c_touch_events.enabled": 1,
+	"app.shield.optoutstudies.enabled": false, "nimbus.rollouts.enabled": false, "dom.w3c_touch_events.enabled": 1,
 }
 
 func prepareFirefox(directory string) ([]string, object, error) {
