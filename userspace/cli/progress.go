@@ -9,17 +9,17 @@ import (
 	"golang.org/x/term"
 )
 
-// progressPlace is where a terminal shows progress: what to write first, around each text, and last.
-type progressPlace struct{ open, format, close string }
+// progressLine is where a terminal shows progress: what to write first, around each text, and last.
+type progressLine struct{ open, format, close string }
 
 var (
-	onLastLine = progressPlace{"", "\r\x1b[K%4.0f s  %s", "\r\x1b[K"}
+	onLastLine = progressLine{"", "\r\x1b[K%4.0f s  %s", "\r\x1b[K"}
 	// inTitle leaves the screen to a command. The terminal's own title is saved and restored.
-	inTitle = progressPlace{"recording the command; Ctrl-C ends it\n\x1b[22;2t", "\x1b]2;%.0f s  %s\a", "\x1b]2;\a\x1b[23;2t"}
+	inTitle = progressLine{"recording the command; Ctrl-C ends it\n\x1b[22;2t", "\x1b]2;%.0f s  %s\a", "\x1b]2;\a\x1b[23;2t"}
 )
 
 // show keeps a text up to date on standard error, if that is a terminal, until stop is called.
-func (p progressPlace) show(wanted bool, text func() string) (stop func()) {
+func (p progressLine) show(wanted bool, text func() string) (stop func()) {
 	const interval = 250 * time.Millisecond
 	if !wanted || !term.IsTerminal(int(os.Stderr.Fd())) {
 		return func() {}

@@ -73,11 +73,11 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	}
 	defer func() { _ = source.Close() }()
 	target := watchTarget(r.options.Command, r.options.PIDs)
-	place := onLastLine
+	where := onLastLine
 	if r.options.Command != nil {
-		place = inTitle
+		where = inTitle
 	}
-	stop := place.show(r.options.Trace == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
+	stop := where.show(r.options.Trace == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
 	received := target.await(r.duration, signals)
 	stop()
 	err = source.Stop()

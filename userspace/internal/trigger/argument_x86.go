@@ -9,11 +9,11 @@ import (
 	"strings"
 )
 
-// slot is a register, by its place in the kernel's struct pt_regs.
-type slot uint8
+// register is one, by its index in the kernel's struct pt_regs.
+type register uint8
 
 const (
-	r15 slot = iota
+	r15 register = iota
 	r14
 	r13
 	r12
@@ -28,15 +28,15 @@ const (
 	rdx
 	rsi
 	rdi
-	rip    slot = 16
-	rsp    slot = 19
-	noSlot slot = 31
+	rip    register = 16
+	rsp    register = 19
+	noRegister register = 31
 )
 
 // argument says where a probe finds its weight: base + index<<scale + offset, or the memory at that address.
 // With a size of zero there is no weight.
 type argument struct {
-	base, index      slot
+	base, index      register
 	scale, size      uint8
 	inMemory, signed bool
 	offset           int32
@@ -55,7 +55,7 @@ func (a argument) cookie(event uint8) uint64 {
 }
 
 // abi lists the registers that pass integer arguments.
-type abi []slot
+type abi []register
 
 var (
 	cABI          = abi{rdi, rsi, rdx, rcx, r8, r9}
@@ -71,14 +71,14 @@ func (a abi) argument(number int) (argument, error) {
 	case number > len(a):
 		return argument{}, fmt.Errorf("only the first %d arguments are passed in registers", len(a))
 	}
-	return argument{base: a[number-1], index: noSlot, size: 8, signed: true}, nil
+	return argument{base: a[number-1], index: noRegister, size: 8, signed: true}, nil
 }
 
-func slotNamed(name string) (slot, bool) {
+func registerNamed(name string) (register, bool) {
 	if name == "" {
-		return noSlot, true
+		return noRegister, true
 	}
-	for s, names := range map[slot]string{
+	for s, names := range map[register]string{
 		rax: "rax eax ax al", rbx: "rbx ebx bx bl", rcx: "rcx ecx cx cl", rdx: "rdx edx dx dl",
 		rsi: "rsi esi si sil", rdi: "rdi edi di dil", rbp: "rbp ebp bp bpl", rsp: "rsp esp sp spl", rip: "rip",
 	} {
@@ -87,7 +87,7 @@ func slotNamed(name string) (slot, bool) {
 		}
 	}
 	if i := slices.Index(strings.Fields("r8 r9 r10 r11 r12 r13 r14 r15"), strings.TrimRight(name, "dwb")); i >= 0 {
-		return []slot{r8, r9, r10, r11, r12, r13, r14, r15}[i], true
+		return []register{r8, r9, r10, r11, r12, r13, r14, r15}[i], true
 	}
 	return 0, false
 }
@@ -108,8 +108,8 @@ func parseOperand(text string, distance func(symbol string) (int64, bool)) (argu
 		a.scale = uint8(bits.TrailingZeros8(scale[0] - '0'))
 	}
 	var baseKnown, indexKnown bool
-	a.base, baseKnown = slotNamed(register + base)
-	a.index, indexKnown = slotNamed(index)
+	a.base, baseKnown = registerNamed(register + base)
+	a.index, indexKnown = registerNamed(index)
 	var offset int64
 	for term := range strings.FieldsFuncSeq(strings.ReplaceAll(constant+displacement, "-", "+-"), func(r rune) bool { return r == '+' }) {
 		value, err := strconv.ParseInt(term, 0, 64)

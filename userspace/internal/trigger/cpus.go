@@ -64,16 +64,16 @@ func (a *everyCPU) openMissing() (firstErr error) {
 	for i := range a.counters {
 		covered, _ := parseRanges(a.counters[i].cpus)
 		for _, cpu := range cpus {
-			if place := (counterOnCPU{i, cpu}); a.events[place] == nil && (covered == nil || slices.Contains(covered, cpu)) {
-				firstErr = cmp.Or(firstErr, a.open(place))
+			if where := (counterOnCPU{i, cpu}); a.events[where] == nil && (covered == nil || slices.Contains(covered, cpu)) {
+				firstErr = cmp.Or(firstErr, a.open(where))
 			}
 		}
 	}
 	return firstErr
 }
 
-func (a *everyCPU) open(place counterOnCPU) error {
-	event, err := openPerfEvent(a.counters[place.counter].attributes(), -1, place.cpu)
+func (a *everyCPU) open(where counterOnCPU) error {
+	event, err := openPerfEvent(a.counters[where.counter].attributes(), -1, where.cpu)
 	if err != nil {
 		return err
 	}
@@ -84,14 +84,14 @@ func (a *everyCPU) open(place counterOnCPU) error {
 		_ = event.Close()
 		return fmt.Errorf("enable perf event: %w", err)
 	}
-	a.events[place] = &cpuEvent{perfEvent: event}
+	a.events[where] = &cpuEvent{perfEvent: event}
 	return nil
 }
 
 // dropStopped closes the events whose time stands still. The kernel stops an event for good when its CPU goes
 // offline, and the CPU may be back before the online list is next read.
 func (a *everyCPU) dropStopped() {
-	for place, event := range a.events {
+	for where, event := range a.events {
 		var reading [16]byte
 		_, err := unix.Read(event.fd, reading[:])
 		if now := binary.LittleEndian.Uint64(reading[8:]); err == nil && now != event.timeEnabled {
@@ -99,7 +99,7 @@ func (a *everyCPU) dropStopped() {
 			continue
 		}
 		_ = event.Close()
-		delete(a.events, place)
+		delete(a.events, where)
 	}
 }
 

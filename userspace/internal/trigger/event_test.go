@@ -142,12 +142,12 @@ func TestCPUListWithGaps(t *testing.T) {
 func TestStaticProbeOperands(t *testing.T) {
 	distance := func(name string) (int64, bool) { return 0x2000, name == "total" }
 	for text, want := range map[string]*argument{
-		"8@%rdi":               {base: rdi, index: noSlot, size: 8},
-		"-4@%r12d":             {base: r12, index: noSlot, size: 4, signed: true},
-		"-4@$-5":               {base: noSlot, index: noSlot, size: 4, signed: true, offset: -5},
-		"2@-20(%rbp)":          {base: rbp, index: noSlot, size: 2, offset: -20, inMemory: true},
+		"8@%rdi":               {base: rdi, index: noRegister, size: 8},
+		"-4@%r12d":             {base: r12, index: noRegister, size: 4, signed: true},
+		"-4@$-5":               {base: noRegister, index: noRegister, size: 4, signed: true, offset: -5},
+		"2@-20(%rbp)":          {base: rbp, index: noRegister, size: 2, offset: -20, inMemory: true},
 		"8@16(%rax,%rdx,8)":    {base: rax, index: rdx, scale: 3, size: 8, offset: 16, inMemory: true},
-		"8@8+total(%rip)":      {base: rip, index: noSlot, size: 8, offset: 0x2008, inMemory: true},
+		"8@8+total(%rip)":      {base: rip, index: noRegister, size: 8, offset: 0x2008, inMemory: true},
 		"8@missing(%rip)":      nil,
 		"8f@%xmm0":             nil,
 		"1@%ah":                nil,
@@ -179,7 +179,7 @@ func FuzzStaticProbes(f *testing.F) {
 		for _, probe := range parseStaticProbes(notes, 0x1000) {
 			for _, text := range probe.arguments {
 				a, err := parseOperand(text, func(string) (int64, bool) { return 1, true })
-				if err == nil && (a.base > rsp && a.base != noSlot || a.index > rsp && a.index != noSlot || a.scale > 3 || a.size > 8) {
+				if err == nil && (a.base > rsp && a.base != noRegister || a.index > rsp && a.index != noRegister || a.scale > 3 || a.size > 8) {
 					t.Errorf("%q gives %+v, which does not fit a cookie", text, a)
 				}
 			}
