@@ -28,7 +28,7 @@ setup:
 	tools/setup
 
 test: setup
-	$(MAKE) --keep-going --no-print-directory check-generated lint test-go test-fuzz
+	$(MAKE) --keep-going --no-print-directory check-generated lint test-go test-race test-fuzz
 
 test-go:
 	$(GO_TEST) ./...
