@@ -28,8 +28,8 @@ const (
 	rdx
 	rsi
 	rdi
-	rip    register = 16
-	rsp    register = 19
+	rip        register = 16
+	rsp        register = 19
 	noRegister register = 31
 )
 
