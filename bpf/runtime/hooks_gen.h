@@ -5,6 +5,7 @@
 #include "golang/golang.h"
 #include "python/python.h"
 #include "hotspot/hotspot.h"
+#include "v8/v8.h"
 
 INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 {
@@ -16,6 +17,8 @@ INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 		return python_hook(s, hook);
 	if (is_loaded(RUNTIME_hotspot) && runtime == RUNTIME_hotspot)
 		return hotspot_hook(s, hook);
+	if (is_loaded(RUNTIME_v8) && runtime == RUNTIME_v8)
+		return v8_hook(s, hook);
 	return DECLINED;
 }
 
@@ -30,6 +33,8 @@ INLINE int ask_runtimes(struct scratch *s, enum hook hook)
 		answer = python_hook(s, hook);
 	if (is_loaded(RUNTIME_hotspot) && answer == DECLINED)
 		answer = hotspot_hook(s, hook);
+	if (is_loaded(RUNTIME_v8) && answer == DECLINED)
+		answer = v8_hook(s, hook);
 	return answer;
 }
 
@@ -40,5 +45,6 @@ INLINE int tell_runtimes(struct scratch *s, enum hook hook)
 	answered |= golang_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_python) && python_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_hotspot) && hotspot_hook(s, hook) != DECLINED;
+	answered |= is_loaded(RUNTIME_v8) && v8_hook(s, hook) != DECLINED;
 	return answered;
 }

@@ -4,14 +4,16 @@
 #include "haskell/state.h"
 #include "python/state.h"
 #include "hotspot/state.h"
+#include "v8/state.h"
 
 enum runtime {
 	RUNTIME_haskell = 0,
 	RUNTIME_golang = 1,
 	RUNTIME_python = 2,
 	RUNTIME_hotspot = 3,
+	RUNTIME_v8 = 4,
 	RUNTIME_COUNT
 };
 
-#define RUNTIME_WALKS struct haskell_walk haskell; struct python_walk python; struct hotspot_walk hotspot;
-#define RUNTIME_BUILDS struct python_build python; struct hotspot_build hotspot;
+#define RUNTIME_WALKS struct haskell_walk haskell; struct python_walk python; struct hotspot_walk hotspot; struct v8_walk v8;
+#define RUNTIME_BUILDS struct python_build python; struct hotspot_build hotspot; struct v8_build v8;

@@ -20,7 +20,7 @@ func TestNode(t *testing.T) {
 	for name, flags := range map[string]string{"optimised": "--no-turbo-inlining", "interpreted": "--no-opt --no-sparkplug"} {
 		t.Run(name, func(t *testing.T) {
 			run := `mount -t tmpfs none /tmp && cd /tmp && exec "$0" --perf-basic-prof --interpreted-frames-native-stack ` + flags + ` -e "$1"`
-			profile, summary := testkit.Record(t, "-F", "1999", "--", "unshare", "-pfm", "--mount-proc", "sh", "-c", run, node, string(script))
+			profile, summary := testkit.Record(t, "-F", "1999", "--runtimes=none", "--", "unshare", "-pfm", "--mount-proc", "sh", "-c", run, node, string(script))
 			t.Log(summary)
 			profile = profile.Matching(`^(node|MainThread);`)
 			profile.RequireComplete(t, 0.97)

@@ -42,7 +42,7 @@ func (s *space) findInstances() {
 		}
 		number, build := f.cached.Scripted()
 		if bias, ok := f.Bias(m.Start, m.Offset); ok && build != nil && s.Instance(number) == nil {
-			in := runtimes.Instance{Number: number, Build: build, Bias: bias, Memory: s, Codes: &s.names.Codes}
+			in := runtimes.Instance{Number: number, Build: build, Bias: bias, Memory: s, Codes: &s.names.Codes, ReadFile: s.names.ReadFile}
 			s.scripts.instances = append(s.scripts.instances, instance{in, f})
 		}
 	}

@@ -63,6 +63,11 @@ func (s seam) Executable(address uint64) bool {
 	return mapped
 }
 
+func (s seam) FileAt(address uint64) (*unwindtables.File, uint64) {
+	in, _ := s.w.code(address)
+	return in.Tables, in.offset(address)
+}
+
 func (s seam) MaxFrames() int {
 	if s.w.MaxFrames <= 0 {
 		return math.MaxInt

@@ -63,6 +63,13 @@ func (f *Finisher) Finish(s *source.Stack, process *naming.Process) naming.Stack
 
 // walkSnapshot is given what the kernel has made of the same stack.
 func (f *Finisher) walkSnapshot(space *space, s *source.Stack, inKernel *walked) walked {
+	// The kernel has named its script frames at the sample's own moment, and their objects may have moved since.
+	if s.HandedOver && len(inKernel.Scripts) > 0 {
+		if own := f.resume(space, inKernel); own.Incomplete == "" {
+			f.needTables(space, false)
+			return own
+		}
+	}
 	own := walked{Stack: naming.Stack{KernelDepth: s.KernelDepth}}
 	own.appendPart(inKernel, 0, s.KernelDepth)
 	backtrace := f.walk(space, source.Position{Registers: s.Snapshot.Registers}, &own)
@@ -75,10 +82,14 @@ func (f *Finisher) walkSnapshot(space *space, s *source.Stack, inKernel *walked)
 	if own.Incomplete == stack.StackCopyEnded && s.HandedOver && len(own.Frames) <= len(inKernel.Frames) {
 		own = f.resume(space, inKernel)
 	}
+	f.needTables(space, cutShort)
+	return own
+}
+
+func (f *Finisher) needTables(space *space, cutShort bool) {
 	for _, file := range space.visited {
 		f.Files.NeedTable(file, cutShort)
 	}
-	return own
 }
 
 // walk adds the frames from a position on. What it returns is valid until the next walk.

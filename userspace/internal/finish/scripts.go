@@ -43,8 +43,23 @@ func (s *scripts) instance(runtime int) *instance {
 
 func (s *scripts) addInstance(file *naming.File, bias uint64) {
 	if number, build := file.Scripted(); build != nil && s.instances[number] == nil {
-		s.instances[number] = &instance{runtimes.Instance{Number: number, Build: build, Bias: bias, Memory: s, Codes: &s.process.Codes}, file}
+		s.instances[number] = &instance{runtimes.Instance{
+			Number: number, Build: build, Bias: bias, Memory: s, Codes: &s.process.Codes, Noted: s.noted(number, build), ReadFile: s.process.ReadFile,
+		}, file}
 	}
+}
+
+func (s *scripts) noted(runtime int, build runtimes.Scripted) map[uint64]source.ScriptFrame {
+	if _, weaves := build.(runtimes.Interpreter); weaves || s.Script == nil || runtime >= len(s.Chains) || s.Chains[runtime].Runs == nil {
+		return nil
+	}
+	noted := map[uint64]source.ScriptFrame{}
+	for _, run := range s.Chains[runtime].Runs {
+		if len(run.Frames) == 1 {
+			noted[run.Anchor] = run.Frames[0]
+		}
+	}
+	return noted
 }
 
 func (s *scripts) locate(frame source.ScriptFrame) *stack.Location {

@@ -66,6 +66,10 @@ func (s *space) resolve(address uint64) (mapping, bool) {
 		s.recent.Tables, s.recent.Unreadable, s.recent.Offset = tables, err != nil, uint64(code.First.Offset())
 		if !slices.Contains(s.visited, code.File) {
 			s.visited = append(s.visited, code.File)
+			// The file may have been opened only now.
+			if number, build := code.File.Scripted(); build != nil && s.scripts.instance(number) == nil {
+				s.hasInstances = false
+			}
 		}
 	}
 	return s.recent, true

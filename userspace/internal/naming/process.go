@@ -25,7 +25,7 @@ type Process struct {
 	Codes runtimes.Codes
 	list  runtimes.List
 
-	expected, stuck atomic.Bool
+	expected, stuck, filesStuck atomic.Bool
 
 	// Only the namer uses these. names holds the addresses of its latest call only, since a JIT reuses its memory.
 	names  map[uint64]*stack.Location
@@ -111,23 +111,39 @@ func (p *Process) NameLate(nameless []**stack.Location) {
 
 // Read reads the process's memory as it is now. After one read has hung, all fail.
 func (p *Process) Read(address uint64, into []byte) error {
-	if p.stuck.Load() {
-		return errStuck
-	}
-	data, done := make([]byte, len(into)), make(chan error, 1)
-	go func() {
+	data, err := patiently(&p.stuck, func() ([]byte, error) {
+		data := make([]byte, len(into))
 		_, err := proc.Memory(p.PID).ReadAt(data, int64(address))
+		return data, err
+	})
+	copy(into, data)
+	return err
+}
+
+// ReadFile reads a file that the live process could read itself. After one read has hung, all fail.
+func (p *Process) ReadFile(path string, limit int64) ([]byte, error) {
+	return patiently(&p.filesStuck, func() ([]byte, error) { return proc.ReadFileAs(p.PID, path, limit) })
+}
+
+func patiently(stuck *atomic.Bool, read func() ([]byte, error)) ([]byte, error) {
+	if stuck.Load() {
+		return nil, errStuck
+	}
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = read()
 		done <- err
 	}()
 	patience := time.NewTimer(readPatience)
 	defer patience.Stop()
 	select {
 	case err := <-done:
-		copy(into, data)
-		return err
+		return data, err
 	case <-patience.C:
-		p.stuck.Store(true)
-		return errStuck
+		stuck.Store(true)
+		return nil, errStuck
 	}
 }
 

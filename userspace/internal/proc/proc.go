@@ -102,6 +102,9 @@ type Status struct {
 	Tracer int
 	// UID is the user that owns the files which the thread creates.
 	UID int
+	// GID is the group of those files, and Groups lists the thread's others.
+	GID    int
+	Groups string
 	// Caught and Ignored have bit n-1 set for signal n.
 	Caught, Ignored uint64
 }
@@ -130,6 +133,10 @@ func ReadStatus(id int) (Status, error) {
 			status.Tracer, _ = strconv.Atoi(last)
 		case "Uid":
 			status.UID, _ = strconv.Atoi(last)
+		case "Gid":
+			status.GID, _ = strconv.Atoi(last)
+		case "Groups":
+			status.Groups = value
 		case "SigCgt":
 			status.Caught, _ = strconv.ParseUint(last, 16, 64)
 		case "SigIgn":

@@ -52,6 +52,11 @@ type Instance struct {
 	// Memory has what the kernel copied with a stack, and else the process's memory as it is now.
 	Memory Memory
 	Codes  *Codes
+	// Noted has, for a build that is no Interpreter, the frames that its HOOK_CHAIN has left with a hand-over, each as a
+	// run of one, by their anchors.
+	Noted map[uint64]source.ScriptFrame
+	// ReadFile reads a file of at most so many bytes in the process's root, as its own user could. It may be nil.
+	ReadFile func(path string, limit int64) ([]byte, error)
 }
 
 // Locate names a script frame, or returns nil for a hidden one. If its code is gone, it keeps its address.
@@ -114,6 +119,31 @@ const (
 type Codes struct {
 	mutex sync.Mutex
 	known map[source.CodeID]*knownCode
+	// shared has what several code objects have in common, such as their script.
+	shared map[source.CodeID]*sharedPart
+}
+
+type sharedPart struct {
+	value any
+	idle  int
+}
+
+// Shared returns what was given to Share, or nil. Only ReadCode may call these two.
+func (c *Codes) Shared(id source.CodeID) any {
+	part := c.shared[id]
+	if part == nil {
+		return nil
+	}
+	part.idle = 0
+	return part.value
+}
+
+// Share keeps a part for as long as new code objects ask for it.
+func (c *Codes) Share(id source.CodeID, value any) {
+	if c.shared == nil || len(c.shared) >= maxCodes {
+		c.shared = map[source.CodeID]*sharedPart{}
+	}
+	c.shared[id] = &sharedPart{value: value}
 }
 
 type knownCode struct {
@@ -129,6 +159,11 @@ func (c *Codes) Age() {
 	for id, known := range c.known {
 		if known.idle++; known.idle > longestIdle {
 			delete(c.known, id)
+		}
+	}
+	for id, part := range c.shared {
+		if part.idle++; part.idle > longestIdle {
+			delete(c.shared, id)
 		}
 	}
 }

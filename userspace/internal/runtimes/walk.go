@@ -38,6 +38,8 @@ type Walk interface {
 	// ReadFailure returns the reason for an error of Read that is no fault of the target's, or else "".
 	ReadFailure(error) stack.Reason
 	Executable(address uint64) bool
+	// FileAt returns the tables of the file whose code is at an address, or nil, and the offset in that file.
+	FileAt(address uint64) (_ *unwindtables.File, offset uint64)
 	// Instance returns the process's copy of a Scripted runtime, or nil.
 	Instance(runtime string) *Instance
 	Options() Options

@@ -11,6 +11,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perfmap"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/python"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/unread"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/v8"
 )
 
 // List is in the order in which runtimes are asked. A runtime's index is its number, which nothing stores.
@@ -19,6 +20,7 @@ var List = runtimes.List{
 	&golang.Runtime,
 	&python.Runtime,
 	&hotspot.Runtime,
+	&v8.Runtime,
 	&perfmap.Runtime,
 	&unread.Runtime,
 }
