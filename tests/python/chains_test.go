@@ -24,6 +24,7 @@ func testChains(t *testing.T, p python) {
 		{"brief", `;brief \(`, p.fromMain("brief") + `;(builtin_)?sum(;[^;(]+)*(` + p.calls("count") + `)?` + onlyNative},
 		{"coroutine", `;spin \(`, p.fromMain("coroutine") + `;run \(runners\.py\);.*_run \(events\.py\)(;[^;(]+)*` + p.calls("serve", "fetch", "spin") + onlyNative},
 		{"exception", `;spin \(`, p.fromMain("exception", "fail", "spin") + onlyNative},
+		{"renamed", `;spin \(`, p.fromMain("renamed", "wrapped", "spin") + onlyNative},
 		{"deep", `;left \(`, p.fromMain("deep") + `(` + p.calls("descend") + `){700}` + p.calls("left")},
 		{"größe", `;left \(`, p.fromMain("größe", "计算", "left")},
 	} {

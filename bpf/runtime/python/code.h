@@ -171,6 +171,8 @@ GLOBAL int python_copy_code(struct scratch *s)
 		return 0;
 	copy_code_bytes(s, s->script.code, b->code_bytes);
 	python_copy_text(s, PYTHON_FIELD(__u64, p->header, b->code_name));
+	if (b->minor >= 11) /* The plain name comes before the qualified one. */
+		python_copy_text(s, PYTHON_FIELD(__u64, p->header, b->code_name - sizeof(__u64)));
 	python_copy_text(s, PYTHON_FIELD(__u64, p->header, b->code_file));
 	__u64 lines = PYTHON_FIELD(__u64, p->header, b->code_lines), size = user_word(lines + b->bytes_length);
 	size = b->bytes_header + (size < PYTHON_LINE_BYTES ? size : PYTHON_LINE_BYTES);

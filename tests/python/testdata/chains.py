@@ -209,6 +209,15 @@ def subinterpreter():
     _testcapi.run_in_subinterp(f"import time\ndef inner():\n    while time.process_time() < {limit}: sum(range(9999))\ninner()")
 
 
+def renamed():
+    def wrapper():
+        while time_left():
+            spin()
+
+    wrapper.__code__ = wrapper.__code__.replace(co_name="wrapped")
+    wrapper()
+
+
 def main():
     globals()[sys.argv[1]]()
 

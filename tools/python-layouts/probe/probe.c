@@ -75,6 +75,9 @@ static void print_fixed(void)
 	AT(CodeName, PyCodeObject, co_qualname);
 	AT(CodeInstructions, PyCodeObject, co_code_adaptive);
 #endif
+#if PY_MINOR_VERSION >= 11
+	_Static_assert(offsetof(PyCodeObject, co_name) + 8 == offsetof(PyCodeObject, co_qualname), "see ReadCode");
+#endif
 #if PY_MINOR_VERSION == 9
 	AT(CodeLines, PyCodeObject, co_lnotab);
 #elif PY_MINOR_VERSION < 13

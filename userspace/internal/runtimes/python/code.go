@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"path"
+	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
@@ -56,6 +57,14 @@ func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code
 		name: b.readText(&r, name), file: b.readText(&r, file), lineAt: lineFormatOf(b.Minor),
 		firstLine: int(int32(r.Uint32(id.Address + uint64(b.CodeFirstLine)))),
 		lines:     b.readLines(in.Memory, r.Word(id.Address+uint64(b.CodeLines))),
+	}
+	// code.replace(co_name=…) leaves the qualified name as it was, and a traceback shows the new name. The plain name
+	// is the field before the qualified one.
+	if b.Minor >= 11 {
+		plain := b.readText(&r, r.Word(id.Address+uint64(b.CodeName)-8))
+		if len(c.name) < maxTextBytes && !strings.HasSuffix("."+c.name, "."+plain) {
+			c.name = plain
+		}
 	}
 	if b.printOf(&r, id.Address) != id.Print || r.Err != nil {
 		return nil, errors.Join(errGone, r.Err)
