@@ -6,6 +6,14 @@
 
 #include "scratch.h"
 
+/* A context leaves the top bits of its owner's id alone. */
+#define CONTEXT_FREE_BITS 16
+INLINE int is_same_but_for_context(__u64 owner, __u64 other) { return !((owner ^ other) >> (64 - CONTEXT_FREE_BITS)); }
+
+#define MAX_LABELS (LABEL_TEXTS / 2)
+/* In a text's size: its page is not mapped in, and its second word has its address for user space to read. */
+#define LABEL_UNREAD 0x80
+
 /* For HOOK_LABEL: adds a label's name, or after that its value, from the process's memory. A long text is cut. */
 GLOBAL int add_label_text(struct scratch *s, __u64 address, __u64 size)
 {
@@ -19,11 +27,34 @@ GLOBAL int add_label_text(struct scratch *s, __u64 address, __u64 size)
 	OPAQUE(size);
 	if (size > sizeof(text->bytes))
 		size = sizeof(text->bytes);
-	if (!bpf_probe_read_user(text->bytes, size, (void *)address))
-		text->size = size;
+	text->size = size;
+	if (bpf_probe_read_user(text->bytes, size, (void *)address)) {
+		text->size |= LABEL_UNREAD;
+		((__u64 *)text)[1] = address;
+		s->context.has_unread = 1;
+	}
 	s->context.count++;
 #pragma unroll
 	for (int i = 0; i < sizeof(*text) / 8; i++)
 		s->context.hash = mix(s->context.hash, ((__u64 *)text)[i]);
+	return 0;
+}
+
+/* Says that labels were left out, with one of its own. If there is no room, that takes the place of the last. */
+GLOBAL int note_more_labels(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	__u64 count = s->context.count;
+	OPAQUE(count);
+	if (count > LABEL_TEXTS - 2)
+		count = LABEL_TEXTS - 2;
+	struct label_text *text = &s->labels[count];
+	text[0].size = 6;
+	__builtin_memcpy(text[0].bytes, "[more]", 6);
+	text[1].size = 4;
+	__builtin_memcpy(text[1].bytes, "true", 4);
+	s->context.count = count + 2;
+	s->context.hash = mix(s->context.hash, LABEL_TEXTS);
 	return 0;
 }

@@ -43,8 +43,9 @@ INLINE int send_owner_of(struct scratch *s, struct task_struct *task, __u64 addr
 	}
 	__u64 texts = s->context.count;
 	OPAQUE(texts);
-	/* To be described, the process should still be there. */
-	return texts <= LABEL_TEXTS && send(record, sizeof(*record) + texts * sizeof(struct label_text), describe_processes);
+	/* To be described, or to have a label read, the process should still be there. */
+	int urgent = describe_processes | s->context.has_unread;
+	return texts <= LABEL_TEXTS && send(record, sizeof(*record) + texts * sizeof(struct label_text), urgent);
 }
 
 GLOBAL int send_owner(struct scratch *s)

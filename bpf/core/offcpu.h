@@ -56,7 +56,8 @@ INLINE void begin_sleep(struct scratch *s, void *context, __u64 task, __u32 flag
 	if (!meter || !sleep)
 		return;
 	__u64 now = bpf_ktime_get_boot_ns();
-	int is_busy = now - sleep->start.time < BUSY_THREAD_NS && sleep->epoch == s->epoch && sleep->owner == s->who.owner &&
+	int is_busy = now - sleep->start.time < BUSY_THREAD_NS && sleep->epoch == s->epoch &&
+		      is_same_but_for_context(sleep->owner, s->who.owner) &&
 		      (sleep->flags & SLEEP_PREEMPTED) == flags;
 	if (is_busy && thin_out(s, meter, now)) {
 		sleep->start.time = now;

@@ -1,6 +1,7 @@
 /* What every trigger does: begin_sample, take_stack, count, release. */
 #pragma once
 
+#include "context.h"
 #include "count.h"
 #include "entry.h"
 #include "handover.h"
@@ -43,7 +44,7 @@ INLINE void add_chains(struct scratch *s)
 	}
 	tell_runtimes(s, HOOK_LABEL);
 	if (s->context.count)
-		s->who.owner = mix(s->who.owner, s->context.hash);
+		s->who.owner ^= s->context.hash >> CONTEXT_FREE_BITS;
 }
 
 /* Adds the user stack to the kernel frames that s->frames holds, and sets s->stack.id. */

@@ -86,6 +86,7 @@ struct script {
 struct context {
 	__u64 hash;
 	__u32 count;
+	__u8 has_unread;
 };
 
 /* A copy of some of the process's memory. window.h owns it, and it means nothing after the walk. */

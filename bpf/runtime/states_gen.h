@@ -2,6 +2,7 @@
 #pragma once
 
 #include "haskell/state.h"
+#include "golang/state.h"
 #include "python/state.h"
 #include "hotspot/state.h"
 #include "v8/state.h"
@@ -15,5 +16,5 @@ enum runtime {
 	RUNTIME_COUNT
 };
 
-#define RUNTIME_WALKS struct haskell_walk haskell; struct python_walk python; struct hotspot_walk hotspot; struct v8_walk v8;
-#define RUNTIME_BUILDS struct python_build python; struct hotspot_build hotspot; struct v8_build v8;
+#define RUNTIME_WALKS struct haskell_walk haskell; struct golang_walk golang; struct python_walk python; struct hotspot_walk hotspot; struct v8_walk v8;
+#define RUNTIME_BUILDS struct golang_build golang; struct python_build python; struct hotspot_build hotspot; struct v8_build v8;

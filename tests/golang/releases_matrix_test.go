@@ -12,4 +12,5 @@ func TestMatrixGoStacks(t *testing.T) {
 	testkit.UseNewestGo(t)
 	t.Run("runtime", TestRuntime)
 	t.Run("cgo", TestCgo)
+	t.Run("labels", TestLabels)
 }

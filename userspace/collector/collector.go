@@ -219,7 +219,7 @@ func (c *Collector) Flush() *stack.Profile {
 }
 
 func newGathered() *aggregate.Table {
-	return aggregate.New(aggregate.Options{Detail: aggregate.Everything})
+	return aggregate.New(aggregate.Options{Detail: aggregate.Everything, LimitContexts: true})
 }
 
 func (c *Collector) types() []stack.SampleType {

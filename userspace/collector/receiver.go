@@ -40,7 +40,7 @@ func newReceiver(c *Collector, stage *finish.Finisher) *receiver {
 
 func (r *receiver) run() {
 	defer close(r.done)
-	const stackOverhead, tallyBytes, copiedPerFrameByte = 100, 32, 64
+	const stackOverhead, tallyBytes, copiedPerFrameByte, labelBytes = 100, 32, 64, 400
 	c := r.collector
 	var tallies []source.Tally
 	var held int64
@@ -54,6 +54,7 @@ func (r *receiver) run() {
 			c.files.Announced(record)
 		case *source.Owner:
 			c.processes.announced(record)
+			held += labelBytes * int64(len(record.Context))
 		case *source.Stack:
 			r.addStack(record)
 			// What was handed over will have frames of its own.

@@ -38,6 +38,8 @@ type Options struct {
 	// MaxBytes bounds the memory of rows, stacks and locations, and MaxFrames the sum of the depths of the result's
 	// stacks. Set both or neither.
 	MaxBytes, MaxFrames int
+	// LimitContexts gives a table that is otherwise exact the limits on contexts of one with bounds.
+	LimitContexts bool
 	// KeepZeros keeps the samples that have no value.
 	KeepZeros bool
 }
@@ -74,7 +76,7 @@ type Table struct {
 // New returns an empty table.
 func New(options Options) *Table {
 	t := &Table{options: options, locations: newLocations(options.Detail&Addresses != 0)}
-	t.owners = owners{detail: options.Detail, bounded: t.bounded(), coarsened: &t.coarsened}
+	t.owners = owners{detail: options.Detail, bounded: t.bounded(), limitsContexts: t.bounded() || options.LimitContexts, coarsened: &t.coarsened}
 	return t
 }
 

@@ -30,9 +30,9 @@ type ownerKey struct {
 
 // owners numbers the distinct owners, each with a context. None is ever forgotten.
 type owners struct {
-	detail    Detail
-	bounded   bool
-	coarsened *Coarsening
+	detail                  Detail
+	bounded, limitsContexts bool
+	coarsened               *Coarsening
 
 	numbers map[ownerKey]uint32
 	// list has a sample without stack or values for each number. Equal sets of labels are one map, which sets holds.
@@ -60,18 +60,18 @@ func LabelsKey(labels map[string]string) string {
 
 // intern takes a sample without stack or values.
 func (o *owners) intern(s stack.Sample) uint32 {
-	if o.bounded {
+	if o.limitsContexts {
 		s.Context = o.limitValues(s.Context)
-		if s.Process == Rare { // the first release left no note of it
-			*o.coarsened |= CoarseProcesses
-		}
+	}
+	if o.bounded && s.Process == Rare { // the first release left no note of it
+		*o.coarsened |= CoarseProcesses
 	}
 	for {
 		key := ownerKey{s.Process, LabelsKey(s.Labels), s.Thread, LabelsKey(s.Context), s.PID, s.TID}
 		if number, known := o.numbers[key]; known {
 			return number
 		}
-		if o.bounded && !o.admit(&s) {
+		if (o.bounded || o.limitsContexts && len(s.Context) > 0) && !o.admit(&s) {
 			continue
 		}
 		if o.numbers == nil {

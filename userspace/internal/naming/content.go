@@ -162,7 +162,9 @@ func (fs *Files) contentOf(file *object.File) *content {
 	}
 	c.found = fs.options.Runtimes.Recognise(c.forRuntimes(), false, nil)
 	for _, found := range c.found {
-		if build, ok := found.Build.(runtimes.Described); ok && c.described == nil {
+		// An interpreter's frames matter more than the labels of the program that it is linked into.
+		_, scripted := found.Build.(runtimes.Scripted)
+		if build, ok := found.Build.(runtimes.Described); ok && (c.described == nil || scripted) {
 			c.described = &source.RuntimeFile{Number: found.Number, Description: build.Description(), Segments: code}
 		}
 	}

@@ -10,7 +10,10 @@ import (
 )
 
 // Runtime is Go's.
-var Runtime = runtimes.Runtime{Name: "golang", NewStepper: func(w runtimes.Walk) runtimes.Stepper { return stepper{w} }}
+var Runtime = runtimes.Runtime{
+	Name: "golang", Recognise: recognise,
+	NewStepper: func(w runtimes.Walk) runtimes.Stepper { return stepper{w} },
+}
 
 // Offsets in the runtime's g and m that have held since Go 1.18.
 const (

@@ -162,22 +162,9 @@ func decodeTally(t *bpfTally) source.Tally {
 	return source.Tally{Stack: t.Stack, Owner: t.Owner, Value: t.Value, Hits: t.Hits, Event: t.Event}
 }
 
-func decodeContext(texts []bpfLabelText) (context map[string]string) {
-	text := func(t *bpfLabelText) string { return strings.ToValidUTF8(string(t.Bytes[:t.Size]), "?") }
-	for ; len(texts) >= 2; texts = texts[2:] {
-		if context == nil {
-			context = map[string]string{}
-		}
-		if texts[0].Size > 0 {
-			context[text(&texts[0])] = text(&texts[1])
-		}
-	}
-	return context
-}
-
 func decodeOwner(record *bpfOwnerRecord, texts []bpfLabelText) *source.Owner {
 	return &source.Owner{
-		Context: decodeContext(texts),
+		Context: decodeContext(int(record.Pid), texts),
 		ID:      record.Id, Process: record.Process,
 		PID: int(record.Pid), TID: int(record.Tid), ParentPID: int(record.ParentPid),
 		Name: unix.ByteSliceToString(record.ProcessName[:]), ThreadName: unix.ByteSliceToString(record.ThreadName[:]),

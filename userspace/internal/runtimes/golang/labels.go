@@ -1,0 +1,81 @@
+package golang
+
+import (
+	"encoding/binary"
+	"reflect"
+	"slices"
+
+	"github.com/stackweave/stackweave/internal/pclntab"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+)
+
+// description is struct golang_build.
+type description struct {
+	// Curg is an offset in m, and Labels one in g.
+	Curg, Labels uint16
+	InMap        bool
+}
+
+// labelled is a program that can set pprof labels. The kernel is told of no other, so those cost nothing.
+type labelled struct{ description }
+
+func (l *labelled) Description() any { return &l.description }
+
+func recognise(file *runtimes.File) (runtimes.Build, error) {
+	// Without sections, telling Go from C takes a search of the whole file.
+	if file.ELF.Section(".go.buildinfo") == nil {
+		return nil, nil
+	}
+	table, err := pclntab.Open(file.ELF)
+	if table == nil {
+		return nil, err
+	}
+	if found, ok := (program{file.ELF, table}).findLabels(); ok {
+		return &labelled{found}, nil
+	}
+	return nil, nil
+}
+
+func (p program) findLabels() (_ description, ok bool) {
+	const largestStruct = 4096
+	labels := fieldSet(p.code("runtime/pprof.runtime_setProfLabel"))
+	if labels <= 0 || labels > largestStruct {
+		return description{}, false
+	}
+	curg, maker := p.table.CurgOffset(), p.code("runtime/pprof.WithLabels")
+	inMap := p.makesMap(maker)
+	return description{uint16(curg), uint16(labels), inMap}, curg > 0 && curg < largestStruct && inMap != p.makesSlice(maker)
+}
+
+// makesMap holds until Go 1.23, where labels are a map of strings. Only a map of buckets is ever evacuated.
+func (p program) makesMap(maker []instruction) bool {
+	if !p.uses(maker, shape{reflect.Map, wordSize, wordSize}) ||
+		!slices.ContainsFunc(maker, func(i instruction) bool { return p.callee(i) == "runtime.mapassign_faststr" }) {
+		return false
+	}
+	_, hasBuckets := p.table.Named("runtime.evacuate_faststr")
+	return hasBuckets
+}
+
+// makesSlice holds from Go 1.24 on, where labels are a struct around a slice of pairs of strings.
+func (p program) makesSlice(maker []instruction) bool {
+	return p.uses(maker, shape{reflect.Struct, 3 * wordSize, wordSize}) &&
+		p.uses(p.code("runtime/pprof.mergeLabelSets"), shape{reflect.Struct, 4 * wordSize, 3 * wordSize})
+}
+
+// shape is what the head of a type's descriptor says.
+type shape struct {
+	kind reflect.Kind
+	// pointerBytes reaches to the end of the last pointer.
+	size, pointerBytes uint64
+}
+
+// uses reports whether code refers to a type of some shape.
+func (p program) uses(code []instruction, wanted shape) bool {
+	const kindAt, kindMask = 23, 31
+	return slices.ContainsFunc(addressesTaken(code), func(address uint64) bool {
+		head := p.file.Loaded(address, kindAt+1)
+		return head != nil &&
+			wanted == shape{reflect.Kind(head[kindAt] & kindMask), binary.LittleEndian.Uint64(head), binary.LittleEndian.Uint64(head[wordSize:])}
+	})
+}
