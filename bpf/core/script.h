@@ -86,7 +86,11 @@ INLINE int announce_code(struct scratch *s)
 	if (turn < links && index < LEAF_LINKS + ROOT_LINKS) {
 		first = s->chain.links[index].first;
 		second = s->chain.links[index].second;
-	} else if (s->script.in_frames && index + 1 < s->at.depth && index < LEAF_FRAMES + ROOT_FRAMES - 1) {
+	} else if (s->script.in_frames && index + 1 < s->at.depth) {
+		/* Linux 6.12 forgets the bounds of an index once the index plus one has been compared. */
+		OPAQUE(index);
+		if (index >= LEAF_FRAMES + ROOT_FRAMES - 1)
+			return 1;
 		first = s->frames[index];
 		second = s->frames[index + 1];
 	} else {
