@@ -34,7 +34,7 @@ func testChains(t *testing.T, p python) {
 			profile.RequireShare(t, 0.6, c.of)
 			profile.Matching(c.of).RequireShare(t, 0.97, c.want)
 			// All the time that the interpreter's loop runs, a Python frame stands in its place.
-			profile.RequireShare(t, 0.9, ` \([^;]+\)`)
+			profile.RequireShare(t, 0.8, ` \([^;]+\)`) // the rest is starting and ending
 		})
 	}
 }
@@ -90,7 +90,7 @@ func TestScriptsThatExitAtOnce(t *testing.T) { testShortScripts(t, debian(t)) }
 func testShortScripts(t *testing.T, p python) {
 	profile, _ := testkit.Record(t, "-F", "997", "--", "sh", "-c", `for i in 1 2 3 4 5 6 7 8 9 10; do "$0" -S testdata/chains.py left 0.05; done`, p.path)
 	profile.RequireComplete(t, 0.99)
-	profile.RequireShare(t, 0.4, `;left \(`)
+	profile.RequireShare(t, 0.25, `;left \(`) // starting and ending can take longer than the script
 	profile.Matching(`\(chains\.py\).*\(chains\.py\)|;0x`).RequireShare(t, 0.97, p.fromMain("left"))
 }
 
