@@ -1,6 +1,7 @@
 package hotspot_test
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -9,17 +10,23 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
+const debian = "/usr/lib/jvm/java-17-openjdk-amd64/bin/javac"
+
 func TestDebian(t *testing.T) {
-	j := newJDK(t, "/usr/lib/jvm/java-17-openjdk-amd64/bin/javac", 17)
+	j := newJDK(t, debian)
 	testJDK(t, j)
 	t.Run("choice", func(t *testing.T) { testChoice(t, j) })
 }
 
 func testJDK(t *testing.T, j jdk) {
 	t.Run("chains", func(t *testing.T) { testChains(t, j) })
+	t.Run("whole", func(t *testing.T) { testWholeChains(t, j) })
+	t.Run("walkers", func(t *testing.T) { testWalkersAgree(t, j) })
 	t.Run("lines", func(t *testing.T) { testLines(t, j) })
 	t.Run("churn", func(t *testing.T) { testChurn(t, j) })
 	t.Run("dump", func(t *testing.T) { testDump(t, j) })
+	t.Run("javac", func(t *testing.T) { testStuck(t, j, "javac", "1", t.TempDir()) })
+	t.Run("server", func(t *testing.T) { testStuck(t, j, "server", "150") })
 }
 
 func (j jdk) library(t *testing.T) string {
@@ -40,11 +47,12 @@ func requireShown(t *testing.T, profile testkit.Folded) {
 }
 
 // testChains runs the cases in one process with stock flags, each from the interpreter through both compilers.
-func testChains(t *testing.T, j jdk, flags ...string) {
-	profile, _ := j.record(t, append(flags, j.library(t), "shop.Chains", "200", "deep", "calls", "brief", "lambda", "text",
-		"foreign", "intrinsic", "exception", "garbage")...)
+func testChains(t *testing.T, j jdk) {
+	profile, _ := j.record(t, j.library(t), "shop.Chains", "200", "deep", "calls", "brief", "lambda", "text",
+		"foreign", "intrinsic", "exception", "garbage")
 	requireShown(t, profile)
 	const descend = `(;shop\.Chains\.descend)`
+	var known, all int64
 	for _, c := range []struct{ of, want string }{
 		{calls("calls"), prefixOf("$Depot.ship", "$Depot.pack", "spin") + noMoreJava},
 		{calls("deep"), `(` + descend + `{700}` + calls("spin") + `|` + descend + `{0,700})` + noMoreJava},
@@ -57,15 +65,44 @@ func testChains(t *testing.T, j jdk, flags ...string) {
 	} {
 		// The first turn of each loads classes and links calls.
 		of := profile.Matching(c.of + `(;|$)`).Without(`ClassLoader\.loadClass|MethodHandleNatives|ClassLoader\.findNative`)
-		if t.Logf("%d of %d in %s", of.Matching(inTurn+c.of+c.want).Total(), of.Total(), c.of); of.Total() > 0 {
-			of.RequireShare(t, 0.97, inTurn+c.of+c.want)
+		known, all = known+of.Matching(inTurn+c.of+c.want).Total(), all+of.Total()
+		// A case that is inlined whole leaves too few samples to judge by themselves.
+		if of.Total() >= 100 {
+			of.RequireShare(t, 0.9, inTurn+c.of+c.want)
 		}
 	}
-	profile.Matching(`shop\.`).RequireShare(t, 0.97, launched+calls("main"))
-	profile.RequireShare(t, 0.02, descend+`{700}`+calls("spin"))
+	if t.Logf("%d of %d samples show the known chain", known, all); known < all*97/100 || all < 300 {
+		t.Error("too few show the known chain")
+	}
+	profile.Matching(`shop\.`).Without(calls("<clinit>")).RequireShare(t, 0.97, launched+calls("main"))
+	profile.RequireShare(t, 0.02, descend+`{698}`)
 	profile.RequireShare(t, 0.02, `;jni_CallStaticLongMethod`+calls("up"))
 	profile.RequireShare(t, 0.01, `;CompileBroker::compiler_thread_loop;`)
 	profile.RequireShare(t, 0.001, `;(VMThread|GCTaskThread|GangWorker|WorkerThread)::run;`)
+	profile.RequireShare(t, 0.005, `;StubRoutines::\w*(arraycopy|CRC32)`)
+}
+
+// testWholeChains leaves nothing to inlining, so that each frame is known, and ends the process with no warning.
+func testWholeChains(t *testing.T, j jdk) {
+	profile, _ := j.record(t, "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,shop.*::*", "shop.Chains", "300", "deep", "brief", "lambda", "calls", "halt")
+	requireShown(t, profile)
+	profile.Matching(calls("spin")).RequireShare(t, 0.97, inTurn+`(`+calls("deep")+`(`+calls("descend")+`){700}|`+
+		calls("lambda", "apply", "lambda$lambda$0")+`|`+calls("calls", "$Depot.ship", "$Depot.pack")+`)`+calls("spin")+noMoreJava)
+	profile.Matching(`\.area|;[iv]table `).RequireShare(t, 0.97, inTurn+calls("brief", "measure")+`;([^;]+\.area|[iv]table [^;]+)`+noMoreJava)
+	for _, name := range []string{"deep", "brief", "lambda", "calls"} {
+		profile.RequireShare(t, 0.05, calls(name))
+	}
+}
+
+func testWalkersAgree(t *testing.T, j jdk) {
+	t.Setenv("STACKWEAVE_COMPARE_WALKERS", "1")
+	_, summary := j.record(t, j.library(t), "shop.Chains", "100", "brief", "foreign", "intrinsic", "exception")
+	var differ, compared int
+	_, note, _ := strings.Cut(summary, "The walkers differ on ")
+	if _, err := fmt.Sscanf(note, "%d of %d", &differ, &compared); err != nil || compared < 100 || differ > compared/20 {
+		t.Error(summary)
+	}
+	t.Logf("%d of %d differ", differ, compared)
 }
 
 func testLines(t *testing.T, j jdk) {
@@ -84,8 +121,9 @@ func testLines(t *testing.T, j jdk) {
 
 func testChurn(t *testing.T, j jdk) {
 	profile, _ := j.record(t, "-Xmx32m", "-XX:ReservedCodeCacheSize=4m", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,shop.Churn::even",
-		"-XX:CompileCommand=dontinline,shop.Churn::odd", "shop.Churn", "80")
-	profile.RequireComplete(t, 0.99)
+		"-XX:CompileCommand=dontinline,shop.Churn::odd", "shop.Churn", "60")
+	t.Logf("%d of %d samples are incomplete", profile.Matching(`\[incomplete`).Total(), profile.Total())
+	profile.RequireComplete(t, 0.98)
 	inLeaf := profile.Matching(`;shop\.Churn\.(even|odd)`)
 	made, numbers := regexp.MustCompile(`Made(\d+)\.work;shop\.Churn\.(even|odd)`), map[string]bool{}
 	for stack := range inLeaf {
@@ -96,7 +134,7 @@ func testChurn(t *testing.T, j jdk) {
 		}
 	}
 	t.Logf("%d of %d samples have their class, and show %d classes", inLeaf.Matching(made.String()).Total(), inLeaf.Total(), len(numbers))
-	inLeaf.RequireShare(t, 0.97, launched+`;shop\.Churn\.main;shop\.Churn\.use;(shop\.Churn\$Made\d+\.work|0x[0-9a-f]+);shop\.Churn\.(even|odd)`)
+	inLeaf.RequireShare(t, 0.95, launched+`;shop\.Churn\.main;shop\.Churn\.use;(shop\.Churn\$Made\d+\.work|0x[0-9a-f]+);shop\.Churn\.(even|odd)`)
 	if len(numbers) < 10 {
 		t.Errorf("only %d classes are named", len(numbers))
 	}

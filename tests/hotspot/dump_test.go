@@ -2,6 +2,7 @@ package hotspot_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -21,7 +22,8 @@ func javaCalls(t *testing.T, process *inspect.Process) map[int][]string {
 	threads := map[int][]string{}
 	for i := range process.Threads {
 		thread := &process.Threads[i]
-		if thread.Incomplete != "" {
+		// The compilers may still be at work.
+		if thread.Incomplete != "" && !strings.Contains(thread.Name, "Compiler") {
 			t.Errorf("thread %s is incomplete: %s", thread.Name, thread.Incomplete)
 		}
 		for _, call := range thread.Calls() {
@@ -51,6 +53,40 @@ func (j jdk) jstack(t *testing.T, pid int) map[int][]string {
 
 var isHidden = regexp.MustCompile(`\$\$Lambda|LambdaForm\$|invoke\.\w+\$Holder`)
 
+func requireSame(t *testing.T, ours, told map[int][]string) {
+	t.Helper()
+	frames := 0
+	for id, want := range told {
+		if frames += len(want); !slices.Equal(ours[id], want) {
+			t.Errorf("thread %d has\n%q, and jstack says\n%q", id, ours[id], want)
+		}
+	}
+	t.Logf("compared %d frames in %d threads", frames, len(told))
+}
+
+// testStuck has a real program hang in the middle of its work, once much of it is compiled.
+func testStuck(t *testing.T, j jdk, args ...string) {
+	process := j.start(t, append([]string{"-Dstick=true", "shop.Real"}, args...)...)
+	inspector := inspect.New(inspect.Options{})
+	defer inspector.Close()
+	var told, ours map[int][]string
+	// Timers wake now and then, so only what stands still from before to after is compared.
+	testkit.Eventually(t, "it is stuck", func() bool {
+		told = j.jstack(t, process.Pid)
+		dumped, err := inspector.Process(process.Pid)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ours = javaCalls(t, dumped)
+		after := j.jstack(t, process.Pid)
+		maps.DeleteFunc(told, func(id int, calls []string) bool {
+			return !slices.Equal(calls, after[id]) || strings.Contains(fmt.Sprint(calls), "Timer") || strings.Contains(fmt.Sprint(calls), "Dispatcher")
+		})
+		return strings.Contains(fmt.Sprint(told), "Thread.sleep") && strings.Contains(fmt.Sprint(told), "Real.stick")
+	})
+	requireSame(t, ours, told)
+}
+
 func testDump(t *testing.T, j jdk) {
 	process := j.start(t, "-Xmx16m", "-XX:ReservedCodeCacheSize=8m", "-XX:CompressedClassSpaceSize=8m", "shop.Chains", "0", "hang")
 	var told map[int][]string
@@ -69,13 +105,8 @@ func testDump(t *testing.T, j jdk) {
 	if err != nil || coreErr != nil {
 		t.Fatal(err, coreErr)
 	}
-	for _, ours := range []map[int][]string{javaCalls(t, live), javaCalls(t, dead)} {
-		for id, want := range told {
-			if !slices.Equal(ours[id], want) {
-				t.Errorf("thread %d has\n%q, and jstack says\n%q", id, ours[id], want)
-			}
-		}
-	}
+	requireSame(t, javaCalls(t, live), told)
+	requireSame(t, javaCalls(t, dead), told)
 	_ = process.Signal(syscall.SIGCONT)
 	text, _ := testkit.Run(t, testkit.Stackweave(t), "dump", "-p", strconv.Itoa(process.Pid))
 	if !regexp.MustCompile(`shop\.Chains\.doze at Chains\.java:\d+.*\n.*shop\.Chains\.nap `).MatchString(text) {

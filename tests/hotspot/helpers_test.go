@@ -4,7 +4,6 @@ package hotspot_test
 import (
 	"bufio"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,17 +16,16 @@ import (
 // jdk is a JDK under test, with the test programs as its compiler has made them.
 type jdk struct {
 	home, classes string
-	version       int
 }
 
-func newJDK(t *testing.T, javac string, version int) jdk {
+func newJDK(t *testing.T, javac string) jdk {
 	t.Helper()
 	testkit.NeedRoot(t)
 	resolved, err := filepath.EvalSymlinks(javac)
 	if err != nil {
 		testkit.Skip(t, "%v", err)
 	}
-	j := jdk{home: filepath.Dir(filepath.Dir(resolved)), classes: t.TempDir(), version: version}
+	j := jdk{home: filepath.Dir(filepath.Dir(resolved)), classes: t.TempDir()}
 	testkit.Run(t, resolved, "-J-XX:TieredStopAtLevel=1", "-nowarn", "-encoding", "UTF-8", "-d", j.classes,
 		"testdata/Chains.java", "testdata/Churn.java", "testdata/Real.java")
 	return j
@@ -50,11 +48,6 @@ func (j jdk) start(t *testing.T, args ...string) *os.Process {
 	// A virtual machine that is killed leaves its files in /tmp.
 	command := j.command(append([]string{"-XX:-UsePerfData"}, args...)...)
 	cmd := testkit.Command(t, command[0], command[1:]...)
-	return startReady(t, cmd)
-}
-
-func startReady(t *testing.T, cmd *exec.Cmd) *os.Process {
-	t.Helper()
 	output, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

@@ -6,14 +6,18 @@
 #include "code.h"
 #include "x86_64.h"
 
-/* The code of the frame that stands for the interpreter between two methods. */
+/* The codes of the frames that stand for the interpreter between two methods, and for frames that lie in the heap. */
 #define HOTSPOT_BETWEEN 1
+#define HOTSPOT_PARKED 2
 /* Bounds a method's arguments and locals, and with them the distance of its sender's rsp. */
 #define HOTSPOT_LOCALS_BYTES (1 << 19)
 #define HOTSPOT_ARGUMENT_BYTES 4096
 #define HOTSPOT_CALL_STUB_BYTES 256
 #define HOTSPOT_PUSHED_WORDS 11
+#define HOTSPOT_ENTRY_PLACES 16
+/* How the names of blobs begin. */
 #define HOTSPOT_ADAPTERS 0x2f433249 /* "I2C/" */
+#define HOTSPOT_ROUTINES 0x62757453 /* "Stub" */
 
 INLINE int hotspot_fail(struct scratch *s)
 {
@@ -194,6 +198,26 @@ GLOBAL int hotspot_step_frameless(struct scratch *s, __u64 words)
 	return hotspot_move(s, pc, sp + hotspot_popped_after(pc), s->at.bp);
 }
 
+/*
+ * A virtual thread gets its frames back from the heap a few at a time, and the oldest on the stack returns to a barrier.
+ * Above that and its arguments is the carrier's frame, which holds a ContinuationEntry that begins with a null parent.
+ */
+GLOBAL int hotspot_step_to_carrier(struct scratch *s)
+{
+	if (!s)
+		return ENDED;
+	struct hotspot_walk *h = &s->hotspot;
+	h->cursor = (s->at.sp + 15) & ~15ULL;
+#pragma nounroll
+	for (int i = 0; h->build.entry_bytes && i < HOTSPOT_ENTRY_PLACES; i++, h->cursor += 16) {
+		if (!hotspot_peek(s, h->cursor) && hotspot_is_return(s, hotspot_peek(s, h->cursor + h->build.entry_bytes + 8))) {
+			push_script_frame(s, RUNTIME_hotspot, HOTSPOT_PARKED, 0, 0);
+			return hotspot_pop(s, h->cursor + h->build.entry_bytes + 16, 0);
+		}
+	}
+	return hotspot_fail(s);
+}
+
 /* Nothing describes the frames of stubs, so each way is tried against where it leads. */
 GLOBAL int hotspot_step_stub(struct scratch *s)
 {
@@ -201,9 +225,8 @@ GLOBAL int hotspot_step_stub(struct scratch *s)
 		return ENDED;
 	struct hotspot_blob *blob = &s->hotspot.blob;
 	__u64 sp = s->at.sp, cfa = sp + blob->frame_bytes, offset = s->at.site - blob->address;
-	/* What follows no call is the barrier behind which a virtual thread's older frames lie in the heap. */
 	if (!s->at.exact && cfa == sp && !follows_call(s->at.site + 1))
-		return hotspot_fail(s);
+		return hotspot_step_to_carrier(s);
 	push_script_frame(s, RUNTIME_hotspot, blob->address, blob->print, offset);
 	int shape = s->at.exact ? hotspot_shape_at(s->at.site, 0) : HOTSPOT_WHOLE;
 	if (shape == HOTSPOT_PUSHED)
@@ -212,6 +235,13 @@ GLOBAL int hotspot_step_stub(struct scratch *s)
 		return hotspot_move(s, read_word(s, sp), sp + 8, s->at.bp);
 	if (s->at.site + HOTSPOT_CALL_STUB_BYTES - s->hotspot.call_return < HOTSPOT_CALL_STUB_BYTES * 3 / 2)
 		return hotspot_pop(s, s->at.bp + 16, 0);
+	/* Of the stubs that state no size, only routines leave room on the stack, where an old return address may lie. */
+	int answer = cfa == sp && (__u32)user_word(blob->name) != HOTSPOT_ROUTINES ? hotspot_step_frameless(s, 0) : DECLINED;
+	if (answer != DECLINED)
+		return answer;
+	/* The stub of the entry barrier keeps a word of ones between rbp and the return address. */
+	if (cfa == sp && s->at.bp - sp < HOTSPOT_ARGUMENT_BYTES && hotspot_peek(s, s->at.bp + 8) == -1)
+		return hotspot_move(s, read_word(s, s->at.bp + 16), s->at.bp + 24, read_word(s, s->at.bp));
 	/* The size that a stub states is that of its largest frame, and rbp shows if it has made another. */
 	int has_pointer = hotspot_has_frame_pointer(s), is_early = s->at.exact && offset < blob->frame_complete;
 	if (has_pointer && s->at.bp < cfa)
@@ -219,7 +249,7 @@ GLOBAL int hotspot_step_stub(struct scratch *s)
 	if (cfa != sp && !is_early && hotspot_is_code(s, hotspot_peek(s, cfa - 8)))
 		return hotspot_pop(s, cfa, 0);
 	/* Before a call, a stub with no frame only aligns the stack. */
-	int answer = has_pointer ? DECLINED : hotspot_step_frameless(s, s->at.exact ? HOTSPOT_PUSHED_WORDS : 1);
+	answer = has_pointer ? DECLINED : hotspot_step_frameless(s, s->at.exact ? HOTSPOT_PUSHED_WORDS : 1);
 	if (answer != DECLINED)
 		return answer;
 	return has_pointer || !s->at.exact ? hotspot_pop(s, s->at.bp + 16, 0) : hotspot_fail(s);

@@ -20,7 +20,7 @@ struct hotspot_build {
 	__u16 compile_id, deopt_handler, deopt_handle_handler, original_pc;
 	__u16 method_constant, constant_bytes, constant_pool, constant_code_size, constant_name;
 	__u16 pool_bytes, pool_holder, class_name, symbol_hash;
-	__u16 frame_bcp, unused;
+	__u16 frame_bcp, entry_bytes;
 };
 
 struct hotspot_heap {

@@ -108,6 +108,7 @@ public class Chains {
             case "text": größe(); break;
             case "hang": hang(); break;
             case "garbage": garbage(); break;
+            case "halt": Runtime.getRuntime().halt(0); break;
             default: throw new IllegalArgumentException(name);
         }
     }

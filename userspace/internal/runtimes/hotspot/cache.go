@@ -7,7 +7,7 @@ import (
 
 // The kinds of code object, which the top two bits of a print tell apart.
 const (
-	kindBetween = iota
+	kindFixed = iota
 	kindMethod
 	kindNmethod
 	kindStub

@@ -1,7 +1,6 @@
 package hotspot
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"slices"
@@ -12,11 +11,10 @@ import (
 )
 
 const (
-	// between is HOTSPOT_BETWEEN: the code of the frame that stands for the interpreter between two methods.
-	between = 1
+	// These are HOTSPOT_BETWEEN and HOTSPOT_PARKED.
+	between, parked = 1, 2
 
 	maxPartBytes, maxInlinedMethods, maxInlineDepth = 4 << 20, 4096, 256
-	maxStubName                                     = 64
 )
 
 var errGone = errors.New("the code is gone")
@@ -25,8 +23,11 @@ var errGone = errors.New("the code is gone")
 func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code, error) {
 	r := &runtimes.Reader{Memory: paged(in.Memory)}
 	switch id.Print >> kindShift {
-	case kindBetween:
-		return stub("interpreter"), nil
+	case kindFixed:
+		if id.Address == parked {
+			return marker{stack.NewMarker("parked frames")}, nil
+		}
+		return &stub{name: "interpreter"}, nil
 	case kindMethod:
 		head := b.readMethodHead(r, id.Address)
 		if m := b.readMethod(r, &head); m != nil && r.Err == nil && (id.Print == head.print || id.Print == head.weakPrint) {
@@ -39,8 +40,7 @@ func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code
 		return nil, errGone
 	}
 	if !found.isMethod() {
-		text, _, _ := bytes.Cut(r.Fill(found.name, make([]byte, maxStubName)), []byte{0})
-		return stub(text), r.Err
+		return b.readStub(r, in.Bias, &found), r.Err
 	}
 	code := b.readCompiled(r, &found)
 	// What an nmethod refers to is freed only after it has lost its method or its block, so a second look settles it.
@@ -50,13 +50,6 @@ func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code
 	}
 	code.isDense = b.debugEverywhere != 0 && uint8(wordAt(in.Memory, in.Bias+b.debugEverywhere)) == 1
 	return code, nil
-}
-
-// stub is code that is no method's, by the name that the virtual machine has for it.
-type stub string
-
-func (s stub) Locate(uint32) *stack.Location {
-	return &stack.Location{Kind: stack.JIT, Lines: []stack.Line{{Function: string(s)}}}
 }
 
 // compiled is an nmethod: the code that a compiler has made of a method and those inlined in it.

@@ -5,6 +5,7 @@ package hotspot
 import (
 	"encoding/binary"
 	"fmt"
+	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
@@ -38,8 +39,8 @@ type description struct {
 
 	MethodConstant, ConstantBytes, ConstantPool, ConstantCodeSize, ConstantName uint16
 	PoolBytes, PoolHolder, ClassName, SymbolHash                                uint16
-	FrameBCP                                                                    uint16
-	_                                                                           uint16
+	// EntryBytes is the room of a ContinuationEntry, or zero before there were virtual threads.
+	FrameBCP, EntryBytes uint16
 }
 
 // build is one copy of HotSpot.
@@ -57,6 +58,8 @@ type build struct {
 	scopes, scopesEnd, methods part
 	// debugEverywhere is the stated address of the flag DebugNonSafepoints, or zero.
 	debugEverywhere uint64
+	// routines gives the stated address of the list of stub routines, or zero. It reads the file when first needed.
+	routines func() uint64
 }
 
 // part says where a part of a compiled method begins: at the sum of the fields that are set. Without a pointer, that
@@ -85,6 +88,7 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 		return nil, unread("this JVM", "its layout is not that of a release")
 	}
 	b.debugEverywhere = t.flag("DebugNonSafepoints")
+	b.routines = sync.OnceValue(func() uint64 { return findRoutines(file.ELF) })
 	return b, nil
 }
 
@@ -163,6 +167,12 @@ func (b *build) findMethods(t *tables) {
 	// The tables leave out the interpreter's frame, to which JDK 9 added a word.
 	if b.FrameBCP = 8 * wordSize; b.version == oldest {
 		b.FrameBCP = 7 * wordSize
+	}
+	const alignment, unstatedEntryBytes = 16, 64
+	if t.has("ContinuationEntry") {
+		b.EntryBytes = (t.offset("ContinuationEntry") + alignment - 1) &^ (alignment - 1)
+	} else if t.has("InstanceStackChunkKlass") {
+		b.EntryBytes = unstatedEntryBytes
 	}
 }
 

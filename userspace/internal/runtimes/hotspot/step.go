@@ -2,6 +2,7 @@ package hotspot
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
@@ -13,7 +14,9 @@ const (
 	senderSP, frameMethod                     = 1 * wordSize, 3 * wordSize
 	localsBytes, argumentBytes, callStubBytes = 1 << 19, 4096, 256
 	pushedWords                               = 11
-	adapters                                  = 0x2f433249 // "I2C/"
+	entryPlaces, stackAlignment               = 16, 16
+	// How the names of blobs begin.
+	adapters, routines = "I2C/", "Stub"
 )
 
 // stepper takes the steps of hotspot.h, whose comments hold here too. The stack is the sample's, but all else is read
@@ -244,7 +247,7 @@ func (s *stepper) stepStub() stack.Reason {
 	if s.frame.Exact {
 		now, words = s.shapeAt(site, false), pushedWords
 	} else if cfa == s.sp && !s.followsCall(s.frame.PC) {
-		return s.fail()
+		return s.stepToCarrier()
 	}
 	s.code = source.ScriptFrame{CodeID: s.blob.CodeID, Position: uint32(site-s.blob.Address) & source.MaxPosition}
 	hasPointer, isEarly := s.hasFramePointer(), s.frame.Exact && site-s.blob.Address < s.blob.frameComplete
@@ -253,7 +256,15 @@ func (s *stepper) stepStub() stack.Reason {
 		return s.pop(s.sp+2*wordSize, 0)
 	case now == bare:
 		return s.move(s.word(s.sp), s.sp, s.sp+wordSize)
-	case site+callStubBytes-s.callReturn < callStubBytes*3/2, hasPointer && s.bp < cfa:
+	case site+callStubBytes-s.callReturn < callStubBytes*3/2:
+		return s.popByRBP()
+	case cfa == s.sp && !s.isNamed(routines) && s.mayCallStub(s.peek(s.sp)):
+		return s.stepFrameless(s.sp)
+	case cfa == s.sp && s.bp-s.sp < argumentBytes && s.peek(s.bp+wordSize) == math.MaxUint64:
+		slot := s.bp + 2*wordSize
+		s.bp = s.word(s.bp)
+		return s.move(s.word(slot), slot, slot+wordSize)
+	case hasPointer && s.bp < cfa:
 		return s.popByRBP()
 	case cfa != s.sp && !isEarly && s.isCode(s.peek(cfa-wordSize)):
 		return s.pop(cfa, 0)
@@ -269,6 +280,23 @@ func (s *stepper) stepStub() stack.Reason {
 		return s.fail()
 	}
 	return s.popByRBP()
+}
+
+func (s *stepper) isNamed(start string) bool {
+	r := runtimes.Reader{Memory: s.memory}
+	return string(r.Fill(s.blob.name, make([]byte, len(start)))) == start
+}
+
+func (s *stepper) stepToCarrier() stack.Reason {
+	size := uint64(s.EntryBytes)
+	for i := range uint64(entryPlaces) {
+		entry := (s.sp+stackAlignment-1)&^(stackAlignment-1) + i*stackAlignment
+		if size != 0 && s.peek(entry) == 0 && s.isReturn(s.peek(entry+size+wordSize)) {
+			s.code.Address = parked
+			return s.pop(entry+size+2*wordSize, 0)
+		}
+	}
+	return s.fail()
 }
 
 func (s *stepper) hasFramePointer() bool {
@@ -288,7 +316,7 @@ func (s *stepper) stepFrameless(slot uint64) stack.Reason {
 	if s.isInterpreter(pc) || !s.isCode(pc) {
 		return s.move(pc, slot, sp)
 	}
-	if sender := s.register(stack.R13); s.frame.Exact && sender-sp < argumentBytes && uint32(wordAt(s.memory, s.blob.name)) == adapters {
+	if sender := s.register(stack.R13); s.frame.Exact && sender-sp < argumentBytes && s.isNamed(adapters) {
 		sp = sender
 	}
 	return s.move(pc, slot, sp+s.poppedAfter(pc))
