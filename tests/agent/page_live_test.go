@@ -107,6 +107,10 @@ func testUntilNow(p page, work []string) {
 	p.total(want)
 	p.click("#clear")
 	p.total(a.folded("").Total())
+	p.click("#by-thread")
+	p.focus(".sw-scroller")
+	p.Keys(browser.Down)
+	p.status("early/early")
 }
 
 func testTokenAndTLS(p page) {

@@ -18,8 +18,9 @@ func TestPage(t *testing.T) {
 	if !testkit.ConfinedWithLoopback(t) {
 		return
 	}
-	w, work := startWeek(t), programs(t, "early", markup, "faller")
+	work := programs(t, "early", markup, "faller")
 	browser.Each(t, func(t *testing.T, b *browser.Browser) {
+		w := startWeek(t) // one for both could outlast what a test's command is allowed
 		for _, test := range []struct {
 			name string
 			run  func(page)
