@@ -4,7 +4,7 @@ export STACKWEAVE_CACHE ?= $(CURDIR)/.cache
 VERSION := $(shell git describe --always --dirty --abbrev=12 2>/dev/null)
 PREFIX ?= /usr/local
 TOOLS := $(STACKWEAVE_CACHE)/bin
-GENERATED := find . \( -name '*_bpfel.*' -o -name '*_gen.h' \) -not -path './.cache/*' | sort | xargs -r sha256sum
+GENERATED := find . \( -name '*_bpfel.*' -o -name '*_gen.*' \) -not -path './.cache/*' | sort | xargs -r sha256sum
 
 # Tests and benchmarks load BPF, so they run as root, with the caller's compilers and modules.
 ifneq ($(shell id -u),0)

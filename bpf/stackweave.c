@@ -1,6 +1,7 @@
 //go:build ignore
 
 /* The one BPF object. User space loads only the programs that a recording needs. */
+#include "core/allocations.h"
 #include "core/context.h"
 #include "core/events.h"
 #include "core/offcpu.h"

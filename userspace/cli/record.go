@@ -28,8 +28,10 @@ type recording struct {
 	trace    traceFlags
 }
 
+func warn(text string) { fmt.Fprintln(os.Stderr, "stackweave: warning:", text) }
+
 func recordCommand() *cobra.Command {
-	r := &recording{options: collector.Options{DebuginfodWait: debuginfodWait, Fallback: true}}
+	r := &recording{options: collector.Options{DebuginfodWait: debuginfodWait, Fallback: true, Warn: warn}}
 	cmd := &cobra.Command{
 		Use:   "record [flags] [-- COMMAND ARG…]",
 		Short: "Take stacks and write a flame graph or a profile",
@@ -46,12 +48,12 @@ func recordCommand() *cobra.Command {
 	flags.VarP((*seconds)(&r.duration), "duration", "d", "end after this `TIME`, such as 10s or 2m")
 	flags.StringArrayVarP(&o.Events, "event", "e", nil, "take stacks on `EVENT`; see \"stackweave list\" (repeatable; default cpu-clock)")
 	flags.IntVarP(&o.Frequency, "freq", "F", 0, fmt.Sprintf("take `HZ` samples a second on each CPU (default %d)", trigger.DefaultFrequency))
-	flags.Uint64VarP(&o.Period, "count", "c", 0, "take one stack every `N` events")
+	flags.Uint64VarP(&o.Period, "count", "c", 0, "take one stack every `N` events, or for alloc and heap every N bytes")
 	flags.BoolVar(&o.ByThread, "by-thread", false, "keep the threads of a process apart")
 	flags.StringArrayVar(&o.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too (repeatable)")
 	all.AddFlag(flags, &o.Runtimes)
 	addHaskellFlags(cmd, &o.Haskell)
-	flags.StringVar(&o.Weight, "weight", "", "sum a probe's argument `argN`, from arg1, in place of counting its hits")
+	flags.StringVar(&o.Weight, "weight", "", "sum a probe's argument `argN`, from arg1, or a uretprobe's retval, in place of counting its hits")
 	flags.Var((*seconds)(&o.MinBlock), "min-block", "leave sleeps shorter than this `TIME` out of off-cpu and wall")
 	r.trace.addFlags(cmd)
 	r.out.addFlags(cmd, "flamegraph.html")
@@ -110,6 +112,9 @@ func (r *recording) prepare(cmd *cobra.Command, args []string) error {
 	var names []string
 	for _, event := range events {
 		names = append(names, event.Type.Event)
+	}
+	if len(events) == 2 && events[1].Kind == trigger.Objects {
+		r.out.defaultEvent = names[0]
 	}
 	if len(args) > 0 {
 		o.Command = exec.Command(args[0], args[1:]...)

@@ -62,7 +62,9 @@ func (c *Collector) kernelConfig() bpf.Config {
 	var settings [trigger.MaxEvents]bpf.EventSetting
 	for i, event := range c.events {
 		settings[i] = bpf.EventSetting{Every: event.Every, Worth: event.Worth}
-		config.Programs = append(config.Programs, c.programFor(event))
+		if !event.IsMemory() {
+			config.Programs = append(config.Programs, c.programFor(event))
+		}
 		switch period := event.Type.Period; {
 		case period > 0:
 			config.RingBytes = max(config.RingBytes, min(largestRing, int(time.Second/period)*runtime.NumCPU()*handOverBytes))
@@ -73,6 +75,7 @@ func (c *Collector) kernelConfig() bpf.Config {
 		}
 	}
 	config.Constants["event_settings"] = settings
+	c.memory.configure(&config)
 	if c.sleeps.configure(c, &config); c.cgroup != nil {
 		var directory unix.Stat_t
 		_ = unix.Fstat(int(c.cgroup.Fd()), &directory)
@@ -88,6 +91,9 @@ func (c *Collector) beginInKernel() error {
 	}
 	if c.options.Command == nil {
 		return c.attach()
+	}
+	if err := c.memory.preload(&c.options); err != nil {
+		return err
 	}
 	return launch.Held(c.options.Command, func(pid int) error {
 		c.files.Preload(pid, true)
@@ -117,6 +123,12 @@ func (c *Collector) attach() error {
 		group = append(group, attached)
 		return nil
 	}
+	prepare := func(path string) { c.files.PreloadProgram(path, true) }
+	if c.memory.wanted() {
+		if err := add(c.memory.start(c, trigger.Target{Processes: c.recorded(), Prepare: prepare})); err != nil {
+			return err
+		}
+	}
 	if c.sleeps.wanted() {
 		if err := add(c.sleeps.start(c)); err != nil {
 			return err
@@ -125,11 +137,10 @@ func (c *Collector) attach() error {
 	for i, event := range c.events {
 		var err error
 		switch event.Kind {
-		case trigger.OffCPU:
+		case trigger.OffCPU, trigger.Alloc, trigger.Heap, trigger.Objects:
 		case trigger.Crash:
 			err = add(c.kernel.Attach(crashProgram))
 		default:
-			prepare := func(path string) { c.files.PreloadProgram(path, true) }
 			target := trigger.Target{Index: uint8(i), Processes: c.recorded(), Prepare: prepare}
 			err = add(event.Attach(c.kernel.Program(c.programFor(event)), target))
 		}
@@ -152,5 +163,5 @@ func withoutHook(event *trigger.Event, locations []*stack.Location) []*stack.Loc
 		slices.ContainsFunc(hookPrefixes, func(prefix string) bool { return strings.HasPrefix(locations[0].Name(0), prefix) }) {
 		locations = locations[1:]
 	}
-	return locations
+	return withoutSampler(event, locations)
 }

@@ -39,7 +39,8 @@ type Options struct {
 
 	// Events are spelt as perf spells them. The default is cpu-clock.
 	Events []string
-	// Frequency asks for this many samples a second on each CPU, and Period for one stack in this many events.
+	// Frequency asks for this many samples a second on each CPU, and Period for one stack in this many events,
+	// or for alloc and heap in this many bytes.
 	Frequency int
 	Period    uint64
 	// ByThread keeps the threads of a process apart.
@@ -51,11 +52,16 @@ type Options struct {
 	// Fallback lets a recording go on without BPF, from perf's copies of the stack, where the kernel refuses the
 	// programs. The profile's notes then say what is missing. The event "crash" is then never hit.
 	Fallback bool
-	// Weight is "argN", from arg1: each hit of a probe then has the value of that argument. Its unit is bytes, unless
-	// ":count" or ":nanoseconds" follows.
+	// Weight is "argN", from arg1, or "retval": each hit of a probe then has the value of that argument, or of a
+	// uretprobe's result. Its unit is bytes, unless ":count" or ":nanoseconds" follows.
 	Weight string
 	// MinBlock leaves shorter sleeps out of off-cpu and wall.
 	MinBlock time.Duration
+	// MemoryOf narrows alloc and heap to the processes that it lists and those that they start. It is called many times a
+	// second, from several goroutines.
+	MemoryOf func() []int
+	// Warn is told, before it begins, of what will slow the recorded processes much. The default is a note in the profile.
+	Warn func(string)
 	// Trace is given the stacks one by one, several times a second, besides their being counted. It holds up Flush and
 	// Stop while it runs, and must call neither.
 	Trace func([]Event)
@@ -107,6 +113,7 @@ type Collector struct {
 	thinnedAtFlush int64
 	lostHere       int64
 	sleeps         sleeps
+	memory         memory
 	closed         bool
 
 	harvestSoon chan struct{}
@@ -130,7 +137,7 @@ func Start(options Options) (_ *Collector, err error) {
 	case err == nil:
 		c.listenTo(c.kernel, c.kernel)
 		err = c.beginInKernel()
-	case options.Fallback:
+	case options.Fallback && !c.memory.wanted():
 		err = c.beginWithoutBPF(doctor.Explain(err))
 	default:
 		err = doctor.Explain(err)
@@ -150,7 +157,7 @@ func (c *Collector) checkOptions() (err error) {
 	if c.runtimes, err = all.List.Only(o.Runtimes); err != nil {
 		return err
 	}
-	if err = c.sleeps.check(c); err != nil {
+	if err = cmp.Or(c.sleeps.check(c), c.memory.check(c)); err != nil {
 		return err
 	}
 	if o.PIDs, err = processesOf(o.PIDs); err != nil || o.Cgroup == "" {
@@ -214,6 +221,7 @@ func (c *Collector) Flush() *stack.Profile {
 		c.thinnedAtFlush = thinned
 	}
 	profile.Notes = append(profile.Notes, c.receiver.finisher.Notes()...)
+	c.memory.flush(c, profile)
 	c.since = end
 	return profile
 }

@@ -135,7 +135,7 @@ func (e *otlpWriter) event(t stack.SampleType, samples []*otlp.Sample) *otlp.Pro
 	valueType := func(name, unit string) *otlp.ValueType {
 		return &otlp.ValueType{TypeStrindex: e.index(name), UnitStrindex: e.index(unit)}
 	}
-	p := &otlp.Profile{SampleType: valueType(t.Event, standardUnit(t)), Samples: samples, DurationNano: uint64(e.profile.Duration)}
+	p := &otlp.Profile{SampleType: valueType(standardName(t.Event), standardUnit(t)), Samples: samples, DurationNano: uint64(e.profile.Duration)}
 	if !e.profile.Start.IsZero() {
 		p.TimeUnixNano = uint64(e.profile.Start.UnixNano())
 	}

@@ -29,6 +29,7 @@ const (
 	typeOwn      = 1000 // the unit as stack.SampleType spells it
 	typePeriod   = 1001
 	typeGauge    = 1002
+	typeEvent    = 1003 // the event as we spell it, where pprof has another name for it
 	typeRestated = 1010 // on a last type that only gives the CPU clock's samples again, as time
 
 	sampleLocation = 1

@@ -83,8 +83,8 @@ func (r *pprofReader) settleTypes(clock stack.SampleType) error {
 		dropLastType(p)
 	}
 	// We name the first event when nobody chose one, as pprof would otherwise show the last.
-	if slices.IndexFunc(p.Types, func(t stack.SampleType) bool { return t.Event == r.chosen }) > 0 {
-		p.DefaultEvent = r.chosen
+	if i := slices.IndexFunc(p.Types, func(t stack.SampleType) bool { return standardName(t.Event) == r.chosen }); i > 0 {
+		p.DefaultEvent = p.Types[i].Event
 	}
 	return nil
 }
@@ -195,7 +195,8 @@ func (r *pprofReader) sampleType(message []byte) stack.SampleType {
 		unit = s.get(typeUnit)
 	}
 	return stack.SampleType{
-		Event: r.text(s.get(typeName)), Unit: r.text(unit), Period: time.Duration(s.get(typePeriod)), Gauge: s.get(typeGauge) != 0,
+		Event: r.text(cmp.Or(s.get(typeEvent), s.get(typeName))), Unit: r.text(unit),
+		Period: time.Duration(s.get(typePeriod)), Gauge: s.get(typeGauge) != 0,
 	}
 }
 

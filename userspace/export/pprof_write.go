@@ -141,16 +141,22 @@ func periodOf(types []stack.SampleType) (name, unit string, period int64) {
 			return "cpu", "nanoseconds", int64(t.Period)
 		}
 	}
+	if len(types) > 0 && memoryTypes[types[0].Event] != "" {
+		return "space", "bytes", 1
+	}
 	return "samples", "count", 1
 }
 
 func (e *pprofWriter) header(p *stack.Profile, shown string) {
 	for _, t := range p.Types {
-		e.message.Uint(typeName, e.text(t.Event))
+		e.message.Uint(typeName, e.text(standardName(t.Event)))
 		e.message.Uint(typeUnit, e.text(standardUnit(t)))
 		e.message.Uint(typeOwn, e.text(t.Unit))
 		e.message.Int(typePeriod, int64(t.Period))
 		e.message.Bool(typeGauge, t.Gauge)
+		if standardName(t.Event) != t.Event {
+			e.message.Uint(typeEvent, e.text(t.Event))
+		}
 		e.emit(profileSampleType)
 	}
 	if e.tick != 0 {
@@ -164,7 +170,7 @@ func (e *pprofWriter) header(p *stack.Profile, shown string) {
 	e.message.Uint(typeUnit, e.text(unit))
 	e.emit(profilePeriodType)
 	e.pending.Int(profilePeriod, period)
-	e.pending.Uint(profileDefaultType, e.text(shown))
+	e.pending.Uint(profileDefaultType, e.text(standardName(shown)))
 	e.pending.Uint(profileRevision, 1)
 	if !p.Start.IsZero() {
 		e.pending.Int(profileTime, p.Start.UnixNano())

@@ -36,8 +36,10 @@ const (
 // argument says where a probe finds its weight: base + index<<scale + offset, or the memory at that address.
 // With a size of zero there is no weight.
 type argument struct {
-	base, index      register
-	scale, size      uint8
+	base, index register
+	scale, size uint8
+	// shift is heeded only by the probes of allocators.
+	shift            uint8
 	inMemory, signed bool
 	offset           int32
 }
@@ -51,7 +53,7 @@ func (a argument) cookie(event uint8) uint64 {
 	if a.signed {
 		cookie |= 1 << 25
 	}
-	return cookie | uint64(uint32(a.offset))<<32
+	return cookie | uint64(a.shift%64)<<26 | uint64(uint32(a.offset))<<32
 }
 
 // abi lists the registers that pass integer arguments.
@@ -68,6 +70,8 @@ func (a abi) argument(number int) (argument, error) {
 	switch {
 	case number == 0:
 		return argument{}, nil
+	case number == returnedValue:
+		return argument{base: rax, index: noRegister, size: 8, signed: true}, nil
 	case number > len(a):
 		return argument{}, fmt.Errorf("only the first %d arguments are passed in registers", len(a))
 	}

@@ -36,6 +36,10 @@ const (
 	// Wall is a clock, as Sampled is, together with OffCPU.
 	Wall
 	Crash
+	// Alloc and Heap are attached together, by Allocations. Objects follows each, and counts what that weighs.
+	Alloc
+	Heap
+	Objects
 )
 
 // Settings are the choices that apply to all events. A zero field was not chosen.
@@ -44,7 +48,7 @@ type Settings struct {
 	Frequency, DefaultFrequency int
 	// Period asks for one stack in this many events.
 	Period uint64
-	// Weight is "argN" or "argN:UNIT": the argument of each probe to sum.
+	// Weight is "argN" or "retval", with or without ":UNIT": the argument or result of each probe to sum.
 	Weight string
 }
 
@@ -54,12 +58,15 @@ type Event struct {
 	Type stack.SampleType
 	// Every is how many runs of the program in recorded processes share one stack. Worth is the value of one run.
 	Every, Worth uint64
+	// Interval is the bytes for each sample of memory.
+	Interval uint64
 
 	counter counter
 	// place is a probe's file or a tracepoint's group; name is the symbol or tracepoint; provider is set for USDT.
 	place, provider, name string
-	// weight is the number of the argument to sum, from 1.
-	weight int
+	// weight is the number of the argument to sum, from 1, or returnedValue.
+	weight   int
+	onReturn bool
 }
 
 // Parse reads event spellings, each of which may be a list with commas. With none, the event is cpu-clock.
@@ -79,7 +86,7 @@ func Parse(spellings []string, settings Settings) ([]*Event, error) {
 		event.Type.Event = spelling
 		events = append(events, event)
 	}
-	if len(events) > MaxEvents {
+	if events = withObjects(events); len(events) > MaxEvents {
 		return nil, fmt.Errorf("%d events are more than the %d of one recording", len(events), MaxEvents)
 	}
 	// Beside another event, -c 1 does not mean a clock that ticks every nanosecond.
@@ -124,15 +131,19 @@ func parseOne(spelling string) (*Event, error) {
 		return &Event{Kind: Wall, counter: namedCounters["cpu-clock"]}, nil
 	case "crash":
 		return &Event{Kind: Crash}, nil
+	case stack.AllocEvent:
+		return &Event{Kind: Alloc}, nil
+	case stack.HeapEvent:
+		return &Event{Kind: Heap, Type: stack.SampleType{Gauge: true}}, nil
 	}
 	prefix, rest, hasColon := strings.Cut(spelling, ":")
 	switch prefix {
-	case "uprobe":
+	case "uprobe", "uretprobe":
 		file, symbol, _ := strings.Cut(rest, ":")
 		if file == "" || symbol == "" {
-			return nil, errors.New("a user probe is written uprobe:PATH:SYMBOL")
+			return nil, fmt.Errorf("a user probe is written %s:PATH:SYMBOL", prefix)
 		}
-		return &Event{Kind: UserProbe, place: file, name: symbol}, nil
+		return &Event{Kind: UserProbe, place: file, name: symbol, onReturn: prefix == "uretprobe"}, nil
 	case "usdt":
 		parts := strings.Split(rest, ":")
 		if len(parts) != 3 || slices.Contains(parts, "") {
@@ -144,8 +155,8 @@ func parseOne(spelling string) (*Event, error) {
 			return nil, errors.New("a kernel probe is written kprobe:FUNCTION")
 		}
 		return &Event{Kind: KernelProbe, name: rest}, nil
-	case "uretprobe", "kretprobe":
-		return nil, fmt.Errorf("a stack is taken on entry, not on return: use %sprobe:%s", prefix[:1], rest)
+	case "kretprobe":
+		return nil, fmt.Errorf("a stack is taken on entry, not on return: use kprobe:%s", rest)
 	case "mem":
 		watch, err := parseWatchpoint(rest)
 		return &Event{Kind: Sampled, counter: watch}, err
@@ -177,7 +188,9 @@ func (e *Event) setRate(settings Settings, onlyClocks bool) error {
 	switch {
 	case e.Kind == OffCPU:
 		e.Type.Unit = "nanoseconds"
-	case e.Kind == Crash:
+	case e.Kind == Crash, e.Kind == Objects:
+	case e.IsMemory():
+		return e.setInterval(period)
 	case c.isClock():
 		return e.setClock(cmp.Or(period, uint64(time.Second)/sampledRate))
 	case e.Kind != Sampled || c.isWatchpoint() || c.isSoftware() && (period != 0 || frequency == 0):
@@ -210,7 +223,7 @@ func checkRate(frequency uint64) error {
 	return nil
 }
 
-var weightSyntax = regexp.MustCompile(`^arg([1-9][0-9]?)(?::(bytes|count|nanoseconds))?$`)
+var weightSyntax = regexp.MustCompile(`^(?:arg([1-9][0-9]?)|retval)(?::(bytes|count|nanoseconds))?$`)
 
 func setWeight(events []*Event, weight string) error {
 	if weight == "" {
@@ -218,16 +231,24 @@ func setWeight(events []*Event, weight string) error {
 	}
 	parts := weightSyntax.FindStringSubmatch(weight)
 	if parts == nil {
-		return fmt.Errorf("weight %q is not argN, from arg1, with an optional :bytes, :count or :nanoseconds", weight)
+		return fmt.Errorf("weight %q is not argN, from arg1, or retval, with an optional :bytes, :count or :nanoseconds", weight)
 	}
 	number, _ := strconv.Atoi(parts[1])
+	if parts[1] == "" {
+		number = returnedValue
+	}
 	used := false
 	for _, e := range events {
+		if e.onReturn != (number == returnedValue) {
+			continue
+		}
 		if e.Kind == UserProbe || e.Kind == KernelProbe || e.place == "syscalls" && strings.HasPrefix(e.name, "sys_enter_") {
 			e.weight, e.Type.Unit, used = number, cmp.Or(parts[2], "bytes"), true
 		}
 	}
-	if !used {
+	if !used && number == returnedValue {
+		return errors.New("the weight retval needs a uretprobe")
+	} else if !used {
 		return errors.New("a weight needs an event with arguments: uprobe, usdt, kprobe or syscalls:sys_enter_*")
 	}
 	return nil

@@ -116,7 +116,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"mem:0x1000:r", "", "w, rw or x"},
 		{"uprobe:malloc", "", "uprobe:PATH:SYMBOL"},
 		{"usdt:libc:setjmp", "", "usdt:PATH:PROVIDER:NAME"},
-		{"uretprobe:libc:malloc", "", "use uprobe:libc:malloc"},
+		{"kretprobe:vfs_read", "", "use kprobe:vfs_read"},
 		{"cpu-clock/freq=900000000/", "", "perf_event_max_sample_rate"},
 		{"uprobe:libc:malloc", "arg0", "from arg1"},
 		{"cpu-clock", "arg1", "needs an event with arguments"},

@@ -41,7 +41,8 @@ func Offers() []Offer {
 		offers = append(offers, Offer{"mem:0xADDRESS/LENGTH:w", "watchpoint"})
 	}
 	if HasUserProbes() {
-		offers = append(offers, Offer{"uprobe:PATH:SYMBOL", "user probe"}, Offer{"usdt:PATH:PROVIDER:NAME", "static user probe"})
+		offers = append(offers, Offer{"uprobe:PATH:SYMBOL", "user probe"}, Offer{"usdt:PATH:PROVIDER:NAME", "static user probe"},
+			Offer{"uretprobe:PATH:SYMBOL", "return of a user function"}, Offer{"alloc", "bytes allocated"}, Offer{"heap", "bytes still live"})
 	}
 	if HasKernelProbes() {
 		offers = append(offers, Offer{"kprobe:FUNCTION", "kernel probe"})

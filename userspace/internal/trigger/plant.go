@@ -23,12 +23,14 @@ const (
 	firstPIDNamespace = 0xEFFFFFFC
 )
 
+var errNoUserProbes = errors.New("this kernel has no uprobes (CONFIG_UPROBE_EVENTS)")
+
 // HasUserProbes reports whether the kernel was built with uprobes.
 func HasUserProbes() bool { return pmu("uprobe").exists() }
 
 func (e *Event) attachUserProbe(program *ebpf.Program, target Target) (io.Closer, error) {
 	if !HasUserProbes() {
-		return nil, errors.New("this kernel has no uprobes (CONFIG_UPROBE_EVENTS)")
+		return nil, errNoUserProbes
 	}
 	var namespace unix.Stat_t
 	everywhere := target.Processes == nil && unix.Stat("/proc/self/ns/pid", &namespace) == nil && namespace.Ino == firstPIDNamespace
@@ -84,8 +86,11 @@ func plantEverywhere(sites []site, program *ebpf.Program, index uint8) (io.Close
 		file, err := link.OpenExecutable(descriptorPath(s.file))
 		var probe link.Link
 		if err == nil {
-			probe, err = file.Uprobe("", program,
-				&link.UprobeOptions{Address: s.offset, RefCtrOffset: s.semaphore, Cookie: s.weight.cookie(index)})
+			plant := file.Uprobe
+			if s.onReturn {
+				plant = file.Uretprobe
+			}
+			probe, err = plant("", program, &link.UprobeOptions{Address: s.offset, RefCtrOffset: s.semaphore, Cookie: s.cookie(index)})
 		}
 		if err != nil {
 			_ = group.Close()
@@ -105,8 +110,7 @@ type planter struct {
 	fs      tracefs
 	program *ebpf.Program
 	target  Target
-	// sites holds the sites by cookie. Those with the same cookie share one definition.
-	sites   map[uint64][]site
+	sites   map[definition][]site
 	defined []string
 	attrs   []unix.PerfEventAttr
 	// lasting holds the events that the program is linked to, and those of the first threads, which all
@@ -114,6 +118,12 @@ type planter struct {
 	lasting Group
 	threads map[int]*plantedThread
 	stop    func()
+}
+
+// definition is what the sites have in common that are defined as one probe.
+type definition struct {
+	cookie   uint64
+	onReturn bool
 }
 
 type plantedThread struct {
@@ -128,11 +138,11 @@ func plantInProcesses(sites []site, program *ebpf.Program, target Target) (io.Cl
 	}
 	p := &planter{
 		fs: fs, program: program, target: target,
-		sites: map[uint64][]site{}, threads: map[int]*plantedThread{}, stop: func() {},
+		sites: map[definition][]site{}, threads: map[int]*plantedThread{}, stop: func() {},
 	}
 	for _, s := range sites {
-		cookie := s.weight.cookie(target.Index)
-		p.sites[cookie] = append(p.sites[cookie], s)
+		shared := definition{s.cookie(target.Index), s.onReturn}
+		p.sites[shared] = append(p.sites[shared], s)
 	}
 	if err := p.follow(); err != nil {
 		_ = p.Close()
@@ -217,7 +227,7 @@ func (p *planter) define(tid int) error {
 	defer func() { _ = list.Close() }()
 	var attrs []unix.PerfEventAttr
 	var events Group
-	for cookie, sites := range p.sites {
+	for shared, sites := range p.sites {
 		name := "p" + rand.Text()
 		p.defined = append(p.defined, name)
 		attr, err := p.fs.defineProbe(list, name, sites)
@@ -226,7 +236,7 @@ func (p *planter) define(tid int) error {
 			event, err = openPerfEvent(attr, tid, -1)
 		}
 		if err == nil {
-			err = event.run(p.program, cookie)
+			err = event.run(p.program, shared.cookie)
 		}
 		if err != nil {
 			_ = events.Close()
@@ -268,7 +278,7 @@ func (t tracefs) lockProbes() (*os.File, error) {
 		return nil, fmt.Errorf("lock uprobe_events in tracefs: %w", err)
 	}
 	for word := range strings.FieldsSeq(readLine(t.path("uprobe_events"))) {
-		if name, ours := strings.CutPrefix(word, "p:"+probeGroup+"/"); ours {
+		if name, ours := strings.CutPrefix(strings.TrimLeft(word, "pr"), ":"+probeGroup+"/"); ours {
 			_, _ = fmt.Fprintf(list, "-:%s/%s\n", probeGroup, name) // The kernel refuses while it is in use.
 		}
 	}
@@ -281,7 +291,11 @@ func (t tracefs) defineProbe(list *os.File, name string, sites []site) (unix.Per
 		if s.semaphore != 0 {
 			place += fmt.Sprintf("(%#x)", s.semaphore)
 		}
-		if _, err := fmt.Fprintf(list, "p:%s/%s %s\n", probeGroup, name, place); err != nil {
+		kind := 'p'
+		if s.onReturn {
+			kind = 'r'
+		}
+		if _, err := fmt.Fprintf(list, "%c:%s/%s %s\n", kind, probeGroup, name, place); err != nil {
 			return unix.PerfEventAttr{}, err
 		}
 	}

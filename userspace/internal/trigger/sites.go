@@ -32,7 +32,13 @@ type site struct {
 	offset, semaphore uint64
 	weight            argument
 	late              lateSemaphore
+	// onReturn has the kernel run the program when the function that starts here returns.
+	onReturn bool
+	// role is set for an allocator's site, whose program takes it in place of an event's index.
+	role role
 }
+
+func (s site) cookie(event uint8) uint64 { return s.weight.cookie(event | uint8(s.role)) }
 
 type symbol struct {
 	name          string
@@ -160,6 +166,18 @@ func (e *Event) functionSites(file *probedFile) (sites []site, err error) {
 			continue
 		}
 		seen[function.address] = true
+		if e.onReturn {
+			if offset != 0 {
+				return nil, errors.New("a return probe takes no offset")
+			}
+			weight, _ := cABI.argument(e.weight)
+			returns, err := file.returnSites(function, weight)
+			if err != nil {
+				return nil, err
+			}
+			sites = append(sites, returns...)
+			continue
+		}
 		if e.weight != 0 && function.name != name && changedArguments.MatchString(function.name) {
 			return nil, fmt.Errorf("the compiler changed the arguments of %s: probe %s, and number them as it takes them",
 				name, printable.String(function.name))

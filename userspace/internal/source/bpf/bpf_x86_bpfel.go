@@ -353,62 +353,76 @@ type bpfWakeRecord struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapDropped           = "dropped"
-	bpfMapFiles             = "files"
-	bpfMapLearned           = "learned"
-	bpfMapMeters            = "meters"
-	bpfMapOnCounterNext     = "on_counter_next"
-	bpfMapOnKprobeNext      = "on_kprobe_next"
-	bpfMapOnSampleNext      = "on_sample_next"
-	bpfMapOnSignalNext      = "on_signal_next"
-	bpfMapOnSwitchNext      = "on_switch_next"
-	bpfMapOnTracepointNext  = "on_tracepoint_next"
-	bpfMapOnUprobeNext      = "on_uprobe_next"
-	bpfMapRing              = "ring"
-	bpfMapRuleCaches        = "rule_caches"
-	bpfMapRuntimeFiles      = "runtime_files"
-	bpfMapSeen              = "seen"
-	bpfMapSlabs             = "slabs"
-	bpfMapSleeps            = "sleeps"
-	bpfMapSlots             = "slots"
-	bpfMapTargetCgroup      = "target_cgroup"
-	bpfMapTargets           = "targets"
-	bpfProgFindSleepers     = "find_sleepers"
-	bpfProgKeyOfMapping     = "key_of_mapping"
-	bpfProgOnCounter        = "on_counter"
-	bpfProgOnFork           = "on_fork"
-	bpfProgOnKprobe         = "on_kprobe"
-	bpfProgOnSample         = "on_sample"
-	bpfProgOnSignal         = "on_signal"
-	bpfProgOnSwitch         = "on_switch"
-	bpfProgOnTracepoint     = "on_tracepoint"
-	bpfProgOnUprobe         = "on_uprobe"
-	bpfVarCompareWalkers    = "compare_walkers"
-	bpfVarCrashEvent        = "crash_event"
-	bpfVarDescribeProcesses = "describe_processes"
-	bpfVarEventSettings     = "event_settings"
-	bpfVarFilesAnnounced    = "files_announced"
-	bpfVarFilterByCgroup    = "filter_by_cgroup"
-	bpfVarFilterByPid       = "filter_by_pid"
-	bpfVarFilterDropped     = "filter_dropped"
-	bpfVarLastCrashed       = "last_crashed"
-	bpfVarLoadedRuntimes    = "loaded_runtimes"
-	bpfVarMayBeReplaced     = "may_be_replaced"
-	bpfVarMinBlock          = "min_block"
-	bpfVarNameCount         = "name_count"
-	bpfVarNames             = "names"
-	bpfVarOffCpuEvent       = "off_cpu_event"
-	bpfVarPidNamespace      = "pid_namespace"
-	bpfVarRingBytes         = "ring_bytes"
-	bpfVarSeenMask          = "seen_mask"
-	bpfVarSharedTypes       = "shared_types"
-	bpfVarShowCostCentres   = "show_cost_centres"
-	bpfVarShowPlumbing      = "show_plumbing"
-	bpfVarSlotsPerCpu       = "slots_per_cpu"
-	bpfVarSplitByThread     = "split_by_thread"
-	bpfVarTargetCgroupId    = "target_cgroup_id"
-	bpfVarTracing           = "tracing"
-	bpfVarWallEvent         = "wall_event"
+	bpfMapDropped               = "dropped"
+	bpfMapFiles                 = "files"
+	bpfMapHeapBlocks            = "heap_blocks"
+	bpfMapHeapCalls             = "heap_calls"
+	bpfMapHeapIds               = "heap_ids"
+	bpfMapLearned               = "learned"
+	bpfMapMeters                = "meters"
+	bpfMapOnAllocatorNext       = "on_allocator_next"
+	bpfMapOnAllocatorReturnNext = "on_allocator_return_next"
+	bpfMapOnCounterNext         = "on_counter_next"
+	bpfMapOnKprobeNext          = "on_kprobe_next"
+	bpfMapOnSampleNext          = "on_sample_next"
+	bpfMapOnSignalNext          = "on_signal_next"
+	bpfMapOnSwitchNext          = "on_switch_next"
+	bpfMapOnTracepointNext      = "on_tracepoint_next"
+	bpfMapOnUprobeNext          = "on_uprobe_next"
+	bpfMapRing                  = "ring"
+	bpfMapRuleCaches            = "rule_caches"
+	bpfMapRuntimeFiles          = "runtime_files"
+	bpfMapSeen                  = "seen"
+	bpfMapSlabs                 = "slabs"
+	bpfMapSleeps                = "sleeps"
+	bpfMapSlots                 = "slots"
+	bpfMapTargetCgroup          = "target_cgroup"
+	bpfMapTargets               = "targets"
+	bpfProgFindSleepers         = "find_sleepers"
+	bpfProgKeyOfMapping         = "key_of_mapping"
+	bpfProgOnAllocator          = "on_allocator"
+	bpfProgOnAllocatorReturn    = "on_allocator_return"
+	bpfProgOnCounter            = "on_counter"
+	bpfProgOnFork               = "on_fork"
+	bpfProgOnHeapExec           = "on_heap_exec"
+	bpfProgOnHeapExit           = "on_heap_exit"
+	bpfProgOnKprobe             = "on_kprobe"
+	bpfProgOnSample             = "on_sample"
+	bpfProgOnSignal             = "on_signal"
+	bpfProgOnSwitch             = "on_switch"
+	bpfProgOnTracepoint         = "on_tracepoint"
+	bpfProgOnUprobe             = "on_uprobe"
+	bpfVarAllocEvent            = "alloc_event"
+	bpfVarAllocationsCount      = "allocations_count"
+	bpfVarCompareWalkers        = "compare_walkers"
+	bpfVarCrashEvent            = "crash_event"
+	bpfVarDescribeProcesses     = "describe_processes"
+	bpfVarEventSettings         = "event_settings"
+	bpfVarFilesAnnounced        = "files_announced"
+	bpfVarFilterByCgroup        = "filter_by_cgroup"
+	bpfVarFilterByPid           = "filter_by_pid"
+	bpfVarFilterDropped         = "filter_dropped"
+	bpfVarHeapEvent             = "heap_event"
+	bpfVarLastCrashed           = "last_crashed"
+	bpfVarLoadedRuntimes        = "loaded_runtimes"
+	bpfVarMayBeReplaced         = "may_be_replaced"
+	bpfVarMinBlock              = "min_block"
+	bpfVarNameCount             = "name_count"
+	bpfVarNames                 = "names"
+	bpfVarOffCpuEvent           = "off_cpu_event"
+	bpfVarPidNamespace          = "pid_namespace"
+	bpfVarRingBytes             = "ring_bytes"
+	bpfVarSampleInterval        = "sample_interval"
+	bpfVarSeenMask              = "seen_mask"
+	bpfVarSharedTypes           = "shared_types"
+	bpfVarShowCostCentres       = "show_cost_centres"
+	bpfVarShowPlumbing          = "show_plumbing"
+	bpfVarSlotsPerCpu           = "slots_per_cpu"
+	bpfVarSplitByThread         = "split_by_thread"
+	bpfVarTargetCgroupId        = "target_cgroup_id"
+	bpfVarTracing               = "tracing"
+	bpfVarUntracked             = "untracked"
+	bpfVarWallEvent             = "wall_event"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -453,48 +467,59 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
-	FindSleepers *ebpf.ProgramSpec `ebpf:"find_sleepers"`
-	KeyOfMapping *ebpf.ProgramSpec `ebpf:"key_of_mapping"`
-	OnCounter    *ebpf.ProgramSpec `ebpf:"on_counter"`
-	OnFork       *ebpf.ProgramSpec `ebpf:"on_fork"`
-	OnKprobe     *ebpf.ProgramSpec `ebpf:"on_kprobe"`
-	OnSample     *ebpf.ProgramSpec `ebpf:"on_sample"`
-	OnSignal     *ebpf.ProgramSpec `ebpf:"on_signal"`
-	OnSwitch     *ebpf.ProgramSpec `ebpf:"on_switch"`
-	OnTracepoint *ebpf.ProgramSpec `ebpf:"on_tracepoint"`
-	OnUprobe     *ebpf.ProgramSpec `ebpf:"on_uprobe"`
+	FindSleepers      *ebpf.ProgramSpec `ebpf:"find_sleepers"`
+	KeyOfMapping      *ebpf.ProgramSpec `ebpf:"key_of_mapping"`
+	OnAllocator       *ebpf.ProgramSpec `ebpf:"on_allocator"`
+	OnAllocatorReturn *ebpf.ProgramSpec `ebpf:"on_allocator_return"`
+	OnCounter         *ebpf.ProgramSpec `ebpf:"on_counter"`
+	OnFork            *ebpf.ProgramSpec `ebpf:"on_fork"`
+	OnHeapExec        *ebpf.ProgramSpec `ebpf:"on_heap_exec"`
+	OnHeapExit        *ebpf.ProgramSpec `ebpf:"on_heap_exit"`
+	OnKprobe          *ebpf.ProgramSpec `ebpf:"on_kprobe"`
+	OnSample          *ebpf.ProgramSpec `ebpf:"on_sample"`
+	OnSignal          *ebpf.ProgramSpec `ebpf:"on_signal"`
+	OnSwitch          *ebpf.ProgramSpec `ebpf:"on_switch"`
+	OnTracepoint      *ebpf.ProgramSpec `ebpf:"on_tracepoint"`
+	OnUprobe          *ebpf.ProgramSpec `ebpf:"on_uprobe"`
 }
 
 // bpfMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Dropped          *ebpf.MapSpec `ebpf:"dropped"`
-	Files            *ebpf.MapSpec `ebpf:"files"`
-	Learned          *ebpf.MapSpec `ebpf:"learned"`
-	Meters           *ebpf.MapSpec `ebpf:"meters"`
-	OnCounterNext    *ebpf.MapSpec `ebpf:"on_counter_next"`
-	OnKprobeNext     *ebpf.MapSpec `ebpf:"on_kprobe_next"`
-	OnSampleNext     *ebpf.MapSpec `ebpf:"on_sample_next"`
-	OnSignalNext     *ebpf.MapSpec `ebpf:"on_signal_next"`
-	OnSwitchNext     *ebpf.MapSpec `ebpf:"on_switch_next"`
-	OnTracepointNext *ebpf.MapSpec `ebpf:"on_tracepoint_next"`
-	OnUprobeNext     *ebpf.MapSpec `ebpf:"on_uprobe_next"`
-	Ring             *ebpf.MapSpec `ebpf:"ring"`
-	RuleCaches       *ebpf.MapSpec `ebpf:"rule_caches"`
-	RuntimeFiles     *ebpf.MapSpec `ebpf:"runtime_files"`
-	Seen             *ebpf.MapSpec `ebpf:"seen"`
-	Slabs            *ebpf.MapSpec `ebpf:"slabs"`
-	Sleeps           *ebpf.MapSpec `ebpf:"sleeps"`
-	Slots            *ebpf.MapSpec `ebpf:"slots"`
-	TargetCgroup     *ebpf.MapSpec `ebpf:"target_cgroup"`
-	Targets          *ebpf.MapSpec `ebpf:"targets"`
+	Dropped               *ebpf.MapSpec `ebpf:"dropped"`
+	Files                 *ebpf.MapSpec `ebpf:"files"`
+	HeapBlocks            *ebpf.MapSpec `ebpf:"heap_blocks"`
+	HeapCalls             *ebpf.MapSpec `ebpf:"heap_calls"`
+	HeapIds               *ebpf.MapSpec `ebpf:"heap_ids"`
+	Learned               *ebpf.MapSpec `ebpf:"learned"`
+	Meters                *ebpf.MapSpec `ebpf:"meters"`
+	OnAllocatorNext       *ebpf.MapSpec `ebpf:"on_allocator_next"`
+	OnAllocatorReturnNext *ebpf.MapSpec `ebpf:"on_allocator_return_next"`
+	OnCounterNext         *ebpf.MapSpec `ebpf:"on_counter_next"`
+	OnKprobeNext          *ebpf.MapSpec `ebpf:"on_kprobe_next"`
+	OnSampleNext          *ebpf.MapSpec `ebpf:"on_sample_next"`
+	OnSignalNext          *ebpf.MapSpec `ebpf:"on_signal_next"`
+	OnSwitchNext          *ebpf.MapSpec `ebpf:"on_switch_next"`
+	OnTracepointNext      *ebpf.MapSpec `ebpf:"on_tracepoint_next"`
+	OnUprobeNext          *ebpf.MapSpec `ebpf:"on_uprobe_next"`
+	Ring                  *ebpf.MapSpec `ebpf:"ring"`
+	RuleCaches            *ebpf.MapSpec `ebpf:"rule_caches"`
+	RuntimeFiles          *ebpf.MapSpec `ebpf:"runtime_files"`
+	Seen                  *ebpf.MapSpec `ebpf:"seen"`
+	Slabs                 *ebpf.MapSpec `ebpf:"slabs"`
+	Sleeps                *ebpf.MapSpec `ebpf:"sleeps"`
+	Slots                 *ebpf.MapSpec `ebpf:"slots"`
+	TargetCgroup          *ebpf.MapSpec `ebpf:"target_cgroup"`
+	Targets               *ebpf.MapSpec `ebpf:"targets"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
+	AllocEvent        *ebpf.VariableSpec `ebpf:"alloc_event"`
+	AllocationsCount  *ebpf.VariableSpec `ebpf:"allocations_count"`
 	CompareWalkers    *ebpf.VariableSpec `ebpf:"compare_walkers"`
 	CrashEvent        *ebpf.VariableSpec `ebpf:"crash_event"`
 	DescribeProcesses *ebpf.VariableSpec `ebpf:"describe_processes"`
@@ -503,6 +528,7 @@ type bpfVariableSpecs struct {
 	FilterByCgroup    *ebpf.VariableSpec `ebpf:"filter_by_cgroup"`
 	FilterByPid       *ebpf.VariableSpec `ebpf:"filter_by_pid"`
 	FilterDropped     *ebpf.VariableSpec `ebpf:"filter_dropped"`
+	HeapEvent         *ebpf.VariableSpec `ebpf:"heap_event"`
 	LastCrashed       *ebpf.VariableSpec `ebpf:"last_crashed"`
 	LoadedRuntimes    *ebpf.VariableSpec `ebpf:"loaded_runtimes"`
 	MayBeReplaced     *ebpf.VariableSpec `ebpf:"may_be_replaced"`
@@ -512,6 +538,7 @@ type bpfVariableSpecs struct {
 	OffCpuEvent       *ebpf.VariableSpec `ebpf:"off_cpu_event"`
 	PidNamespace      *ebpf.VariableSpec `ebpf:"pid_namespace"`
 	RingBytes         *ebpf.VariableSpec `ebpf:"ring_bytes"`
+	SampleInterval    *ebpf.VariableSpec `ebpf:"sample_interval"`
 	SeenMask          *ebpf.VariableSpec `ebpf:"seen_mask"`
 	SharedTypes       *ebpf.VariableSpec `ebpf:"shared_types"`
 	ShowCostCentres   *ebpf.VariableSpec `ebpf:"show_cost_centres"`
@@ -520,6 +547,7 @@ type bpfVariableSpecs struct {
 	SplitByThread     *ebpf.VariableSpec `ebpf:"split_by_thread"`
 	TargetCgroupId    *ebpf.VariableSpec `ebpf:"target_cgroup_id"`
 	Tracing           *ebpf.VariableSpec `ebpf:"tracing"`
+	Untracked         *ebpf.VariableSpec `ebpf:"untracked"`
 	WallEvent         *ebpf.VariableSpec `ebpf:"wall_event"`
 }
 
@@ -543,34 +571,44 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Dropped          *ebpf.Map `ebpf:"dropped"`
-	Files            *ebpf.Map `ebpf:"files"`
-	Learned          *ebpf.Map `ebpf:"learned"`
-	Meters           *ebpf.Map `ebpf:"meters"`
-	OnCounterNext    *ebpf.Map `ebpf:"on_counter_next"`
-	OnKprobeNext     *ebpf.Map `ebpf:"on_kprobe_next"`
-	OnSampleNext     *ebpf.Map `ebpf:"on_sample_next"`
-	OnSignalNext     *ebpf.Map `ebpf:"on_signal_next"`
-	OnSwitchNext     *ebpf.Map `ebpf:"on_switch_next"`
-	OnTracepointNext *ebpf.Map `ebpf:"on_tracepoint_next"`
-	OnUprobeNext     *ebpf.Map `ebpf:"on_uprobe_next"`
-	Ring             *ebpf.Map `ebpf:"ring"`
-	RuleCaches       *ebpf.Map `ebpf:"rule_caches"`
-	RuntimeFiles     *ebpf.Map `ebpf:"runtime_files"`
-	Seen             *ebpf.Map `ebpf:"seen"`
-	Slabs            *ebpf.Map `ebpf:"slabs"`
-	Sleeps           *ebpf.Map `ebpf:"sleeps"`
-	Slots            *ebpf.Map `ebpf:"slots"`
-	TargetCgroup     *ebpf.Map `ebpf:"target_cgroup"`
-	Targets          *ebpf.Map `ebpf:"targets"`
+	Dropped               *ebpf.Map `ebpf:"dropped"`
+	Files                 *ebpf.Map `ebpf:"files"`
+	HeapBlocks            *ebpf.Map `ebpf:"heap_blocks"`
+	HeapCalls             *ebpf.Map `ebpf:"heap_calls"`
+	HeapIds               *ebpf.Map `ebpf:"heap_ids"`
+	Learned               *ebpf.Map `ebpf:"learned"`
+	Meters                *ebpf.Map `ebpf:"meters"`
+	OnAllocatorNext       *ebpf.Map `ebpf:"on_allocator_next"`
+	OnAllocatorReturnNext *ebpf.Map `ebpf:"on_allocator_return_next"`
+	OnCounterNext         *ebpf.Map `ebpf:"on_counter_next"`
+	OnKprobeNext          *ebpf.Map `ebpf:"on_kprobe_next"`
+	OnSampleNext          *ebpf.Map `ebpf:"on_sample_next"`
+	OnSignalNext          *ebpf.Map `ebpf:"on_signal_next"`
+	OnSwitchNext          *ebpf.Map `ebpf:"on_switch_next"`
+	OnTracepointNext      *ebpf.Map `ebpf:"on_tracepoint_next"`
+	OnUprobeNext          *ebpf.Map `ebpf:"on_uprobe_next"`
+	Ring                  *ebpf.Map `ebpf:"ring"`
+	RuleCaches            *ebpf.Map `ebpf:"rule_caches"`
+	RuntimeFiles          *ebpf.Map `ebpf:"runtime_files"`
+	Seen                  *ebpf.Map `ebpf:"seen"`
+	Slabs                 *ebpf.Map `ebpf:"slabs"`
+	Sleeps                *ebpf.Map `ebpf:"sleeps"`
+	Slots                 *ebpf.Map `ebpf:"slots"`
+	TargetCgroup          *ebpf.Map `ebpf:"target_cgroup"`
+	Targets               *ebpf.Map `ebpf:"targets"`
 }
 
 func (m *bpfMaps) Close() error {
 	return _BpfClose(
 		m.Dropped,
 		m.Files,
+		m.HeapBlocks,
+		m.HeapCalls,
+		m.HeapIds,
 		m.Learned,
 		m.Meters,
+		m.OnAllocatorNext,
+		m.OnAllocatorReturnNext,
 		m.OnCounterNext,
 		m.OnKprobeNext,
 		m.OnSampleNext,
@@ -594,6 +632,8 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
+	AllocEvent        *ebpf.Variable `ebpf:"alloc_event"`
+	AllocationsCount  *ebpf.Variable `ebpf:"allocations_count"`
 	CompareWalkers    *ebpf.Variable `ebpf:"compare_walkers"`
 	CrashEvent        *ebpf.Variable `ebpf:"crash_event"`
 	DescribeProcesses *ebpf.Variable `ebpf:"describe_processes"`
@@ -602,6 +642,7 @@ type bpfVariables struct {
 	FilterByCgroup    *ebpf.Variable `ebpf:"filter_by_cgroup"`
 	FilterByPid       *ebpf.Variable `ebpf:"filter_by_pid"`
 	FilterDropped     *ebpf.Variable `ebpf:"filter_dropped"`
+	HeapEvent         *ebpf.Variable `ebpf:"heap_event"`
 	LastCrashed       *ebpf.Variable `ebpf:"last_crashed"`
 	LoadedRuntimes    *ebpf.Variable `ebpf:"loaded_runtimes"`
 	MayBeReplaced     *ebpf.Variable `ebpf:"may_be_replaced"`
@@ -611,6 +652,7 @@ type bpfVariables struct {
 	OffCpuEvent       *ebpf.Variable `ebpf:"off_cpu_event"`
 	PidNamespace      *ebpf.Variable `ebpf:"pid_namespace"`
 	RingBytes         *ebpf.Variable `ebpf:"ring_bytes"`
+	SampleInterval    *ebpf.Variable `ebpf:"sample_interval"`
 	SeenMask          *ebpf.Variable `ebpf:"seen_mask"`
 	SharedTypes       *ebpf.Variable `ebpf:"shared_types"`
 	ShowCostCentres   *ebpf.Variable `ebpf:"show_cost_centres"`
@@ -619,6 +661,7 @@ type bpfVariables struct {
 	SplitByThread     *ebpf.Variable `ebpf:"split_by_thread"`
 	TargetCgroupId    *ebpf.Variable `ebpf:"target_cgroup_id"`
 	Tracing           *ebpf.Variable `ebpf:"tracing"`
+	Untracked         *ebpf.Variable `ebpf:"untracked"`
 	WallEvent         *ebpf.Variable `ebpf:"wall_event"`
 }
 
@@ -626,24 +669,32 @@ type bpfVariables struct {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
-	FindSleepers *ebpf.Program `ebpf:"find_sleepers"`
-	KeyOfMapping *ebpf.Program `ebpf:"key_of_mapping"`
-	OnCounter    *ebpf.Program `ebpf:"on_counter"`
-	OnFork       *ebpf.Program `ebpf:"on_fork"`
-	OnKprobe     *ebpf.Program `ebpf:"on_kprobe"`
-	OnSample     *ebpf.Program `ebpf:"on_sample"`
-	OnSignal     *ebpf.Program `ebpf:"on_signal"`
-	OnSwitch     *ebpf.Program `ebpf:"on_switch"`
-	OnTracepoint *ebpf.Program `ebpf:"on_tracepoint"`
-	OnUprobe     *ebpf.Program `ebpf:"on_uprobe"`
+	FindSleepers      *ebpf.Program `ebpf:"find_sleepers"`
+	KeyOfMapping      *ebpf.Program `ebpf:"key_of_mapping"`
+	OnAllocator       *ebpf.Program `ebpf:"on_allocator"`
+	OnAllocatorReturn *ebpf.Program `ebpf:"on_allocator_return"`
+	OnCounter         *ebpf.Program `ebpf:"on_counter"`
+	OnFork            *ebpf.Program `ebpf:"on_fork"`
+	OnHeapExec        *ebpf.Program `ebpf:"on_heap_exec"`
+	OnHeapExit        *ebpf.Program `ebpf:"on_heap_exit"`
+	OnKprobe          *ebpf.Program `ebpf:"on_kprobe"`
+	OnSample          *ebpf.Program `ebpf:"on_sample"`
+	OnSignal          *ebpf.Program `ebpf:"on_signal"`
+	OnSwitch          *ebpf.Program `ebpf:"on_switch"`
+	OnTracepoint      *ebpf.Program `ebpf:"on_tracepoint"`
+	OnUprobe          *ebpf.Program `ebpf:"on_uprobe"`
 }
 
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
 		p.FindSleepers,
 		p.KeyOfMapping,
+		p.OnAllocator,
+		p.OnAllocatorReturn,
 		p.OnCounter,
 		p.OnFork,
+		p.OnHeapExec,
+		p.OnHeapExit,
 		p.OnKprobe,
 		p.OnSample,
 		p.OnSignal,

@@ -159,7 +159,7 @@ func specFor(config Config, loaded runtimeSet, mayBeReplaced bool) (*ebpf.Collec
 	}
 	maps.DeleteFunc(spec.Maps, func(name string, _ *ebpf.MapSpec) bool {
 		program, isNext := strings.CutSuffix(name, nextSuffix)
-		return isNext && spec.Programs[program] == nil
+		return isNext && spec.Programs[program] == nil || strings.HasPrefix(name, heapPrefix) && spec.Programs[AllocatorProgram] == nil
 	})
 	return spec, nil
 }

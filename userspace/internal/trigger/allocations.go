@@ -1,0 +1,203 @@
+package trigger
+
+import (
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/sampler"
+)
+
+const (
+	everyCallWarning = "Every call of the allocator in %s is probed, which costs some microseconds each: at 100,000 allocations a second, " +
+		"up to half of a CPU. A dynamically linked command that record starts is sampled far more cheaply."
+	noSamplerNote = "%s ran without the sampler, so what it took from malloc is missing: it is set-user-ID, or LD_PRELOAD was cleared."
+	maxNotes      = 20
+)
+
+// Allocations says how to probe the allocators of the recorded processes.
+type Allocations struct {
+	Entry, Return *ebpf.Program
+	// Target must have Processes.
+	Target Target
+	// Live asks for frees to be seen too.
+	Live bool
+	// Sampler is the path of the library that the processes preload. Without one, every call in libraries is probed.
+	Sampler  string
+	Runtimes runtimes.List
+	// Warn is told what is dear, before it begins, and Note what is missing. They are called from another goroutine too.
+	Warn, Note func(string)
+}
+
+type mappedFile struct{ device, inode uint64 }
+
+// allocatorWatch plants probes in each allocator as a recorded process is first seen to map it.
+type allocatorWatch struct {
+	Allocations
+	seen    map[mappedFile]bool
+	noted   map[string]bool
+	files   fileSet
+	planted Group
+	stop    func()
+}
+
+// Attach probes the allocators until the result is closed. What the processes map now must be fit to record.
+func (a Allocations) Attach() (io.Closer, error) {
+	if !HasUserProbes() {
+		return nil, errNoUserProbes
+	}
+	w := &allocatorWatch{Allocations: a, seen: map[mappedFile]bool{}, noted: map[string]bool{}, stop: func() {}}
+	err := w.scan()
+	if err == nil && a.Sampler != "" {
+		err = w.probeSampler()
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	w.stop = repeat(func(took time.Duration) time.Duration { return min(max(50*took, 10*time.Millisecond), time.Second) }, func() {
+		if err := w.scan(); err != nil {
+			w.note(fmt.Sprintf("Some memory is not recorded: %v.", err))
+		}
+	})
+	return w, nil
+}
+
+func (w *allocatorWatch) note(text string) {
+	if !w.noted[text] && len(w.noted) < maxNotes {
+		w.noted[text] = true
+		w.Note(text)
+	}
+}
+
+func (w *allocatorWatch) probeSampler() error {
+	file, err := proc.OpenRegular(w.Sampler)
+	if err != nil {
+		return err
+	}
+	w.files = append(w.files, file)
+	probed, err := openProbed(file)
+	if err != nil {
+		return err
+	}
+	return w.plant(probed.appendSites(nil, probed.functionFinder(false), "", samplerFunctions))
+}
+
+// scan looks at the files that are new, and returns the first fault.
+func (w *allocatorWatch) scan() (first error) {
+	for _, pid := range w.Target.Processes() {
+		mappings, _ := proc.ExecutableMaps(pid)
+		program, _ := proc.Executable(pid)
+		for _, m := range mappings {
+			if key := (mappedFile{m.Device, m.Inode}); m.IsFile() && !w.seen[key] && !sampler.Is(m.Path) {
+				file, err := proc.OpenMapping(pid, &m, nil)
+				if w.seen[key] = err == nil; err != nil {
+					continue
+				}
+				if err := w.probe(file, m.Path == program); first == nil {
+					first = err
+				}
+			}
+		}
+		// The loader maps what is preloaded before it maps libc. musl's loader is its libc, so it cannot tell.
+		if w.Sampler != "" && slices.ContainsFunc(mappings, isGlibc) && !slices.ContainsFunc(mappings, isSampler) {
+			// The list is not of one instant.
+			if again, _ := proc.ExecutableMaps(pid); slices.Equal(again, mappings) {
+				w.note(fmt.Sprintf(noSamplerNote, program))
+			}
+		}
+	}
+	return first
+}
+
+func isGlibc(m proc.Mapping) bool   { return isLibraryNamed(m.Path, "libc.so.6") }
+func isSampler(m proc.Mapping) bool { return sampler.Is(m.Path) }
+
+// probe plants what a file needs, and closes it if that is nothing.
+func (w *allocatorWatch) probe(file *os.File, isProgram bool) error {
+	probed, err := openProbed(file)
+	if err != nil {
+		return file.Close() // it is no ELF file of this machine
+	}
+	sites, err := w.sitesIn(probed, isProgram)
+	if len(sites) > 0 && len(w.files) >= maxProbedFiles {
+		sites, err = nil, fmt.Errorf("more than %d files hold allocators", maxProbedFiles)
+	}
+	if len(sites) == 0 {
+		return errors.Join(err, file.Close())
+	}
+	w.files = append(w.files, file)
+	return errors.Join(err, w.plant(sites))
+}
+
+// sitesIn may return sites along with the reason why others are missing.
+func (w *allocatorWatch) sitesIn(file *probedFile, isProgram bool) (sites []site, err error) {
+	own, err := w.Runtimes.Allocator(&runtimes.File{
+		Path: file.path, ELF: file.elf,
+		Tables: sync.OnceValues(func() (*unwindtables.File, error) { return unwindtables.Open(file.elf.Reader, file.elf.Size) }),
+	})
+	if own != nil && err == nil {
+		if sites, err = file.runtimeSites(own.Sites); w.Live && own.NoHeap != "" {
+			err = errors.New(own.NoHeap)
+		}
+	}
+	if err != nil {
+		return sites, fmt.Errorf("%s: %w", file.path, err)
+	}
+	var calls []site
+	if isProgram || w.Sampler == "" {
+		calls = file.mallocSites(isProgram)
+	}
+	isStatic := isProgram && !slices.ContainsFunc(file.elf.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
+	if len(calls) > 0 {
+		w.Warn(fmt.Sprintf(everyCallWarning, file.path))
+	} else if isStatic && own == nil && len(file.elf.DynamicStrings(elf.DT_SONAME)) == 0 {
+		return nil, fmt.Errorf("%s is statically linked, and no symbol names an allocator in it", file.path)
+	}
+	return append(sites, calls...), nil
+}
+
+// plant sees to it that no call is seen without its return, and no block without its free.
+func (w *allocatorWatch) plant(sites []site) error {
+	var returns, releases, others []site
+	for _, s := range sites {
+		switch {
+		case s.onReturn:
+			returns = append(returns, s)
+		case s.role != roleRelease:
+			others = append(others, s)
+		case w.Live:
+			releases = append(releases, s)
+		}
+	}
+	w.Target.Prepare(descriptorPath(sites[0].file))
+	for _, some := range [][]site{releases, returns, others} {
+		if len(some) == 0 {
+			continue
+		}
+		program := w.Entry
+		if some[0].onReturn {
+			program = w.Return
+		}
+		planted, err := plantInProcesses(some, program, w.Target)
+		if err != nil {
+			return err
+		}
+		w.planted = append(w.planted, planted)
+	}
+	return nil
+}
+
+func (w *allocatorWatch) Close() error {
+	w.stop()
+	return sequence{w.planted, w.files}.Close()
+}
