@@ -67,6 +67,7 @@ func (c *Collector) harvest() {
 	all := c.resolve(append(tallies, timed...))
 	profile := c.profileOf(all)
 	c.trace(traced, all, profile.Samples)
+	c.memory.own.harvest(c, profile)
 	c.gathered.Add(profile, aggregate.Filter{})
 	c.files.Free(withdrawn)
 	c.files.TrimSymbols()

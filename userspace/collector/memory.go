@@ -28,9 +28,12 @@ type memory struct {
 	interval    uint64
 	// sampler is the path of the library that the command preloads, or empty.
 	sampler string
-	// ended holds what processes held at their ends, until the next flush.
-	ended     []bpf.Block
-	untracked [2]uint64
+	// What a command leaves at its exit is what was asked for, so keepsEnded has it in ended until the next flush. Where
+	// processes come and go, it is no longer live.
+	keepsEnded bool
+	ended      []bpf.Block
+	own        ownHeaps
+	untracked  [2]uint64
 
 	mutex sync.Mutex
 	notes []string
@@ -50,6 +53,8 @@ func (m *memory) check(c *Collector) error {
 		return errors.New("alloc and heap are sampled, and cannot be traced: trace uprobe:libc:malloc instead")
 	}
 	m.interval = c.events[max(m.alloc, m.heap)].Interval
+	m.keepsEnded = c.options.Command != nil || len(c.options.PIDs) > 0
+	m.own.keepsEnded = m.keepsEnded
 	return nil
 }
 
@@ -103,7 +108,7 @@ func (m *memory) start(c *Collector, target trigger.Target) (io.Closer, error) {
 	}
 	probes, err := trigger.Allocations{
 		Entry: c.kernel.Program(bpf.AllocatorProgram), Return: c.kernel.Program(bpf.AllocatorReturnProgram), Target: target,
-		Live: m.heap >= 0, Sampler: m.sampler, Runtimes: c.runtimes, Warn: warn, Note: m.note,
+		Live: m.heap >= 0, Sampler: m.sampler, Runtimes: c.runtimes, Warn: warn, Note: m.note, Follow: m.own.follow,
 	}.Attach()
 	if err == nil {
 		group = append(group, probes)
@@ -112,7 +117,11 @@ func (m *memory) start(c *Collector, target trigger.Target) (io.Closer, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("record memory: %w", err), group.Close())
 	}
-	return closerFunc(func() error { return errors.Join(c.kernel.CountAllocations(false), group.Close()) }), nil
+	return closerFunc(func() error {
+		err := c.kernel.CountAllocations(false)
+		m.own.stop()
+		return errors.Join(err, group.Close())
+	}), nil
 }
 
 func (m *memory) note(text string) {
@@ -130,8 +139,7 @@ func (m *memory) live(c *Collector) (tallies []source.Tally) {
 	if err != nil {
 		m.note(fmt.Sprintf("Some of the heap is missing: %v.", err))
 	}
-	// What a command leaves at its exit is what was asked for. Where processes come and go, it is no longer live.
-	if c.options.Command != nil || len(c.options.PIDs) > 0 {
+	if m.keepsEnded {
 		m.ended = append(m.ended, ended...)
 	}
 	for _, b := range slices.Concat(live, m.ended) {
@@ -160,6 +168,7 @@ func (m *memory) flush(c *Collector, profile *stack.Profile) {
 		m.note(fmt.Sprintf(untrackedNote, blocks-m.untracked[0], float64(bytes-m.untracked[1])/1e6))
 		m.untracked = [2]uint64{blocks, bytes}
 	}
+	m.own.forget()
 	// Bytes are what is shown, unless the user has asked for more than one thing.
 	if len(c.events) == 2 {
 		profile.DefaultEvent = c.events[0].Type.Event

@@ -97,7 +97,7 @@ func (a *agent) sample(ctx context.Context) (err error) {
 		defer cancel()
 		a.pusher.Close(grace)
 	}()
-	if a.sampler, err = startSampler(a.options, a.history); err != nil {
+	if a.sampler, err = startSampler(a.options, a.history, func(text string) { a.log.Print(text) }); err != nil {
 		return err
 	}
 	for _, note := range a.sampler.notes {

@@ -34,6 +34,8 @@ type Options struct {
 	config           string
 	frequency        int
 	events           []string
+	heapNames        []string
+	heapCgroups      []string
 	runtimes         []string
 	debugDirectories []string
 	interval         time.Duration
@@ -62,6 +64,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.config, "config", "", "read flags and relabel_configs from this YAML `file`")
 	flags.VarP(checked(&o.frequency, "19", parseFrequency), "freq", "F", "samples per second on each CPU, in `Hz`")
 	flags.StringArrayVarP(&o.events, "event", "e", nil, "also record this `event`, beside cpu-clock and crash; repeatable")
+	flags.StringArrayVar(&o.heapNames, "heap-comm", nil, "record alloc and heap in the processes of this `name`; repeatable")
+	flags.StringArrayVar(&o.heapCgroups, "heap-cgroup", nil, "record alloc and heap in the cgroup at this `path` and below; repeatable")
 	all.AddFlag(flags, &o.runtimes)
 	flags.StringArrayVar(&o.debugDirectories, "debug-dir", nil, "look for debug files in this `directory` too; repeatable")
 	flags.Var(checked(&o.interval, "10s", durationWithin(100*time.Millisecond, time.Hour)), "interval", "store one profile per `duration`")

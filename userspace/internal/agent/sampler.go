@@ -31,10 +31,14 @@ type sampler struct {
 	closed   bool
 }
 
-func startSampler(options *Options, h *history.History) (*sampler, error) {
+func startSampler(options *Options, h *history.History, warn func(string)) (*sampler, error) {
 	labeller, err := labels.New(labels.Options{
 		Node: options.node, Revision: options.Version, Extra: options.labels, Rules: options.rules, Root: "/",
 	})
+	if err != nil {
+		return nil, err
+	}
+	memoryOf, err := options.memoryTargets()
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +51,7 @@ func startSampler(options *Options, h *history.History) (*sampler, error) {
 	c, err := collector.Start(collector.Options{
 		Events: events, Frequency: options.frequency, Label: labeller.Label, ByThread: true, Runtimes: options.runtimes, Fallback: true,
 		Crashed:     func(event collector.Event) { h.AddCrash(crashOf(event)) },
-		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories,
+		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories, MemoryOf: memoryOf, Warn: warn,
 	})
 	if err != nil {
 		return nil, err

@@ -60,6 +60,8 @@ func encodePyroscope(p part, _ bool) ([]byte, error) {
 	name := p.header.Types[0].Event
 	if name == "cpu" {
 		name = "process_cpu"
+	} else if isMemory(p.header.Types[0]) {
+		name = memoryName
 	}
 	var request wire.Message
 	for _, s := range p.series {
@@ -80,12 +82,16 @@ func encodeParca(p part, grpc bool) ([]byte, error) {
 	type object = map[string]any
 	var request wire.Message
 	var objects []object
+	name := "parca_agent"
+	if isMemory(p.header.Types[0]) {
+		name = memoryName
+	}
 	for _, s := range p.series {
 		profile, err := p.write(export.Pprof, s.samples)
 		if err != nil {
 			return nil, err
 		}
-		labels := s.named("parca_agent")
+		labels := s.named(name)
 		if !grpc {
 			objects = append(objects, object{"labels": object{"labels": labels}, "samples": []object{{"rawProfile": profile}}})
 			continue

@@ -75,6 +75,7 @@ func (b *backend) extract(interval *stack.Profile, column int, isCPU bool) *stac
 		}
 	case t.Event == "off-cpu":
 		t.Event, t.Period = b.offCPU, 0
+	case isMemory(t): // which export gives its usual name
 	default:
 		t.Event, t.Period = identifier(t.Event), 0
 	}
@@ -86,7 +87,19 @@ func (b *backend) extract(interval *stack.Profile, column int, isCPU bool) *stac
 			})
 		}
 	}
+	if t.Gauge {
+		// Parca takes a profile with a duration for a difference, and would add the states up.
+		event.Start, event.Duration = event.Start.Add(event.Duration), 0
+	}
 	return export.Merge(event)
+}
+
+// memoryName is the one under which Pyroscope and Parca show a profile as memory.
+const memoryName = "memory"
+
+func isMemory(t stack.SampleType) bool {
+	event := strings.TrimSuffix(t.Event, stack.ObjectsSuffix)
+	return event == stack.AllocEvent || event == stack.HeapEvent
 }
 
 // identifier spells a name as Prometheus would take it.

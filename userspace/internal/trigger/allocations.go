@@ -37,6 +37,8 @@ type Allocations struct {
 	Runtimes runtimes.List
 	// Warn is told what is dear, before it begins, and Note what is missing. They are called from another goroutine too.
 	Warn, Note func(string)
+	// Follow is told again and again which processes keep a profile of their own heaps.
+	Follow func(map[int]HeapReader)
 }
 
 type mappedFile struct{ device, inode uint64 }
@@ -46,6 +48,7 @@ type allocatorWatch struct {
 	Allocations
 	seen    map[mappedFile]bool
 	noted   map[string]bool
+	keepers keepers
 	files   fileSet
 	planted Group
 	stop    func()
@@ -56,7 +59,7 @@ func (a Allocations) Attach() (io.Closer, error) {
 	if !HasUserProbes() {
 		return nil, errNoUserProbes
 	}
-	w := &allocatorWatch{Allocations: a, seen: map[mappedFile]bool{}, noted: map[string]bool{}, stop: func() {}}
+	w := &allocatorWatch{Allocations: a, seen: map[mappedFile]bool{}, noted: map[string]bool{}, keepers: keepers{}, stop: func() {}}
 	err := w.scan()
 	if err == nil && a.Sampler != "" {
 		err = w.probeSampler()
@@ -94,6 +97,8 @@ func (w *allocatorWatch) probeSampler() error {
 
 // scan looks at the files that are new, and returns the first fault.
 func (w *allocatorWatch) scan() (first error) {
+	readers := map[int]HeapReader{}
+	defer w.Follow(readers)
 	for _, pid := range w.Target.Processes() {
 		mappings, _ := proc.ExecutableMaps(pid)
 		program, _ := proc.Executable(pid)
@@ -103,10 +108,13 @@ func (w *allocatorWatch) scan() (first error) {
 				if w.seen[key] = err == nil; err != nil {
 					continue
 				}
-				if err := w.probe(file, m.Path == program); first == nil {
+				if err := w.probe(key, file, m.Path == program); first == nil {
 					first = err
 				}
 			}
+		}
+		if read := w.keepers.readerIn(pid, mappings); read != nil {
+			readers[pid] = read
 		}
 		// The loader maps what is preloaded before it maps libc. musl's loader is its libc, so it cannot tell.
 		if w.Sampler != "" && slices.ContainsFunc(mappings, isGlibc) && !slices.ContainsFunc(mappings, isSampler) {
@@ -123,16 +131,17 @@ func isGlibc(m proc.Mapping) bool   { return isLibraryNamed(m.Path, "libc.so.6")
 func isSampler(m proc.Mapping) bool { return sampler.Is(m.Path) }
 
 // probe plants what a file needs, and closes it if that is nothing.
-func (w *allocatorWatch) probe(file *os.File, isProgram bool) error {
+func (w *allocatorWatch) probe(key mappedFile, file *os.File, isProgram bool) error {
 	probed, err := openProbed(file)
 	if err != nil {
 		return file.Close() // it is no ELF file of this machine
 	}
-	sites, err := w.sitesIn(probed, isProgram)
+	sites, err := w.sitesIn(key, probed, isProgram)
 	if len(sites) > 0 && len(w.files) >= maxProbedFiles {
+		delete(w.keepers, key)
 		sites, err = nil, fmt.Errorf("more than %d files hold allocators", maxProbedFiles)
 	}
-	if len(sites) == 0 {
+	if _, keeps := w.keepers[key]; len(sites) == 0 && !keeps {
 		return errors.Join(err, file.Close())
 	}
 	w.files = append(w.files, file)
@@ -140,12 +149,15 @@ func (w *allocatorWatch) probe(file *os.File, isProgram bool) error {
 }
 
 // sitesIn may return sites along with the reason why others are missing.
-func (w *allocatorWatch) sitesIn(file *probedFile, isProgram bool) (sites []site, err error) {
+func (w *allocatorWatch) sitesIn(key mappedFile, file *probedFile, isProgram bool) (sites []site, err error) {
 	own, err := w.Runtimes.Allocator(&runtimes.File{
 		Path: file.path, ELF: file.elf,
 		Tables: sync.OnceValues(func() (*unwindtables.File, error) { return unwindtables.Open(file.elf.Reader, file.elf.Size) }),
 	})
 	if own != nil && err == nil {
+		if w.Live && own.Read != nil {
+			w.keepers[key] = keeper{file, own}
+		}
 		if sites, err = file.runtimeSites(own.Sites); w.Live && own.NoHeap != "" {
 			err = errors.New(own.NoHeap)
 		}
@@ -179,11 +191,11 @@ func (w *allocatorWatch) plant(sites []site) error {
 			releases = append(releases, s)
 		}
 	}
-	w.Target.Prepare(descriptorPath(sites[0].file))
 	for _, some := range [][]site{releases, returns, others} {
 		if len(some) == 0 {
 			continue
 		}
+		w.Target.Prepare(descriptorPath(some[0].file))
 		program := w.Entry
 		if some[0].onReturn {
 			program = w.Return
