@@ -37,6 +37,7 @@ type dumping struct {
 
 	tree, json, verbose, all bool
 	mergeBy                  string
+	goroutines               bool
 	out                      outputs
 }
 
@@ -65,7 +66,8 @@ func dumpCommand() *cobra.Command {
 	flags.StringVar(&d.mergeBy, "merge-by", "function", "the `KEY` by which the tree's frames are the same: address, offset, function or line")
 	flags.BoolVar(&d.json, "json", false, "print everything as JSON")
 	flags.BoolVarP(&d.verbose, "verbose", "v", false, "show all that is known of each frame and variable")
-	flags.BoolVar(&d.all, "all", false, "print each repeat of a recursion, and each of the Haskell threads that have one stack")
+	flags.BoolVar(&d.all, "all", false, "print each repeat of a recursion, and each of the Haskell threads or goroutines that have one stack")
+	flags.BoolVar(&d.goroutines, "goroutines", false, "count a Go program's goroutines in the tree and the profile, in place of its threads")
 	flags.BoolVar(&d.options.WholeHeap, "whole-heap", false, "copy a Haskell heap of any size, to find the threads that are stuck")
 	flags.StringArrayVar(&d.options.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too (repeatable)")
 	d.out.addFlags(cmd)
@@ -92,7 +94,7 @@ func (d *dumping) run(cmd *cobra.Command, args []string) error {
 	if err = errors.Join(err, d.print(processes)); len(d.out.paths) == 0 {
 		return err
 	}
-	return errors.Join(err, d.write(inspect.Profile(processes)))
+	return errors.Join(err, d.write(inspect.Profile(d.counted(processes))))
 }
 
 // prepare refuses what is wrong with the command line before any process is touched.
@@ -160,7 +162,7 @@ func (d *dumping) follow(inspector *inspect.Inspector, args []string) error {
 		crashed := []*inspect.Process{process}
 		failures = errors.Join(failures, d.print(crashed))
 		if len(d.out.paths) > 0 {
-			profile.Samples = append(profile.Samples, inspect.Profile(crashed).Samples...)
+			profile.Samples = append(profile.Samples, inspect.Profile(d.counted(crashed)).Samples...)
 		}
 	})
 	if _, ended := errors.AsType[*exec.ExitError](err); err != nil && !ended {
@@ -191,7 +193,7 @@ func (d *dumping) print(processes []*inspect.Process) error {
 	}
 	var tree *stack.CallTree
 	if d.tree {
-		tree = inspect.Tree(processes, comparisons[d.mergeBy])
+		tree = inspect.Tree(d.counted(processes), comparisons[d.mergeBy])
 	}
 	const bufferSize = 64 << 10
 	out := bufio.NewWriterSize(os.Stdout, bufferSize)
@@ -205,6 +207,18 @@ func (d *dumping) print(processes []*inspect.Process) error {
 		text.processes(processes)
 	}
 	return out.Flush()
+}
+
+// counted returns the processes as the tree and the profile count them.
+func (d *dumping) counted(processes []*inspect.Process) []*inspect.Process {
+	if !d.goroutines {
+		return processes
+	}
+	views := make([]*inspect.Process, len(processes))
+	for i, p := range processes {
+		views[i] = p.ByGoroutine()
+	}
+	return views
 }
 
 func (d *dumping) write(profile *stack.Profile) error {

@@ -149,6 +149,7 @@ func printDumpJSON(out *bufio.Writer, processes []*inspect.Process, tree *stack.
 		threads := processes[i].Threads
 		j.open(newProcessRecord(processes[i]))
 		j.haskell(processes[i].Haskell)
+		j.goroutines(processes[i])
 		j.list(`,"threads"`, len(threads), func(i int) { j.thread(&threads[i]) })
 	})
 	if tree != nil {

@@ -60,6 +60,7 @@ func (t dumpText) processes(processes []*inspect.Process) {
 			}
 		}
 		t.haskellThreads(p.Haskell)
+		t.goroutines(p)
 	}
 }
 

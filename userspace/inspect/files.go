@@ -36,6 +36,8 @@ type file struct {
 	cached *naming.File
 	err    error
 	tables *unwindtables.File
+	// golang is nil until the file has been searched for Go's runtime.
+	golang *goFile
 
 	readModule sync.Once
 	// module is nil for a file with no DWARF. Its addresses plus moduleBias are the file's.

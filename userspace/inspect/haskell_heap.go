@@ -34,6 +34,10 @@ func (m *heapMemory) Read(address uint64, into []byte) error {
 	if !haskell.InHeap(address) {
 		return m.space.Read(address, into)
 	}
+	return m.readCached(address, into)
+}
+
+func (m *heapMemory) readCached(address uint64, into []byte) error {
 	for len(into) > 0 {
 		start := address &^ (pageSize - 1)
 		place := start / pageSize % heapPages

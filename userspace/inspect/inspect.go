@@ -23,13 +23,13 @@ type Options struct {
 	// SkipRepeats reads no variables in the middle of a recursion, more than 256 frames from both its ends.
 	SkipRepeats bool
 	// ShareFrames saves memory where Haskell threads are many: those with the same calls all have the frames of the
-	// first, with its addresses. [HaskellThread.OwnBacktrace] gives a thread's own.
+	// first, with its addresses. [HaskellThread.OwnBacktrace] gives a thread's own. The same goes for goroutines.
 	ShareFrames bool
 	// WholeHeap searches a Haskell heap of any size for stuck threads. That takes a copy of it, in the pause.
 	// Otherwise only a small process is searched.
 	WholeHeap bool
 	// Runtimes names the runtimes whose script frames are shown, such as "python". The default is all, and "none"
-	// gives native stacks.
+	// gives native stacks, and no goroutines.
 	Runtimes []string
 	// DebugDirs are searched for debug files before /usr/lib/debug.
 	DebugDirs []string
@@ -47,6 +47,8 @@ type Process struct {
 	Threads []Thread
 	// Haskell is nil unless the process runs GHC's runtime.
 	Haskell *Haskell
+	// Goroutines are by id. There are none unless the process runs Go's runtime.
+	Goroutines []Goroutine
 	// Pause is how long a live process was kept from running.
 	Pause time.Duration
 	// Notes are sentences about what is missing, such as a file that is gone or the end of a core.

@@ -129,6 +129,7 @@ func (l *live) pause() error {
 		}
 	}
 	l.prepareHaskell(code)
+	_, _, _ = l.findGo(code) // the files keep the answer
 	var readErr error
 	pause, err := capture.Hold(l.process.PID, func(threads []capture.Thread) {
 		l.catchUp()
@@ -155,6 +156,7 @@ func (l *live) readStopped(threads []capture.Thread) error {
 		}
 	}
 	l.read(threads)
+	l.readGoClock()
 	return nil
 }
 

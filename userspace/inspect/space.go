@@ -31,6 +31,7 @@ type space struct {
 	scripts       scripts
 	// haskell is nil unless the process runs GHC's runtime.
 	haskell *haskellCopy
+	golang  goCopy
 }
 
 func (in *Inspector) newSpace(process *Process, source io.ReaderAt, open func(*proc.Mapping) *file) *space {
@@ -125,6 +126,7 @@ func (s *space) read(threads []capture.Thread) {
 	}
 	s.readChains()
 	s.readHaskell()
+	s.readGo()
 }
 
 // walk returns a backtrace whose frames take no more room than they need. Growing into the half million frames of a
@@ -155,6 +157,7 @@ func (s *space) describe() *Process {
 	if s.wantsVariables() {
 		s.describeVariables()
 	}
+	s.describeGo()
 	s.weaveScripts()
 	return s.process
 }

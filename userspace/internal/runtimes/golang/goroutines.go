@@ -1,0 +1,162 @@
+package golang
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+)
+
+// These bound a snapshot.
+const (
+	maxGoroutines               = 1 << 22
+	maxStackCopy, maxStacksCopy = 32 << 20, 2 << 30
+)
+
+// A goroutine's states have kept their numbers, since assembly and debuggers use them.
+const (
+	stateIdle, stateRunning, stateSyscall, stateWaiting, stateDead = 0, 2, 3, 4, 6
+	stateLeaked, stateDeadExtra                                    = 10, 11
+	// beingScanned is added to a state by the collector.
+	beingScanned = 0x1000
+)
+
+// Goroutine is a copy of what the runtime keeps of one. A number that it does not keep is zero.
+type Goroutine struct {
+	ID, Parent uint64
+	// State and WaitReason are in the runtime's words, or empty.
+	State, WaitReason string
+	// WaitSince is on the process's monotonic clock. The first collection to find the goroutine waiting sets it, to the
+	// end of the collection before.
+	WaitSince int64
+	// GoPC is the return address in the go statement, and StartPC the start of the function that it called.
+	GoPC, StartPC uint64
+	// OnThread says that a thread runs it or its system call, and Locked that only one thread may.
+	OnThread, Locked bool
+	// Its stack lies from Low to High. PC, SP and BP are where it left off: SP is zero if unknown.
+	Low, High, PC, SP, BP uint64
+	// Stale says that it has gone on from there, unless its thread is in the scheduler.
+	Stale bool
+	// Stack is a copy from SP on. Cut says that a limit ended it before High.
+	Stack []byte
+	Cut   bool
+}
+
+// snapshot reads one process.
+type snapshot struct {
+	layout
+	memory          runtimes.Memory
+	states, reasons []string
+	// room is how many more bytes of stacks may be copied, and free what is left of the block that they go to.
+	room uint64
+	free []byte
+}
+
+// Goroutines copies those that have not ended, from a process that stands still. bias is where the file was loaded.
+// With an error, it returns those that could be read.
+func (s *Scheduler) Goroutines(memory runtimes.Memory, bias uint64) ([]Goroutine, error) {
+	r := runtimes.Reader{Memory: memory}
+	list, count := r.Word(s.allgs+bias), r.Word(s.allgs+bias+wordSize)
+	if capacity := r.Word(s.allgs + bias + 2*wordSize); r.Err != nil || count > capacity {
+		return nil, errors.New("the runtime's list of them cannot be read")
+	} else if count == 0 {
+		return nil, nil
+	}
+	shot, err := s.newSnapshot(memory, bias)
+	if err != nil {
+		return nil, err
+	}
+	const likely = 1 << 17
+	found, data, unread := make([]Goroutine, 0, min(count, likely)), make([]byte, shot.size), count
+	for i := range min(count, maxGoroutines) {
+		address := r.Word(list + i*wordSize)
+		if r.Err != nil {
+			break
+		}
+		// The list grows before its new entry is set.
+		if address == 0 {
+			unread--
+		} else if memory.Read(address, data) == nil {
+			unread--
+			if g, alive := shot.goroutine(data); alive {
+				found = append(found, g)
+			}
+		}
+	}
+	if count > maxGoroutines {
+		err = fmt.Errorf("only the first %d of the runtime's %d are read", maxGoroutines, count)
+	} else if unread > 0 {
+		err = fmt.Errorf("%d of the runtime's %d cannot be read", unread, count)
+	}
+	return found, err
+}
+
+func (s *Scheduler) newSnapshot(memory runtimes.Memory, bias uint64) (*snapshot, error) {
+	shot := &snapshot{memory: memory, room: maxStacksCopy}
+	if !slices.ContainsFunc(s.types, func(address uint64) (ok bool) {
+		shot.layout, ok = readLayout(memory, address+bias)
+		return ok
+	}) {
+		return nil, errors.New("the runtime's description of them was not found")
+	}
+	for _, address := range s.tables {
+		switch names := readNames(memory, address+bias); {
+		case nameOf(names, stateIdle) == "idle" && nameOf(names, stateWaiting) == "waiting" && nameOf(names, stateDead) == "dead":
+			shot.states = names
+		case nameOf(names, 0) == "" && slices.Contains(names, "chan receive"):
+			shot.reasons = names
+		}
+	}
+	if shot.states == nil {
+		return nil, errors.New("the runtime's states are not the known ones")
+	}
+	return shot, nil
+}
+
+func nameOf(names []string, number uint64) string {
+	if number >= uint64(len(names)) {
+		return ""
+	}
+	return names[number]
+}
+
+func (s *snapshot) goroutine(data []byte) (_ Goroutine, alive bool) {
+	state := s.status.in(data) &^ beingScanned
+	if state == stateIdle || state == stateDead || state == stateDeadExtra {
+		return Goroutine{}, false
+	}
+	g := Goroutine{
+		ID: s.id.in(data), Parent: s.parent.in(data), State: nameOf(s.states, state),
+		GoPC: s.goPC.in(data), StartPC: s.startPC.in(data), OnThread: s.m.in(data) != 0, Locked: s.lockedM.in(data) != 0,
+		Low: s.stackLow.in(data), High: s.stackHigh.in(data), PC: s.pc.in(data), SP: s.sp.in(data), BP: s.bp.in(data),
+	}
+	if state == stateWaiting || state == stateLeaked {
+		g.WaitReason = nameOf(s.reasons, s.waitReason.in(data))
+	}
+	if state == stateWaiting || state == stateLeaked || state == stateSyscall {
+		g.WaitSince = int64(s.waitSince.in(data))
+	}
+	if sp := s.syscallSP.in(data); sp != 0 {
+		g.PC, g.SP, g.BP = s.syscallPC.in(data), sp, s.syscallBP.in(data)
+	} else {
+		g.Stale = state == stateRunning
+	}
+	if g.SP < g.Low || g.SP >= g.High {
+		g.SP = 0
+	} else {
+		s.copyStack(&g)
+	}
+	return g, true
+}
+
+func (s *snapshot) copyStack(g *Goroutine) {
+	const block = 256 << 10
+	size := min(g.High-g.SP, maxStackCopy, s.room)
+	if s.room -= size; size > uint64(len(s.free)) {
+		s.free = make([]byte, max(size, block))
+	}
+	if g.Cut = size < g.High-g.SP; s.memory.Read(g.SP, s.free[:size]) == nil {
+		g.Stack, s.free = s.free[:size:size], s.free[size:]
+	}
+}

@@ -1,0 +1,63 @@
+package golang
+
+import (
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/elffile"
+)
+
+// damaged is this process's memory, with a bit flipped in about one read of every so many.
+type damaged struct {
+	file   *os.File
+	random *rand.Rand
+	every  int
+}
+
+func (d damaged) Read(address uint64, into []byte) error {
+	_, err := d.file.ReadAt(into, int64(address))
+	if d.every > 0 && len(into) > 0 && d.random.IntN(d.every) == 0 {
+		into[d.random.IntN(len(into))] ^= 1 << d.random.IntN(8)
+	}
+	return err
+}
+
+func TestGoroutinesInDamagedMemory(t *testing.T) {
+	open := func(path string) *os.File {
+		file, err := os.Open(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = file.Close() })
+		return file
+	}
+	executable := open("/proc/self/exe")
+	info, err := executable.Stat()
+	if err != nil {
+		t.Fatal(err)
+	}
+	file, err := elffile.Open(executable, info.Size())
+	if err != nil {
+		t.Fatal(err)
+	}
+	scheduler, err := FindScheduler(file)
+	if scheduler == nil {
+		t.Fatal("no scheduler:", err)
+	}
+	memory := damaged{file: open("/proc/self/mem"), random: rand.New(rand.NewPCG(1, 2))}
+	found, err := scheduler.Goroutines(memory, 0)
+	if !slices.ContainsFunc(found, func(g Goroutine) bool { return g.ID == 1 }) {
+		t.Fatalf("no main goroutine among %d: %v", len(found), err)
+	}
+	for round := range 100 {
+		memory.every = 10 + 10*round
+		found, _ := scheduler.Goroutines(memory, 0)
+		for _, g := range found {
+			if size := uint64(len(g.Stack)); size > maxStackCopy || size > 0 && (g.SP < g.Low || g.SP+size > g.High) {
+				t.Fatalf("%d bytes at %#x of a stack from %#x to %#x", size, g.SP, g.Low, g.High)
+			}
+		}
+	}
+}
