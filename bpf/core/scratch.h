@@ -89,6 +89,12 @@ struct context {
 	__u8 has_unread;
 };
 
+/* Which of the process's memory a part of s->copy holds. view.h owns it. */
+#define VIEWS 2
+struct view {
+	__u64 start, size;
+};
+
 /* A copy of some of the process's memory. window.h owns it, and it means nothing after the walk. */
 struct window {
 	__u64 start, size;
@@ -144,6 +150,7 @@ struct scratch {
 	struct context context;
 	struct space space;
 	struct mappings mappings;
+	struct view views[VIEWS];
 	RUNTIME_WALKS
 	struct window window;
 

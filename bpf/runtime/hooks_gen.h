@@ -6,6 +6,8 @@
 #include "python/python.h"
 #include "hotspot/hotspot.h"
 #include "v8/v8.h"
+#include "php/php.h"
+#include "perl/perl.h"
 
 INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 {
@@ -19,6 +21,10 @@ INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 		return hotspot_hook(s, hook);
 	if (is_loaded(RUNTIME_v8) && runtime == RUNTIME_v8)
 		return v8_hook(s, hook);
+	if (is_loaded(RUNTIME_php) && runtime == RUNTIME_php)
+		return php_hook(s, hook);
+	if (is_loaded(RUNTIME_perl) && runtime == RUNTIME_perl)
+		return perl_hook(s, hook);
 	return DECLINED;
 }
 
@@ -35,6 +41,10 @@ INLINE int ask_runtimes(struct scratch *s, enum hook hook)
 		answer = hotspot_hook(s, hook);
 	if (is_loaded(RUNTIME_v8) && answer == DECLINED)
 		answer = v8_hook(s, hook);
+	if (is_loaded(RUNTIME_php) && answer == DECLINED)
+		answer = php_hook(s, hook);
+	if (is_loaded(RUNTIME_perl) && answer == DECLINED)
+		answer = perl_hook(s, hook);
 	return answer;
 }
 
@@ -46,5 +56,7 @@ INLINE int tell_runtimes(struct scratch *s, enum hook hook)
 	answered |= is_loaded(RUNTIME_python) && python_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_hotspot) && hotspot_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_v8) && v8_hook(s, hook) != DECLINED;
+	answered |= is_loaded(RUNTIME_php) && php_hook(s, hook) != DECLINED;
+	answered |= is_loaded(RUNTIME_perl) && perl_hook(s, hook) != DECLINED;
 	return answered;
 }

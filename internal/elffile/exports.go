@@ -3,6 +3,7 @@ package elffile
 import (
 	"debug/elf"
 	"encoding/binary"
+	"iter"
 )
 
 const (
@@ -129,27 +130,52 @@ func (e *Exports) named(index uint32, name string) (elf.Sym64, bool) {
 // Relocated is Loaded with the pointers into the file itself filled in, as if it were loaded where it says.
 func (f *File) Relocated(address, size uint64) []byte {
 	data := f.Loaded(address, size)
-	table, tableSize := f.DynamicValues(elf.DT_RELA), f.DynamicValues(elf.DT_RELASZ)
-	if len(data) < 8 || len(table) == 0 || len(tableSize) == 0 {
+	if len(data) < 8 {
 		return data
 	}
-	const piece = relocationsInPiece * relocationBytes
-	for at, end := uint64(0), min(tableSize[0], maxRelocationBytes); at < end; at += piece {
-		entries := f.Loaded(table[0]+at, min(piece, end-at))
-		if entries == nil {
-			break
-		}
-		for ; len(entries) >= relocationBytes; entries = entries[relocationBytes:] {
-			place, info := binary.LittleEndian.Uint64(entries)-address, binary.LittleEndian.Uint64(entries[8:])
-			if place > uint64(len(data))-8 {
-				continue
-			}
-			if base, ok := f.relocationBase(info); ok {
-				binary.LittleEndian.PutUint64(data[place:], base+binary.LittleEndian.Uint64(entries[16:]))
+	for entry := range f.relocations() {
+		if place := entry.Off - address; place <= uint64(len(data))-8 {
+			if base, ok := f.relocationBase(entry.Info); ok {
+				binary.LittleEndian.PutUint64(data[place:], base+uint64(entry.Addend))
 			}
 		}
 	}
 	return data
+}
+
+// ModuleSlot returns an address at which the loader puts the number of the file's own thread-local block.
+func (f *File) ModuleSlot() (uint64, bool) {
+	for entry := range f.relocations() {
+		if elf.R_X86_64(elf.R_TYPE64(entry.Info)) != elf.R_X86_64_DTPMOD64 {
+			continue
+		}
+		if _, own := f.Exports().defined(elf.R_SYM64(entry.Info)); own || elf.R_SYM64(entry.Info) == 0 {
+			return entry.Off, true
+		}
+	}
+	return 0, false
+}
+
+func (f *File) relocations() iter.Seq[elf.Rela64] {
+	return func(yield func(elf.Rela64) bool) {
+		table, tableSize := f.DynamicValues(elf.DT_RELA), f.DynamicValues(elf.DT_RELASZ)
+		if len(table) == 0 || len(tableSize) == 0 {
+			return
+		}
+		const piece = relocationsInPiece * relocationBytes
+		word := binary.LittleEndian.Uint64
+		for at, end := uint64(0), min(tableSize[0], maxRelocationBytes); at < end; at += piece {
+			entries := f.Loaded(table[0]+at, min(piece, end-at))
+			if entries == nil {
+				return
+			}
+			for ; len(entries) >= relocationBytes; entries = entries[relocationBytes:] {
+				if !yield(elf.Rela64{Off: word(entries), Info: word(entries[8:]), Addend: int64(word(entries[16:]))}) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (f *File) relocationBase(info uint64) (uint64, bool) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../core/script.h"
+#include "../../core/view.h"
 
 #define PYTHON_TEXT_BYTES 1024
 #define PYTHON_LINE_BYTES (2 * PAGE_BYTES)
@@ -9,7 +10,7 @@
 /* The bits of a string's state, from its kind on. */
 enum { PYTHON_WIDTH = 7, PYTHON_COMPACT = 1 << 3, PYTHON_ASCII = 1 << 4 };
 
-#define PYTHON_FIELD(type, bytes, offset) (*(type *)((void *)(bytes) + ((offset) & (PYTHON_OBJECT_BYTES - sizeof(type)))))
+enum python_view { PYTHON_CODES, PYTHON_TEXTS };
 
 INLINE int python_read(void *into, __u64 address, __u64 size)
 {
@@ -20,8 +21,8 @@ INLINE int python_read(void *into, __u64 address, __u64 size)
 /* Sets p->text_address and p->text_bytes from the header in p->text. */
 INLINE void python_find_text(struct python_walk *p, __u64 object)
 {
-	__u64 state = PYTHON_FIELD(__u32, p->text, p->build.text_state) >> p->build.text_kind_bit;
-	__u64 bytes = PYTHON_FIELD(__u32, p->text, p->build.text_length) * (state & PYTHON_WIDTH);
+	__u64 state = FIELD(__u32, p->text, p->build.text_state) >> p->build.text_kind_bit;
+	__u64 bytes = FIELD(__u32, p->text, p->build.text_length) * (state & PYTHON_WIDTH);
 	p->text_bytes = bytes < PYTHON_TEXT_BYTES ? bytes : PYTHON_TEXT_BYTES;
 	p->text_address = object + (state & PYTHON_ASCII && state & PYTHON_COMPACT ? p->build.text_header : p->build.wide_text_header);
 	if (!(state & PYTHON_COMPACT))
@@ -39,36 +40,6 @@ INLINE __u64 python_mix_text(__u64 hash, __u64 *words, __s64 bytes)
 		hash = mix(hash, words[i] & (partial | whole) & any);
 	}
 	return hash;
-}
-
-/*
- * A module's code objects lie close together, and so do their names. A helper call costs more than a kilobyte does, so
- * each kind is read through a view, whose bytes are in s->copy.
- */
-GLOBAL int python_fill_view(struct scratch *s, __u64 kind, __u64 address, __u64 size)
-{
-	if (!s || kind >= PYTHON_VIEWS)
-		return 0;
-	struct python_view *view = &s->python.views[kind];
-	view->start = address & -PYTHON_VIEW_BYTES;
-	size += address - view->start;
-	if (size < PYTHON_VIEW_BYTES)
-		size = PYTHON_VIEW_BYTES;
-	OPAQUE(size);
-	int filled = size <= PYTHON_VIEW_BYTES + PYTHON_OBJECT_BYTES && may_be_address(address) &&
-		     !bpf_probe_read_user(s->copy.bytes + kind * (PAGE_BYTES / PYTHON_VIEWS), size, (void *)view->start);
-	view->size = filled ? size : 0;
-	return filled;
-}
-
-/* Returns a copy of at most PYTHON_OBJECT_BYTES, or null. It lasts until the next of its kind is asked for. */
-INLINE void *python_view(struct scratch *s, enum python_view_kind kind, __u64 address, __u64 size)
-{
-	struct python_view *view = &s->python.views[kind];
-	__u64 at = address - view->start;
-	if ((at >= PYTHON_VIEW_BYTES || at + size > view->size) && !python_fill_view(s, kind, address, size))
-		return 0;
-	return s->copy.bytes + kind * (PAGE_BYTES / PYTHON_VIEWS) + address % PYTHON_VIEW_BYTES;
 }
 
 /* The same as printOfText, for any string. */
@@ -97,10 +68,10 @@ GLOBAL __u64 python_print_text(struct scratch *s, __u64 object)
 		return 0;
 	struct python_build *b = &s->python.build;
 	__u64 header = b->text_header & (PYTHON_OBJECT_BYTES / 2 - 8);
-	void *text = python_view(s, PYTHON_TEXTS, object, header + SHORT);
-	if (!text || (PYTHON_FIELD(__u32, text, b->text_state) >> b->text_kind_bit & PLAIN) != PLAIN)
+	void *text = view_of(s, PYTHON_TEXTS, object, header + SHORT);
+	if (!text || (FIELD(__u32, text, b->text_state) >> b->text_kind_bit & PLAIN) != PLAIN)
 		return python_print_any_text(s, object);
-	__u64 bytes = PYTHON_FIELD(__u32, text, b->text_length);
+	__u64 bytes = FIELD(__u32, text, b->text_length);
 	if (bytes > SHORT)
 		return python_print_any_text(s, object);
 	__u64 hash = python_mix_text(bytes, text + header, bytes);
@@ -125,18 +96,18 @@ INLINE int python_open_code(struct scratch *s, __u64 code)
 {
 	struct python_walk *p = &s->python;
 	struct python_build *b = &p->build;
-	void *object = python_view(s, PYTHON_CODES, code, b->code_bytes);
+	void *object = view_of(s, PYTHON_CODES, code, b->code_bytes);
 	if (!object)
 		return 0;
-	__u64 type = PYTHON_FIELD(__u64, object, b->object_type);
+	__u64 type = FIELD(__u64, object, b->object_type);
 	if (type != p->code_type && !python_learn_code_type(s, type))
 		return 0;
-	__u64 name = PYTHON_FIELD(__u64, object, b->code_name), file = PYTHON_FIELD(__u64, object, b->code_file);
-	__u64 hash = mix(mix(name, file), PYTHON_FIELD(__u64, object, b->code_lines) + PYTHON_FIELD(__u32, object, b->code_first_line));
+	__u64 name = FIELD(__u64, object, b->code_name), file = FIELD(__u64, object, b->code_file);
+	__u64 hash = mix(mix(name, file), FIELD(__u64, object, b->code_lines) + FIELD(__u32, object, b->code_first_line));
 	p->code = code;
-	p->copies = PYTHON_FIELD(__u64, object, b->code_copies);
+	p->copies = FIELD(__u64, object, b->code_copies);
 	if (b->code_version) {
-		p->print = mix(hash, PYTHON_FIELD(__u32, object, b->code_version));
+		p->print = mix(hash, FIELD(__u32, object, b->code_version));
 		return 1;
 	}
 	if (file != p->file_name)
@@ -170,11 +141,11 @@ GLOBAL int python_copy_code(struct scratch *s)
 	if (!may_be_address(s->script.code) || !python_read(p->header, s->script.code, b->code_bytes))
 		return 0;
 	copy_code_bytes(s, s->script.code, b->code_bytes);
-	python_copy_text(s, PYTHON_FIELD(__u64, p->header, b->code_name));
+	python_copy_text(s, FIELD(__u64, p->header, b->code_name));
 	if (b->minor >= 11) /* The plain name comes before the qualified one. */
-		python_copy_text(s, PYTHON_FIELD(__u64, p->header, b->code_name - sizeof(__u64)));
-	python_copy_text(s, PYTHON_FIELD(__u64, p->header, b->code_file));
-	__u64 lines = PYTHON_FIELD(__u64, p->header, b->code_lines), size = user_word(lines + b->bytes_length);
+		python_copy_text(s, FIELD(__u64, p->header, b->code_name - sizeof(__u64)));
+	python_copy_text(s, FIELD(__u64, p->header, b->code_file));
+	__u64 lines = FIELD(__u64, p->header, b->code_lines), size = user_word(lines + b->bytes_length);
 	size = b->bytes_header + (size < PYTHON_LINE_BYTES ? size : PYTHON_LINE_BYTES);
 #pragma nounroll
 	for (__u64 at = 0; at <= PYTHON_LINE_BYTES && at < size; at += PAGE_BYTES)

@@ -44,8 +44,8 @@ GLOBAL int python_open_record(struct scratch *s, __u64 record)
 	} else if (!may_be_address(record) || !python_read(words, record, PYTHON_RECORD_BYTES)) {
 		return 0;
 	}
-	p->frame = PYTHON_FIELD(__u64, words, p->build.run_frame);
-	p->outer_record = PYTHON_FIELD(__u64, words, p->build.run_previous);
+	p->frame = FIELD(__u64, words, p->build.run_frame);
+	p->outer_record = FIELD(__u64, words, p->build.run_previous);
 	return 0;
 }
 
@@ -60,10 +60,10 @@ GLOBAL int python_try_thread(struct scratch *s, __u64 thread)
 	p->thread = p->code = 0;
 	if (!may_be_address(thread) || !python_read(p->header, thread, p->build.thread_bytes))
 		return 0;
-	p->thread = PYTHON_FIELD(__u64, p->header, p->build.next_thread);
-	if (PYTHON_FIELD(__u64, p->header, p->build.thread_id) != p->self)
+	p->thread = FIELD(__u64, p->header, p->build.next_thread);
+	if (FIELD(__u64, p->header, p->build.thread_id) != p->self)
 		return 0;
-	p->frame = PYTHON_FIELD(__u64, p->header, p->build.thread_frame);
+	p->frame = FIELD(__u64, p->header, p->build.thread_frame);
 	if (python_has_records(p)) {
 		python_open_record(s, p->frame);
 		/* A record that has yet to be filled in may hold anything. */
@@ -72,7 +72,7 @@ GLOBAL int python_try_thread(struct scratch *s, __u64 thread)
 	if (!p->frame)
 		return 0;
 	/* A thread state names its interpreter just after the next state. */
-	python_note_gil(s, PYTHON_FIELD(__u64, p->header, p->build.next_thread + 8));
+	python_note_gil(s, FIELD(__u64, p->header, p->build.next_thread + 8));
 	p->thread = p->landmark = p->steps = 0;
 	p->is_first_run = 1;
 	p->first_link = p->run_link = s->script.links;
@@ -154,11 +154,11 @@ INLINE __u64 python_position(struct python_walk *p, void *frame)
 {
 	struct python_build *b = &p->build;
 	if (b->minor < 11)
-		return (((__s64)PYTHON_FIELD(__s32, frame, b->frame_instruction) << (b->minor - 9)) + 2) >> 1;
-	__u64 start = p->code + b->code_instructions, copy = b->code_copies ? PYTHON_FIELD(__u32, frame, b->frame_copy) : 0;
+		return (((__s64)FIELD(__s32, frame, b->frame_instruction) << (b->minor - 9)) + 2) >> 1;
+	__u64 start = p->code + b->code_instructions, copy = b->code_copies ? FIELD(__u32, frame, b->frame_copy) : 0;
 	if (copy)
 		start = user_word(p->copies + 8 + 8 * copy);
-	return (PYTHON_FIELD(__u64, frame, b->frame_instruction) - start + 2) >> 1;
+	return (FIELD(__u64, frame, b->frame_instruction) - start + 2) >> 1;
 }
 
 /* A return costs a misprediction under the kernel's mitigations, so the common frame takes as few calls as can be. */
@@ -171,11 +171,11 @@ INLINE int python_take_frame(struct scratch *s)
 	if (at >= WINDOW_BYTES || !is_new_in_chain(p->frame, &p->landmark, &p->steps))
 		return python_end_run(s, 0, 0, 0);
 	void *frame = s->window.bytes + at;
-	__u64 previous = PYTHON_FIELD(__u64, frame, b->frame_previous), entry = PYTHON_FIELD(__u8, frame, b->frame_entry);
+	__u64 previous = FIELD(__u64, frame, b->frame_previous), entry = FIELD(__u8, frame, b->frame_entry);
 	/* Such a frame has no code of the program's, and lies on the C stack. */
 	if (b->entry_owner && entry >= b->entry_owner)
 		return python_end_run(s, p->frame, previous, 1);
-	__u64 code = PYTHON_FIELD(__u64, frame, b->frame_code) & ~PYTHON_TAG_BITS;
+	__u64 code = FIELD(__u64, frame, b->frame_code) & ~PYTHON_TAG_BITS;
 	if ((!code || code != p->code) && !python_open_code(s, code))
 		return python_end_run(s, 0, 0, 0);
 	push_link(s, RUNTIME_python, code, p->print, python_position(p, frame));
@@ -202,7 +202,8 @@ GLOBAL int python_walk_chain(struct scratch *s)
 	if (p->code_type_owner != s->who.process)
 		p->code_type = -1;
 	p->code_type_owner = s->who.process;
-	p->thread = p->frame = p->file_name = p->views[PYTHON_CODES].size = p->views[PYTHON_TEXTS].size = 0;
+	p->thread = p->frame = p->file_name = 0;
+	forget_views(s);
 	p->self = thread_pointer();
 	p->next_interpreter = p->has_searched = 0;
 	p->first_link = s->script.links;

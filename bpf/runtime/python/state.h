@@ -30,13 +30,6 @@ struct python_build {
 	__u16 gil_bytes, gil_holder, gil_locked;
 };
 
-#define PYTHON_VIEW_BYTES 1024
-enum python_view_kind { PYTHON_CODES, PYTHON_TEXTS, PYTHON_VIEWS };
-
-struct python_view {
-	__u64 start, size;
-};
-
 struct python_walk {
 	/* These outlast a walk. The type of code objects is static, and so the same for as long as the process is. */
 	struct python_build build;
@@ -57,7 +50,6 @@ struct python_walk {
 	/* The last code object and file name. Nothing is freed during a walk, so an equal address is the same object. */
 	__u64 code, copies, file_name, file_print;
 	__u32 print;
-	struct python_view views[PYTHON_VIEWS];
 
 	/* Room for single reads: of a thread or a code object, and of a string or anything small. */
 	__u64 header[PYTHON_OBJECT_BYTES / 8], text[PYTHON_OBJECT_BYTES / 8];

@@ -45,3 +45,18 @@ func Mix(hash, word uint64) uint64 {
 	hash = (hash ^ word) * golden
 	return hash ^ hash>>29
 }
+
+// CycleFinder is Brent's test, as is_new_in_chain.
+type CycleFinder struct{ landmark, steps uint64 }
+
+// Meets takes the next address of a chain, and reports whether the chain has come round.
+func (c *CycleFinder) Meets(address uint64) bool {
+	if address == c.landmark {
+		return true
+	}
+	if c.steps&(c.steps+1) == 0 {
+		c.landmark = address
+	}
+	c.steps++
+	return false
+}

@@ -53,3 +53,34 @@ type AddressNamer interface {
 	Locate(addresses []uint64) []*stack.Location
 	Close()
 }
+
+// Hide removes the entries that a function picks. It is told whether script frames lie on an entry's leaf side, and
+// on its root side. A stack with no script frame stays as it is.
+func (s *Stack) Hide(isPlumbing func(index int, aboveScript, belowScript bool) bool) {
+	leaf, root := -1, -1
+	for i := range s.Entries {
+		if s.Entries[i].Frame.Kind() == source.InScript {
+			if root = i; leaf < 0 {
+				leaf = i
+			}
+		}
+	}
+	if leaf < 0 {
+		return
+	}
+	kept := make([]Entry, 0, len(s.Entries))
+	for i := range s.Entries {
+		if s.Entries[i].Location == nil || !isPlumbing(i, i > leaf, i < root) {
+			kept = append(kept, s.Entries[i])
+		}
+	}
+	s.Entries = kept
+}
+
+// Function returns the name of an entry's outermost function, or "".
+func (e *Entry) Function() string {
+	if len(e.Location.Lines) == 0 {
+		return ""
+	}
+	return e.Location.Lines[len(e.Location.Lines)-1].Function
+}

@@ -24,11 +24,53 @@ type Native struct {
 type Placement struct {
 	Index    int
 	Replaces bool
+	// Absent leaves the run out.
+	Absent bool
+}
+
+// Paired is an Interpreter whose runs have no anchors, and one frame of the loop each.
+type Paired interface {
+	Interpreter
+	// Resumes reports whether the code at an offset enters the loop again to go on with the same run.
+	Resumes(offset uint64) bool
 }
 
 // Place finds the native frame of each run. Both are given leaf first, and the result keeps the order of the runs.
 // A run whose frame the walk did not reach stands before the next run that has one, or at the root.
 func Place(runs []source.Run, natives []Native, complete bool, build Interpreter) []Placement {
+	if paired, ok := build.(Paired); ok {
+		var loops int
+		switch natives, loops = withoutResumed(natives, paired); {
+		case complete && loops == 0:
+			return slices.Repeat([]Placement{{Absent: true}}, len(runs))
+		case complete && loops > 0 && loops+1 == len(runs):
+			// A function that calls back many times keeps the callback's frame between the calls.
+			return append([]Placement{{Absent: true}}, place(runs[1:], natives, complete, build)...)
+		}
+	}
+	return place(runs, natives, complete, build)
+}
+
+// withoutResumed disowns the loops that have no run of their own. It counts the others, or gives -1 if there is a gap.
+func withoutResumed(natives []Native, build Paired) (_ []Native, loops int) {
+	natives = slices.Clone(natives)
+	for i, native := range natives {
+		if !native.InRuntime || !build.IsLoop(uint64(native.Offset)) {
+			continue
+		}
+		if i+1 < len(natives) && natives[i+1].InRuntime && build.Resumes(uint64(natives[i+1].Offset)) {
+			natives[i].InRuntime = false
+		} else {
+			loops++
+		}
+	}
+	if slices.ContainsFunc(natives, func(n Native) bool { return n.Elided }) {
+		return natives, -1
+	}
+	return natives, loops
+}
+
+func place(runs []source.Run, natives []Native, complete bool, build Interpreter) []Placement {
 	indexes := make([]int, len(runs))
 	if slices.ContainsFunc(runs, func(run source.Run) bool { return run.Anchor != 0 }) {
 		placeByAnchor(indexes, runs, natives, build)
@@ -39,13 +81,13 @@ func Place(runs []source.Run, natives []Native, complete bool, build Interpreter
 	gap := slices.IndexFunc(natives, func(n Native) bool { return n.Elided })
 	for i, index := range slices.Backward(indexes) {
 		if index >= 0 {
-			placements[i], next = Placement{index, true}, index
+			placements[i], next = Placement{Index: index, Replaces: true}, index
 			continue
 		}
 		if gap >= 0 && gap < next && (i == 0 || slices.Max(indexes[:i]) < gap) {
 			next = gap
 		}
-		placements[i] = Placement{next, false}
+		placements[i] = Placement{Index: next}
 	}
 	return placements
 }
@@ -106,6 +148,9 @@ func placeByCount(indexes []int, natives []Native, complete bool, build Interpre
 func Weave[Frame any](natives []Frame, placements []Placement, appendRun func(woven []Frame, run int) []Frame) []Frame {
 	woven, from := make([]Frame, 0, len(natives)+len(placements)), 0
 	for run, at := range placements {
+		if at.Absent {
+			continue
+		}
 		woven, from = appendRun(append(woven, natives[from:at.Index]...), run), at.Index
 		if at.Replaces {
 			from++

@@ -9,6 +9,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/hotspot"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perfmap"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/perl"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/php"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/python"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/unread"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/v8"
@@ -21,6 +23,8 @@ var List = runtimes.List{
 	&python.Runtime,
 	&hotspot.Runtime,
 	&v8.Runtime,
+	&php.Runtime,
+	&perl.Runtime,
 	&perfmap.Runtime,
 	&unread.Runtime,
 }

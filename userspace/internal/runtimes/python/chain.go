@@ -62,7 +62,7 @@ func (w *walk) walkThread(thread uint64) bool {
 
 // walkRuns is for the versions whose frames alone tell where a run ends.
 func (w *walk) walkRuns(frame uint64) {
-	var cycle cycleFinder
+	var cycle runtimes.CycleFinder
 	for frame != 0 && !w.chain.Broken {
 		var run source.Run
 		run, frame, w.chain.Broken = w.readRun(frame, &cycle)
@@ -76,7 +76,7 @@ func (w *walk) walkRuns(frame uint64) {
 // record before it fills it in, so the first may hold garbage, or the frame of an earlier call that does not lead to the
 // next record's. Then it is passed over.
 func (w *walk) walkRecords(record uint64) {
-	var cycle cycleFinder
+	var cycle runtimes.CycleFinder
 	r := runtimes.Reader{Memory: w.memory}
 	for first := true; record != 0 && w.step(); first = false {
 		frame, outer := r.Word(record+uint64(w.RunFrame)), r.Word(record+uint64(w.RunPrevious))
@@ -87,7 +87,7 @@ func (w *walk) walkRecords(record uint64) {
 		leadsOn := next == r.Word(outer+uint64(w.RunFrame))
 		isUnfilled := first && (broken && len(run.Frames) == 0 || !broken && !leadsOn && len(run.Frames) <= 1)
 		if run.Anchor, record = record, outer; isUnfilled {
-			cycle = cycleFinder{}
+			cycle = runtimes.CycleFinder{}
 			continue
 		}
 		if w.chain.Broken = broken || !leadsOn; len(run.Frames) > 0 {
@@ -97,10 +97,10 @@ func (w *walk) walkRecords(record uint64) {
 }
 
 // readRun reads the frames that one call of the loop runs, and returns the frame after them.
-func (w *walk) readRun(frame uint64, cycle *cycleFinder) (run source.Run, next uint64, broken bool) {
+func (w *walk) readRun(frame uint64, cycle *runtimes.CycleFinder) (run source.Run, next uint64, broken bool) {
 	r := runtimes.Reader{Memory: w.memory}
 	for frame != 0 {
-		if !w.step() || cycle.meets(frame) {
+		if !w.step() || cycle.Meets(frame) {
 			return run, 0, true
 		}
 		previous, entry := r.Word(frame+uint64(w.FramePrevious)), r.Byte(frame+uint64(w.FrameEntry))
@@ -165,18 +165,4 @@ func (w *walk) noteGIL(in *runtimes.Instance, interpreter, thread uint64, regist
 	} else if r.Word(gil+uint64(w.GILHolder)) == thread && r.Uint32(gil+uint64(w.GILLocked)) == 1 {
 		w.chain.Remark = "holds the GIL"
 	}
-}
-
-// cycleFinder is Brent's test.
-type cycleFinder struct{ landmark, steps uint64 }
-
-func (c *cycleFinder) meets(address uint64) bool {
-	if address == c.landmark {
-		return true
-	}
-	if c.steps&(c.steps+1) == 0 {
-		c.landmark = address
-	}
-	c.steps++
-	return false
 }

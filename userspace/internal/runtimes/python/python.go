@@ -65,12 +65,15 @@ type description struct {
 type build struct {
 	description
 	// loop and builtins read the file when they are first needed.
-	loop     func() []span
+	loop     func() runtimes.Spans
 	builtins func() map[uint64]string
 	renamed  sync.Map // of *stack.Location, by the frame's offset
 }
 
 func (b *build) Description() any { return &b.description }
+
+// IsLoop is needed before 3.11, where nothing on the C stack marks a run, and for a broken chain.
+func (b *build) IsLoop(offset uint64) bool { return b.loop().Holds(offset) }
 
 func recognise(file *runtimes.File) (runtimes.Build, error) {
 	exports := file.ELF.Exports()
@@ -87,7 +90,7 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 	if !b.takeStated(known.stated, table) || !b.measure() {
 		return nil, &runtimes.Unread{Runtime: fmt.Sprintf("Python 3.%d", kind.minor), Advice: "this build's layout is not that of a release"}
 	}
-	b.loop = sync.OnceValue(func() []span { return findLoop(file) })
+	b.loop = sync.OnceValue(func() runtimes.Spans { return runtimes.FindLoop(file, loopSymbol) })
 	b.builtins = sync.OnceValue(func() map[uint64]string { return findBuiltins(file.ELF) })
 	return b, nil
 }

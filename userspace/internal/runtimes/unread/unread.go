@@ -18,8 +18,6 @@ var known = []struct {
 	{"lua_gettop", runtimes.Unread{Runtime: "Lua", Advice: "only the interpreter's C frames are"}},
 	{"pypy_main_startup", runtimes.Unread{Runtime: "PyPy", Advice: "only its own frames are"}},
 	{"ruby_init", runtimes.Unread{Runtime: "Ruby", Advice: "--yjit-perf names the compiled ones, from Ruby 3.3 on"}},
-	{"zend_execute", runtimes.Unread{Runtime: "PHP", Advice: "opcache.jit_debug=16 names the compiled ones"}},
-	{"perl_run", runtimes.Unread{Runtime: "Perl", Advice: "only the interpreter's C frames are"}},
 }
 
 func recognise(file *runtimes.File) (runtimes.Build, error) {

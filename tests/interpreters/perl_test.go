@@ -1,0 +1,45 @@
+package interpreters_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+const perlMain = ";_start…;perl_run`<main>`"
+
+var perlChains = []chain{
+	{"method", perlMain + "`main::method``Ledger::post``main::spin`"},
+	{"sorting", perlMain + "`main::sorting`…`<sort>``main::spin`"},
+	{"named_sorting", perlMain + "`main::named_sorting`…`main::compare``main::spin`"},
+	{"magic", perlMain + "`main::magic`…`Slow::FETCH``main::spin`"},
+	{"evaluate", perlMain + "`main::evaluate`;<main> \\(eval\\)`main::spin`"},
+	{"deep", perlMain + "`main::deep`(`main::descend`){700}`main::spin`"},
+	{"unicode", perlMain + "`main::unicode``main::größe``main::计算``main::spin`"},
+	{"churn", perlMain + "`main::churn`(;main::calls_even \\(eval\\)`main::even`|;main::calls_odd \\(eval\\)`main::odd`)`main::spin`"},
+	{"callback", perlMain + "`main::callback`;(Util\\.so\\+0x\\w+|XS_List__Util_first)`main::__ANON__``main::spin`"},
+	{"threads", "…;start_thread…(`main::left`|`main::right`)`main::spin`"},
+}
+
+func testPerl(t *testing.T, perl ...string) {
+	chains := script(slices.Concat(perl, []string{"testdata/chains.pl"}))
+	chains.requireChains(t, perlChains)
+	t.Run("own word", func(t *testing.T) {
+		const format = `use Pod::Text; until ((times)[0] > 1) { my $p = Pod::Text->new; $p->output_string(\my $text); $p->parse_file($INC{"Pod/Text.pm"}) }`
+		requireOwnWord(t, slices.Concat(perl, []string{"-Itestdata", "-MStops", "-e", format})...)
+	})
+}
+
+func TestPerl(t *testing.T) {
+	perl := testkit.Need(t, "/usr/bin/perl")
+	testPerl(t, perl)
+	script{perl, "testdata/chains.pl"}.requireDump(t, ` main::doze \(chains\.pl\) .*chains\.pl:\d+\n.* <sort> \(chains\.pl\)(.*\n)+.* main::hang \(chains\.pl\)`)
+}
+
+func TestPerlThroughLibperl(t *testing.T) {
+	flags, _ := testkit.Run(t, "/usr/bin/perl", "-MExtUtils::Embed", "-e", "ccopts", "-e", ";ldopts")
+	embedded := testkit.Build(t, "embed", "gcc", append([]string{"-O2", "testdata/embed.c"}, strings.Fields(flags)...)...)
+	script{embedded, "testdata/chains.pl"}.requireChains(t, perlChains[:2])
+}

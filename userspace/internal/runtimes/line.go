@@ -1,0 +1,25 @@
+package runtimes
+
+import (
+	"path"
+
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// Function is Code whose positions are line numbers.
+type Function struct {
+	// File is empty for a function that the runtime has built in.
+	Name, File string
+	FirstLine  int
+}
+
+// Locate spells the frame as "name (file)".
+func (f Function) Locate(line uint32) *stack.Location {
+	shown := f.Name
+	if f.File != "" {
+		shown += " (" + path.Base(f.File) + ")"
+	}
+	return &stack.Location{Kind: stack.Script, Lines: []stack.Line{
+		{Function: shown, SystemName: f.Name, File: f.File, StartLine: f.FirstLine, Line: int(line)},
+	}}
+}
