@@ -5,6 +5,7 @@ package interpreters_test
 import (
 	"bufio"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -84,30 +85,31 @@ func (s script) requireDump(t *testing.T, want string) {
 }
 
 // requireOwnWord runs a command whose function stop logs its callers to $STOPS and then calls getppid. The stacks that
-// the kernel takes there must be the logged ones, function by function and line by line.
-func requireOwnWord(t *testing.T, command ...string) {
+// the kernel takes there must have the logged functions, and a share of them every line too.
+func requireOwnWord(t *testing.T, withLines float64, command ...string) {
 	t.Helper()
 	testkit.NeedRoot(t)
 	log, output := filepath.Join(t.TempDir(), "stops"), filepath.Join(t.TempDir(), "out.pb.gz")
 	testkit.Run(t, testkit.Stackweave(t), append([]string{"record", "-e", "syscalls:sys_enter_getppid", "-o", output, "--", "env", "STOPS=" + log}, command...)...)
 	text, _ := os.ReadFile(log)
-	taken, told, missed := stacksAboveStop(t, output), strings.Split(strings.TrimSpace(string(text)), "\n"), 0
-	for _, stack := range told {
-		if taken[stack]--; taken[stack] < 0 {
-			if missed++; missed <= 3 {
-				t.Logf("told but not taken: %s", stack)
+	told := strings.Split(strings.TrimSpace(string(text)), "\n")
+	for ignored, share := range map[string]float64{`:\d+`: 0.97, `^$`: withLines} {
+		spell := func(stack string) string { return regexp.MustCompile(ignored).ReplaceAllString(stack, "") }
+		taken, missed := map[string]int64{}, []string{}
+		for stack, count := range stacksAboveStop(t, output) {
+			taken[spell(stack)] += count
+		}
+		for _, stack := range told {
+			if taken[spell(stack)]--; taken[spell(stack)] < 0 {
+				missed = append(missed, stack)
 			}
 		}
-	}
-	t.Logf("%d of %d stacks agree", len(told)-missed, len(told))
-	// The kernel skips a tracepoint's program now and then, while any BPF map is being written on its CPU.
-	if len(told) < 20 || missed > 2+len(told)*3/100 {
-		for stack, count := range taken {
-			if count > 0 {
-				t.Logf("taken but not told: %s", stack)
-			}
+		t.Logf("%d of %d stacks agree, but for %s", len(told)-len(missed), len(told), ignored)
+		// The kernel skips a tracepoint's program now and then, while any BPF map is being written on its CPU.
+		if len(told) < 20 || float64(len(told)-len(missed)+2) < share*float64(len(told)) {
+			maps.DeleteFunc(taken, func(_ string, count int64) bool { return count <= 0 })
+			t.Errorf("told but not taken: %.2000s\ntaken but not told: %.2000s", fmt.Sprint(missed), fmt.Sprint(taken))
 		}
-		t.Fail()
 	}
 }
 

@@ -28,7 +28,8 @@ func testPerl(t *testing.T, perl ...string) {
 	chains.requireChains(t, perlChains)
 	t.Run("own word", func(t *testing.T) {
 		const format = `use Pod::Text; until ((times)[0] > 1) { my $p = Pod::Text->new; $p->output_string(\my $text); $p->parse_file($INC{"Pod/Text.pm"}) }`
-		requireOwnWord(t, slices.Concat(perl, []string{"-Itestdata", "-MStops", "-e", format})...)
+		// caller() searches the code for statements that were optimised away, where we give the one around them.
+		requireOwnWord(t, 0.3, slices.Concat(perl, []string{"-Itestdata", "-MStops", "-e", format})...)
 	})
 }
 

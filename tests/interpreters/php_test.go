@@ -33,7 +33,7 @@ func testPHP(t *testing.T, php ...string) {
 	t.Run("dump", func(t *testing.T) {
 		chains.requireDump(t, ` sleep\b.*\n.* doze \(chains\.php\) .*chains\.php:\d+\n(.*\n)*.* array_map\b.*\n.* hang \(chains\.php\)`)
 	})
-	t.Run("own word", func(t *testing.T) { requireOwnWord(t, slices.Concat(php, []string{"testdata/shop.php"})...) })
+	t.Run("own word", func(t *testing.T) { requireOwnWord(t, 0.97, slices.Concat(php, []string{"testdata/shop.php"})...) })
 }
 
 func testJIT(t *testing.T, php ...string) {
@@ -64,5 +64,5 @@ func TestPHPFPM(t *testing.T) {
 		trap 'kill $!; wait' EXIT
 		until [ -S "$SOCKET" ]; do kill -0 $!; sleep 0.1; done
 		for i in 1 2 3 4 5 6; do "$3" -bind -connect "$SOCKET" | grep -q 'item 4'; done`
-	requireOwnWord(t, "sh", "-ec", serve, testkit.Need(t, "/usr/sbin/php-fpm8.2"), directory, page, testkit.Need(t, "cgi-fcgi"))
+	requireOwnWord(t, 0.97, "sh", "-ec", serve, testkit.Need(t, "/usr/sbin/php-fpm8.2"), directory, page, testkit.Need(t, "cgi-fcgi"))
 }

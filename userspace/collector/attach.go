@@ -52,6 +52,7 @@ func (c *Collector) kernelConfig() bpf.Config {
 	config := bpf.Config{
 		Runtimes: c.runtimes, Options: o.forRuntimes(),
 		Native:   o.Command != nil && len(o.PIDs) == 0 && launch.SeemsSelfContained(o.Command.Path),
+		Brief:    o.Command != nil,
 		Programs: []string{bpf.KeyProgram}, SlotsPerCPU: 1, RingBytes: smallestRing, Sizes: map[string]uint32{},
 		Filter: bpf.Filter{ByPID: len(o.PIDs) > 0 || o.Command != nil, Names: o.Names, Cgroup: c.cgroup, Dropping: o.Label != nil},
 		Constants: map[string]any{

@@ -110,7 +110,8 @@ INLINE int perl_step(struct scratch *s)
 		perl_push_block(s, PERL_TOP_LEVEL);
 	}
 	p->statement = context->caller_statement;
-	if (!context->return_to)
+	/* Nothing follows a call that ends a sort's block, as nothing follows one from C. */
+	if (!context->return_to && !(p->index < 0 && p->has_block && p->level_type == PERL_SORT_LEVEL))
 		perl_end_run(s);
 	return 0;
 }

@@ -30,6 +30,7 @@ if (function_exists('pcntl_signal')) {
     pcntl_signal(SIGUSR1, 'stop');
     $pest = proc_open(['sh', '-c', 'while kill -USR1 $0 2>/dev/null; do sleep 0.004; done', getmypid()], [], $pipes);
     while (getrusage()['ru_utime.tv_sec'] < 1) $twig->compileSource($twig->getLoader()->getSourceContext('cart'));
-    pcntl_signal(SIGUSR1, SIG_IGN);
+    proc_terminate($pest);
+    proc_close($pest);
 }
 echo $twig->render('cart', ['user' => 'guest', 'items' => $items]);

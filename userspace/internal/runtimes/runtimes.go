@@ -20,7 +20,7 @@ type Runtime struct {
 	Alias string
 	// Optional lets the user turn it off. The others are part of the native stack.
 	Optional bool
-	// OnDemand keeps an optional runtime out of the kernel until one of its files is met, whatever is recorded.
+	// OnDemand keeps an optional runtime out of the kernel until one of its files is met, unless a command is recorded.
 	OnDemand bool
 
 	// Recognise returns the copy of the runtime that a file holds, or nil. It sees every file as it is opened, so it

@@ -78,7 +78,10 @@ func (w *walk) walkLevel(level uint64) {
 			hasBlock = false
 		}
 		index = previous
-		w.take(context, flags)
+		// Nothing follows a call that ends a sort's block, as nothing follows one from C.
+		if w.take(context, flags) && (index >= 0 || !hasBlock || kind != sortLevel) {
+			w.endRun()
+		}
 	}
 	block, bottom := uint64(topLevel), uint8(blockContext)
 	if kind == sortLevel {
@@ -90,7 +93,8 @@ func (w *walk) walkLevel(level uint64) {
 	}
 }
 
-func (w *walk) take(context uint64, flags uint8) {
+// take reports whether the context has nothing to return to.
+func (w *walk) take(context uint64, flags uint8) bool {
 	caller := w.Word(context + contextCallerStatement)
 	switch {
 	case flags&typeMask != evalContext:
@@ -104,13 +108,12 @@ func (w *walk) take(context uint64, flags uint8) {
 			w.run.Frames = append(w.run.Frames, frame)
 		}
 	case flags&isEvalBlock != 0:
-		return
+		return false
 	default:
 		w.takeBlock(topLevel)
 	}
-	if w.statement = caller; w.Word(context+contextReturnTo) == 0 {
-		w.endRun()
-	}
+	w.statement = caller
+	return w.Word(context+contextReturnTo) == 0
 }
 
 func (w *walk) line() uint32 { return w.Uint32(w.statement+statementLine) & source.MaxPosition }

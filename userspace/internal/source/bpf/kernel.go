@@ -49,6 +49,8 @@ type Config struct {
 	Options  runtimes.Options
 	// Native expects no optional runtime, so that each is loaded only when it is met.
 	Native bool
+	// Brief says that the processes may be over before a runtime can be loaded on demand.
+	Brief bool
 }
 
 // Kernel is the loaded programs and their maps. It is a source.Source and a source.Walker.
@@ -68,7 +70,7 @@ type Kernel struct {
 // Load verifies the programs and makes their maps. It attaches no trigger.
 func Load(config Config) (_ *Kernel, err error) {
 	types := kernelTypes()
-	loaded := setOf(config.Runtimes, func(r *runtimes.Runtime) bool { return !r.Optional || !r.OnDemand && !config.Native })
+	loaded := setOf(config.Runtimes, func(r *runtimes.Runtime) bool { return !r.Optional || !config.Native && (!r.OnDemand || config.Brief) })
 	spec, err := specFor(config, loaded, loaded != setOf(config.Runtimes, func(*runtimes.Runtime) bool { return true }))
 	if err != nil {
 		return nil, err
