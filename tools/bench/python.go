@@ -32,15 +32,18 @@ func (s *session) pythonChain(depth int) string {
 	return debianPython + " " + s.path("chain.py")
 }
 
-func benchWalkPython(s *session) {
-	script, withPointers := s.pythonChain(30), s.chainProgram("pointers", "-fno-omit-frame-pointer")
+func benchWalkPython(s *session) { s.compareScript("Python", s.pythonChain(30)) }
+
+// compareScript takes a command that spins under 30 frames of a language, once its standard input is closed.
+func (s *session) compareScript(language, script string) {
+	withPointers := s.chainProgram("pointers", "-fno-omit-frame-pointer")
 	var ours, theirs []float64
 	for range s.runs {
 		workload, _ := underOurWalk(script, collector.Options{})
 		costs := inTurns(workload, underFramePointers(withPointers+" 100"))
 		ours, theirs = append(ours, costs[0].nanosecondsPerSample), append(theirs, costs[1].nanosecondsPerSample)
 	}
-	printRatio("kernel time per sample, 30 Python frames and the C around them", "ns", "100 frame pointers", ours, theirs)
+	printRatio("kernel time per sample, 30 "+language+" frames and the C around them", "ns", "100 frame pointers", ours, theirs)
 }
 
 // benchPySpy needs "MATRIX=python-spy tools/setup matrix".

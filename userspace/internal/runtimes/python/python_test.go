@@ -1,9 +1,7 @@
 package python
 
 import (
-	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"testing"
@@ -47,26 +45,6 @@ json.dump(list(tables(compile(open(argparse.__file__).read(), "", "exec"))), sys
 	}
 }
 
-// heap is memory in which every word is one of the fuzzer's bytes. An odd byte is a pointer back into the heap.
-type heap []byte
-
-const heapStart = 1 << 20
-
-func (h heap) Read(address uint64, into []byte) error {
-	if len(h) == 0 || address-heapStart > 1<<16 {
-		return errors.New("not mapped")
-	}
-	for i := range into {
-		at := address - heapStart + uint64(i)
-		word := uint64(h[at/8%uint64(len(h))])
-		if word%2 == 1 {
-			word = heapStart + word/2*8
-		}
-		into[i] = binary.LittleEndian.AppendUint64(make([]byte, 0, 8), word)[at%8]
-	}
-	return nil
-}
-
 func FuzzChain(f *testing.F) {
 	f.Add([]byte{1}, uint8(0))
 	f.Add([]byte{3, 1, 0, 9, 184, 2, 5, 7, 1, 1, 33}, uint8(2))
@@ -74,7 +52,7 @@ func FuzzChain(f *testing.F) {
 	flavours := slices.SortedFunc(maps.Keys(layouts), func(a, b flavour) int { return a.minor - b.minor })
 	f.Fuzz(func(t *testing.T, data []byte, nth uint8) {
 		kind := flavours[int(nth)%len(flavours)]
-		b := &build{description: description{Runtime: heapStart, Minor: uint16(kind.minor), layout: layouts[kind].fixed}}
+		b := &build{description: description{Runtime: testkit.HeapStart, Minor: uint16(kind.minor), layout: layouts[kind].fixed}}
 		table := make([]byte, tableBytes)
 		for i := 0; i < len(data) && i < tableBytes/8; i++ {
 			table[8*i] = data[i]
@@ -82,8 +60,8 @@ func FuzzChain(f *testing.F) {
 		if !b.takeStated(layouts[kind].stated, table) || !b.measure() {
 			return
 		}
-		in := &runtimes.Instance{Build: b, Memory: heap(data), Codes: new(runtimes.Codes)}
-		for _, run := range b.Chain(in, &stack.Registers{FSBase: heapStart}).Runs {
+		in := &runtimes.Instance{Build: b, Memory: testkit.Heap(data), Codes: new(runtimes.Codes)}
+		for _, run := range b.Chain(in, &stack.Registers{FSBase: testkit.HeapStart}).Runs {
 			if len(run.Frames) == 0 || len(run.Frames) > maxSteps {
 				t.Fatalf("a run of %d frames", len(run.Frames))
 			}
