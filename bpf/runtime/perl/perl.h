@@ -131,7 +131,7 @@ GLOBAL int perl_walk_chain(struct scratch *s)
 		p->file = in->file;
 	}
 	__u64 base = in->bias;
-	if (p->build.has_threads && !(base = thread_local_word(p->build.module_slot ? base + p->build.module_slot : 0, p->build.local_offset)))
+	if (p->build.has_threads && !(base = thread_local_word(p->build.module_slot ? base + p->build.module_slot : 0, p->build.offset)))
 		return 0;
 	forget_views(s);
 	p->statement = user_word(base + p->build.statement);

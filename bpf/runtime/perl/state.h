@@ -7,7 +7,7 @@
 struct perl_build {
 	/* With threads: where the thread's own interpreter is named, and the offsets of two variables in it. */
 	__u32 module_slot;
-	__s32 local_offset;
+	__s32 offset;
 	/* Without threads these are addresses. */
 	__u32 statement, level;
 	__u32 has_threads;
