@@ -12,7 +12,7 @@ const perlMain = ";_start…;perl_run`<main>`"
 
 var perlChains = []chain{
 	{"method", perlMain + "`main::method``Ledger::post``main::spin`"},
-	{"sorting", perlMain + "`main::sorting`…`<sort>``main::spin`"},
+	{"sorting", perlMain + "`main::sorting`;Perl_pp_sort…`<sort>``main::spin`"},
 	{"named_sorting", perlMain + "`main::named_sorting`…`main::compare``main::spin`"},
 	{"magic", perlMain + "`main::magic`…`Slow::FETCH``main::spin`"},
 	{"evaluate", perlMain + "`main::evaluate`;<main> \\(eval\\)`main::spin`"},
@@ -20,7 +20,7 @@ var perlChains = []chain{
 	{"unicode", perlMain + "`main::unicode``main::größe``main::计算``main::spin`"},
 	{"churn", perlMain + "`main::churn`(;main::calls_even \\(eval\\)`main::even`|;main::calls_odd \\(eval\\)`main::odd`)`main::spin`"},
 	{"callback", perlMain + "`main::callback`;(Util\\.so\\+0x\\w+|XS_List__Util_first)`main::__ANON__``main::spin`"},
-	{"threads", "…;start_thread…(`main::left`|`main::right`)`main::spin`"},
+	{"threads", "…;Perl_call_sv(`main::left`|`main::right`)`main::spin`"},
 }
 
 func testPerl(t *testing.T, perl ...string) {

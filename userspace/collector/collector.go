@@ -213,7 +213,11 @@ func (c *Collector) Flush() *stack.Profile {
 	profile.Notes = append(profile.Notes, c.namer.TakeNotes()...)
 	profile.Types, profile.Start, profile.Duration = c.types(), c.since, end.Sub(c.since)
 	if lost := c.counters.read().Lost; lost > c.lostAtFlush {
-		profile.Notes = append(profile.Notes, fmt.Sprintf("%d samples were lost.", lost-c.lostAtFlush))
+		note := fmt.Sprintf("%d samples were lost.", lost-c.lostAtFlush)
+		if lost-c.lostAtFlush == 1 {
+			note = "1 sample was lost."
+		}
+		profile.Notes = append(profile.Notes, note)
 		c.lostAtFlush = lost
 	}
 	if thinned := c.counters.read().Thinned; thinned > c.thinnedAtFlush {

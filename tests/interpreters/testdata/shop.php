@@ -18,7 +18,7 @@ require '/usr/share/php/Twig/autoload.php';
 
 $templates = [
     'page' => '<h1>{% block title %}{% endblock %}</h1>{% block body %}{% endblock %}',
-    'cart' => '{% extends "page" %}{% block title %}{{ user|upper|stop }}{% endblock %}{% block body %}'
+    'cart' => '{% extends "page" %}{% block title %}{{ user|trim|stop }}{% endblock %}{% block body %}'
         . '{% for item in items|sort((a, b) => a.price|stop <=> b.price) %}{{ item.name|e|stop }}{% endfor %}{% endblock %}',
 ];
 $items = array_map(fn($i) => ['name' => "item $i", 'price' => $i * 7 % 5], range(1, 4));

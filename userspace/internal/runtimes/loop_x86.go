@@ -52,9 +52,9 @@ func FindLoop(file *File, name string) Spans {
 	return Spans{hot, cold}
 }
 
-// FindTailCall returns the function that the one at a stated address jumps to last, on its way out.
-func FindTailCall(file *File, address uint64) Spans {
-	const jump, jumpBytes, maxBytes = 0xe9, 5, 1 << 10
+// FindCallees returns the functions that the one at a stated address calls or jumps to.
+func FindCallees(file *File, address uint64) (callees Spans) {
+	const call, jump, callBytes, maxBytes = 0xe8, 0xe9, 5, 1 << 10
 	tables, err := file.Tables()
 	offset, loaded := file.ELF.OffsetOf(address)
 	if err != nil || !loaded {
@@ -62,14 +62,14 @@ func FindTailCall(file *File, address uint64) Spans {
 	}
 	start, end, _ := tables.FunctionAt(offset)
 	instructions, _ := file.ELF.Bytes(start, min(end-start, maxBytes))
-	for at := len(instructions) - jumpBytes; at >= 0; at-- {
-		target := start + uint64(at) + jumpBytes + uint64(int32(binary.LittleEndian.Uint32(instructions[at+1:])))
-		if instructions[at] != jump || target == start {
+	for at := 0; at+callBytes <= len(instructions); at++ {
+		if instructions[at] != call && instructions[at] != jump {
 			continue
 		}
+		target := start + uint64(at) + callBytes + uint64(int32(binary.LittleEndian.Uint32(instructions[at+1:])))
 		if from, to, ok := tables.FunctionAt(target); ok && from == target {
-			return Spans{{from, to}}
+			callees = append(callees, span{from, to})
 		}
 	}
-	return nil
+	return callees
 }

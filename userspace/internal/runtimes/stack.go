@@ -2,6 +2,7 @@ package runtimes
 
 import (
 	"os"
+	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -83,4 +84,18 @@ func (e *Entry) Function() string {
 		return ""
 	}
 	return e.Location.Lines[len(e.Location.Lines)-1].Function
+}
+
+// Christen gives a name to an entry that has none. renamed keeps the new locations of its file, for stacks to share.
+func (e *Entry) Christen(name string, renamed *sync.Map) {
+	if len(e.Location.Lines) > 0 {
+		return
+	}
+	named, known := renamed.Load(e.Frame.Offset())
+	if !known {
+		location := *e.Location
+		location.Lines = []stack.Line{{Function: name}}
+		named, _ = renamed.LoadOrStore(e.Frame.Offset(), &location)
+	}
+	e.Location = named.(*stack.Location)
 }

@@ -2,12 +2,9 @@
 package perl
 
 import (
-	"encoding/binary"
 	"fmt"
-	"slices"
 	"sync"
 
-	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
 
@@ -35,12 +32,15 @@ type description struct {
 type build struct {
 	description
 	loop, catcher func() runtimes.Spans
+	operations    func() map[uint64]string
+	renamed       sync.Map // of *stack.Location, by the frame's offset
 }
 
 func (b *build) Description() any          { return &b.description }
 func (b *build) IsLoop(offset uint64) bool { return b.loop().Holds(offset) }
 
-// Resumes knows docatch, by which the first eval in a callback enters the loop again, to catch what dies.
+// Resumes knows docatch, by which the first eval in a callback enters the loop again, to catch what dies. It has no
+// symbol, and is the only callee of entertry that calls the loop.
 func (b *build) Resumes(offset uint64) bool { return b.catcher().Holds(offset) }
 
 func recognise(file *runtimes.File) (runtimes.Build, error) {
@@ -65,35 +65,14 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 		return nil, &runtimes.Unread{Runtime: "Perl", Advice: "this build does not say where a thread's interpreter is"}
 	}
 	b.loop = sync.OnceValue(func() runtimes.Spans { return runtimes.FindLoop(file, loopSymbol) })
-	b.catcher = sync.OnceValue(func() runtimes.Spans { return runtimes.FindTailCall(file, findOperation(file.ELF, "entertry")) })
-	return b, nil
-}
-
-// findOperation returns the address of an operation's function, which is not exported from 5.38 on, or zero.
-func findOperation(file *elffile.File, name string) uint64 {
-	const maxTableBytes = 8 << 10
-	table := func(name string) []byte {
-		symbol, _ := file.Exports().Find(name)
-		return file.Relocated(symbol.Value, min(symbol.Size, maxTableBytes))
-	}
-	names, functions := table("PL_op_name"), table("PL_ppaddr")
-	for at := 0; at+8 <= min(len(names), len(functions)); at += 8 {
-		if string(file.Loaded(binary.LittleEndian.Uint64(names[at:]), uint64(len(name)+1))) == name+"\x00" {
-			return binary.LittleEndian.Uint64(functions[at:])
+	b.operations = sync.OnceValue(func() map[uint64]string { return findOperations(file.ELF) })
+	b.catcher = sync.OnceValue(func() runtimes.Spans {
+		for address, name := range b.operations() {
+			if name == "Perl_pp_entertry" {
+				return runtimes.FindCallees(file, address)
+			}
 		}
-	}
-	return 0
-}
-
-// callers are the interpreter's functions that only make calls.
-var callers = []string{loopSymbol, "Perl_pp_entersub", "Perl_call_sv", "Perl_call_method"}
-
-// stitch hides the interpreter's plumbing. Between script frames that is also all of it that has no name.
-func stitch(s *runtimes.Stack, _ runtimes.Options) {
-	s.Hide(func(i int, aboveScript, belowScript bool) bool {
-		e := &s.Entries[i]
-		b := runtimes.BuildIn[*build](e)
-		return b != nil && belowScript &&
-			(aboveScript && e.Function() == "" || slices.Contains(callers, e.Function()) || b.Resumes(uint64(e.Frame.Offset())))
+		return nil
 	})
+	return b, nil
 }

@@ -111,14 +111,8 @@ func isExtension(location *stack.Location) bool {
 // takeBuiltin reports whether a frame is in a built-in function. If it has no symbol, it gets its name in Python.
 func (b *build) takeBuiltin(e *runtimes.Entry) bool {
 	name, isBuiltin := b.builtins()[e.Location.FunctionStart]
-	if name != "" && len(e.Location.Lines) == 0 {
-		renamed, known := b.renamed.Load(e.Frame.Offset())
-		if !known {
-			location := *e.Location
-			location.Lines = []stack.Line{{Function: name}}
-			renamed, _ = b.renamed.LoadOrStore(e.Frame.Offset(), &location)
-		}
-		e.Location = renamed.(*stack.Location)
+	if name != "" {
+		e.Christen(name, &b.renamed)
 	}
 	// The table may hold only a wrapper that Argument Clinic has written, which jumps to the function proper.
 	return isBuiltin || len(e.Location.Lines) > 0 && isProper(e.Location.Lines[len(e.Location.Lines)-1].Function)
