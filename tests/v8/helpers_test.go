@@ -49,8 +49,12 @@ var isScript = regexp.MustCompile(` \([^ ]+\)$`)
 
 // sample is a stack's JavaScript frames that have a script, root first.
 type sample struct {
-	lines []profile.Line
-	count int64
+	lines        []profile.Line
+	count        int64
+	process      string
+	isCollecting bool
+	// leaf is the innermost frame of any kind that has a name.
+	leaf profile.Line
 }
 
 func readSamples(t *testing.T, path string) (samples []sample) {
@@ -62,15 +66,21 @@ func readSamples(t *testing.T, path string) (samples []sample) {
 	}
 	for _, s := range parsed.Sample {
 		var lines []profile.Line
+		var leaf profile.Line
+		isCollecting := false
 		for _, location := range s.Location {
 			for _, line := range location.Line {
+				if leaf.Function == nil {
+					leaf = line
+				}
+				isCollecting = isCollecting || strings.HasSuffix(line.Function.Name, "Heap::CollectGarbage")
 				if isScript.MatchString(line.Function.Name) {
 					lines = append(lines, line)
 				}
 			}
 		}
 		slices.Reverse(lines)
-		samples = append(samples, sample{lines, s.Value[0]})
+		samples = append(samples, sample{lines, s.Value[0], strings.Join(s.Label["process"], ""), isCollecting, leaf})
 	}
 	return samples
 }

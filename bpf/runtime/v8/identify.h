@@ -181,6 +181,13 @@ INLINE int v8_name_optimised(struct v8_walk *w, __u64 site)
 	return v8_name(w, w->start - w->build.stream_header + V8_OPTIMISED, w->code_print, site - w->start);
 }
 
+/* Whether w->frame is the interpreter's, for the open function. That may have been given baseline code since the call. */
+INLINE int v8_is_interpreted(struct v8_walk *w)
+{
+	__u64 bytecode = w->frame.bytecode;
+	return !(__u32)w->frame.bytecode_offset && v8_is_object(bytecode) && (bytecode == w->data || bytecode == v8_word(w->data, w->build.code_data));
+}
+
 /* Sets w->id, w->print and w->position for w->frame, if it is a script frame. The site is zero unless a JIT made it. */
 INLINE int v8_identify(struct scratch *s, __u64 site, __u64 memo)
 {
@@ -200,7 +207,7 @@ INLINE int v8_identify(struct scratch *s, __u64 site, __u64 memo)
 	__u32 position = 0;
 	if (has_code && w->code == w->data)
 		position = V8_IN_BASELINE | (site - w->start);
-	else if (w->frame.bytecode == w->data && !(__u32)w->frame.bytecode_offset && !w->is_builtin_function)
+	else if (v8_is_interpreted(w))
 		position = (w->frame.bytecode_offset >> 32) & (V8_IN_BASELINE - 1);
 	return v8_name(w, w->shared - 1, w->function_print, position);
 }

@@ -69,6 +69,7 @@ const cases = {
   // It needs --deopt-every-n-times, or the shapes alone soon stop surprising V8.
   deoptimise() { for (let n = 0; going(); n++) for (let i = 0; i < 500; i++) sink += twitch({ value: 1, [`k${n % 3}`]: i }); },
   hang() { new (class Latch { wait() { console.log('ready'); Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); } })().wait(); },
+  crash() { new (class Fuse { blow() { process.abort(); } })().blow(); },
   stuck() { console.log('ready'); for (;;) sink += new Kiosk().sell(2e9); },
 };
 

@@ -74,6 +74,14 @@ func (p temporaryFiles) OpenTemporary(pattern string) (*os.File, error) {
 	return p.root.OpenTemporary(fmt.Sprintf(pattern, p.status.InnerPID), p.status.UID)
 }
 
+func (p temporaryFiles) OpenMapped(wanted func(path string) bool) (*os.File, error) {
+	mappings, _ := proc.ExecutableMaps(p.PID)
+	if i := slices.IndexFunc(mappings, func(m proc.Mapping) bool { return wanted(m.Path) }); i >= 0 {
+		return proc.OpenMapping(p.PID, &mappings[i], p.root)
+	}
+	return nil, os.ErrNotExist
+}
+
 // locate sets names. The first namer that knows an address names it.
 func (p *Process) locate(addresses []uint64) {
 	p.mutex.Lock()

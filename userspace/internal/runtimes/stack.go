@@ -46,6 +46,8 @@ func BuildIn[B Build](entry *Entry) (build B) {
 type Process interface {
 	// OpenTemporary opens a file in its /tmp. The pattern's %d is the PID by which it knows itself.
 	OpenTemporary(pattern string) (*os.File, error)
+	// OpenMapped opens the first file that the live process has mapped as code, and whose path is wanted.
+	OpenMapped(wanted func(path string) bool) (*os.File, error)
 }
 
 // AddressNamer names the code of one process that no file backs.

@@ -8,6 +8,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/golang"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/hotspot"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/jitdump"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perfmap"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perl"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/php"
@@ -25,6 +26,7 @@ var List = runtimes.List{
 	&v8.Runtime,
 	&php.Runtime,
 	&perl.Runtime,
+	&jitdump.Runtime,
 	&perfmap.Runtime,
 	&unread.Runtime,
 }

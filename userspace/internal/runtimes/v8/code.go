@@ -120,7 +120,7 @@ func (h *heap) readUnoptimised(in *runtimes.Instance, function shared) *unoptimi
 		bytecode = h.field(function.data, h.CodeData)
 		steps, _ := h.bytes(h.field(function.data, h.CodePositions), elements)
 		instructions, _ := h.bytes(bytecode, h.BytecodeHeader)
-		u.baseline = baselineTable{steps, instructions, h.bytecodeSizes}
+		u.baseline = baselineTable{steps, instructions, h.bytecodeSizes()}
 	}
 	// V8 makes a function's table only when it first needs it, as for an exception or to optimise it.
 	if h.typeOf(bytecode) == h.BytecodeType {

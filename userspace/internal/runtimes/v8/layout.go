@@ -1,7 +1,11 @@
 package v8
 
 import (
+	"bytes"
+	"debug/elf"
 	"encoding/binary"
+	"slices"
+	"sync"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 )
@@ -102,9 +106,7 @@ func (b *build) readLayout(c *constants, version int) bool {
 	}
 	b.readCodeLayout(c, version)
 	b.flaggedPositions = version >= 1400
-	if symbol, found := c.exports.Find("_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"); found && symbol.Size <= operandScales<<8 {
-		b.bytecodeSizes = c.file.Loaded(symbol.Value, symbol.Size)
-	}
+	b.bytecodeSizes = sync.OnceValue(func() []byte { return findBytecodeSizes(c.file) })
 	return !c.missing && b.StreamHeader%word == 0 && max(b.CodeFlags, b.CodeSize, b.CodeData, b.CodePositions) <= codeBytes-4 &&
 		max(b.DeoptCount, b.DeoptLiterals, b.DeoptID, b.DeoptShared, b.DeoptInlinings, b.SharedName, b.SharedLiteral) <= objectBytes-word
 }
@@ -128,4 +130,24 @@ func (b *build) readCodeLayout(c *constants, version int) {
 	b.DeoptCount, b.DeoptLiterals, b.DeoptID = element(1, "InlinedFunctionCount"), element(2, "LiteralArray"), element(5, "OptimizationId")
 	b.DeoptShared, b.DeoptInlinings = b.DeoptID+word, element(7, "InliningPositions")
 	b.WrappedShared = min(1, c.or(0, "DeoptimizationDataWrappedSharedFunctionInfoIndex", "DeoptimizationDataSharedFunctionInfoWrapperIndex"))
+}
+
+// findBytecodeSizes returns nil for a stripped build that does not export the table.
+func findBytecodeSizes(file *elffile.File) []byte {
+	const name = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"
+	symbol, found := file.Exports().Find(name)
+	if !found {
+		names, _ := file.SectionData(".strtab")
+		symbols, _ := file.SectionData(".symtab")
+		at := bytes.Index(names, []byte(name+"\x00"))
+		for entry := range slices.Chunk(symbols, elf.Sym64Size) {
+			if at >= 0 && len(entry) == elf.Sym64Size && int(binary.LittleEndian.Uint32(entry)) == at {
+				_, _ = binary.Decode(entry, binary.LittleEndian, &symbol)
+			}
+		}
+	}
+	if symbol.Size > operandScales<<8 {
+		return nil
+	}
+	return file.Loaded(symbol.Value, symbol.Size)
 }

@@ -26,8 +26,7 @@ func (t positionTable) at(offset int) (position sourcePosition) {
 	if offset < 0 {
 		return 0
 	}
-	// Bytecode has an entry at -1 for a function's entry.
-	reached := 0
+	reached := -1 // which stands for a function's entry
 	for rest := t.bytes; ; {
 		step, n := binary.Uvarint(rest)
 		change, m := binary.Varint(rest[max(n, 0):])

@@ -238,9 +238,13 @@ func (w *stepper) identify(f *frame, site uint64) (source.ScriptFrame, bool) {
 		return running.at(inBaseline | (site - code.start)), true
 	case running.isBuiltin():
 		return running.at(0), !running.isLate || f.context == running.context
-	case f.bytecode == running.data && uint32(f.bytecodeOffset) == 0:
+	case uint32(f.bytecodeOffset) == 0 && w.holdsBytecode(f, running):
 		return running.at(f.bytecodeOffset >> 32 & (inBaseline - 1)), true
 	}
-	// An interpreted function may have been given baseline code since.
-	return running.at(0), !running.isLate || isObject(f.bytecode) && f.bytecode == w.heap(w.in.Memory).field(running.data, w.CodeData)
+	return running.at(0), !running.isLate || w.holdsBytecode(f, running)
+}
+
+// holdsBytecode looks through the baseline code that a function may have been given since it was called.
+func (w *stepper) holdsBytecode(f *frame, running *function) bool {
+	return isObject(f.bytecode) && (f.bytecode == running.data || f.bytecode == w.heap(w.in.Memory).field(running.data, w.CodeData))
 }

@@ -40,7 +40,7 @@ type build struct {
 	// flaggedPositions says that a position table has two flags below each code offset, not one in its sign.
 	flaggedPositions bool
 	// bytecodeSizes has a row for each scale of operands. Without it, baseline code has no lines.
-	bytecodeSizes []byte
+	bytecodeSizes func() []byte
 }
 
 func (b *build) Description() any { return &b.description }
