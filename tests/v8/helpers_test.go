@@ -53,8 +53,6 @@ type sample struct {
 	count        int64
 	process      string
 	isCollecting bool
-	// leaf is the innermost frame of any kind that has a name.
-	leaf profile.Line
 }
 
 func readSamples(t *testing.T, path string) (samples []sample) {
@@ -66,13 +64,9 @@ func readSamples(t *testing.T, path string) (samples []sample) {
 	}
 	for _, s := range parsed.Sample {
 		var lines []profile.Line
-		var leaf profile.Line
 		isCollecting := false
 		for _, location := range s.Location {
 			for _, line := range location.Line {
-				if leaf.Function == nil {
-					leaf = line
-				}
 				isCollecting = isCollecting || strings.HasSuffix(line.Function.Name, "Heap::CollectGarbage")
 				if isScript.MatchString(line.Function.Name) {
 					lines = append(lines, line)
@@ -80,7 +74,7 @@ func readSamples(t *testing.T, path string) (samples []sample) {
 			}
 		}
 		slices.Reverse(lines)
-		samples = append(samples, sample{lines, s.Value[0], strings.Join(s.Label["process"], ""), isCollecting, leaf})
+		samples = append(samples, sample{lines, s.Value[0], strings.Join(s.Label["process"], ""), isCollecting})
 	}
 	return samples
 }

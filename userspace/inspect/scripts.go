@@ -58,6 +58,9 @@ func (s *space) Instance(runtime int) *runtimes.Instance {
 	return nil
 }
 
+// Unwound gives the walk the tables that a JIT has written.
+func (s *space) Unwound(address uint64) (runtimes.Unwound, bool) { return s.names.Unwound(address) }
+
 // readChains walks and names the chains while the process stands still.
 func (s *space) readChains() {
 	for i := range s.scripts.instances {

@@ -30,6 +30,23 @@ func (w *walk) offer(occasion runtimes.Occasion) (outcome stack.Reason, claimed 
 	return outcome, claimed
 }
 
+// stepByWrittenTables reports whether unwind information that a JIT has written leads to a caller.
+func (w *walk) stepByWrittenTables() bool {
+	host, ok := w.space.(interface {
+		Unwound(address uint64) (runtimes.Unwound, bool)
+	})
+	if !ok {
+		return false
+	}
+	written, found := host.Unwound(w.current.site())
+	if !found {
+		return false
+	}
+	in := code{Mapping{Start: written.Start, End: written.End, Offset: written.Offset, Tables: written.Tables}, w.Cache.answersOf(written.Tables)}
+	stated := w.Cache.stated(&in, w.current.site())
+	return stated.failure == "" && w.follow(stated) == ""
+}
+
 // seam is a walk as runtimes.Walk.
 type seam struct{ w *walk }
 

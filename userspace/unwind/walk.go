@@ -83,6 +83,9 @@ func (w *walk) step() stack.Reason {
 		if outcome, claimed := w.offer(runtimes.NoFile); claimed {
 			return outcome
 		}
+		if w.stepByWrittenTables() {
+			return ""
+		}
 		return w.stepJIT(&in)
 	}
 	stated := w.Cache.stated(&in, w.current.site())

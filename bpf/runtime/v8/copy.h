@@ -15,6 +15,7 @@
 
 /* What no version has moved. */
 #define V8_ELEMENTS 16
+#define V8_STREAM_RELOCATIONS 16
 #define V8_FIRST_NONSTRING_TYPE 128
 #define V8_INLINED_LOCAL_NAMES 75
 enum v8_string { V8_REPRESENTATION = 7, V8_SEQUENTIAL = 0, V8_CONS = 1, V8_EXTERNAL = 2, V8_ONE_BYTE = 8 };
@@ -36,6 +37,12 @@ GLOBAL int v8_copy_range(struct scratch *s, __u64 address, __u64 size)
 }
 
 INLINE __u64 v8_at_most(__u64 size, __u64 limit) { return size < limit ? size : limit; }
+
+/* Whether the Code in w->object is Maglev's, whose calls are placed by its safepoints and its relocations. */
+INLINE int v8_has_exits(struct v8_walk *w)
+{
+	return (V8_FIELD(__u32, w, w->build.code_flags) & V8_KIND_MASK) == w->build.baseline_kind + 1 && w->build.wrapped_shared;
+}
 
 /* These three queue what the object in w->object leads to, and return how much of it to copy. */
 
@@ -125,11 +132,17 @@ GLOBAL __u64 v8_follow(struct scratch *s, __u64 object, __u64 type, __u64 role)
 		int is_baseline = (V8_FIELD(__u32, w, b->code_flags) & V8_KIND_MASK) == b->baseline_kind;
 		v8_queue(w, V8_FIELD(__u64, w, b->code_data), is_baseline ? V8_BY_TYPE : V8_DEOPT_DATA);
 		v8_queue(w, V8_FIELD(__u64, w, b->code_positions), V8_BYTES);
+		if (v8_has_exits(w)) {
+			__u64 stream = (s->script.code & -8) + 1, end = stream - 1 + b->stream_header + V8_FIELD(__u32, w, b->code_size);
+			w->safepoints = end;
+			w->safepoint_bytes = v8_at_most(V8_FIELD(__u32, w, b->code_size + 4), V8_TABLE_BYTES);
+			v8_queue(w, v8_word(stream, V8_STREAM_RELOCATIONS), V8_BYTES);
+		}
 		return 64;
 	}
 	if (type == b->stream_type) {
 		v8_queue(w, w->object[1], V8_BY_TYPE);
-		return 16;
+		return V8_STREAM_RELOCATIONS + 8;
 	}
 	/* The print of a builtin function takes a word from what stands in for its script. */
 	return V8_SCRIPT_ID + 8;
@@ -167,8 +180,9 @@ LOOP_BODY(v8_copy_object)
 INLINE int v8_copy_code(struct scratch *s)
 {
 	struct v8_walk *w = &s->v8;
-	w->pending_count = w->last_script = 0;
+	w->pending_count = w->last_script = w->safepoint_bytes = 0;
 	v8_queue(w, (s->script.code & -8) + 1, V8_BY_TYPE);
 	LOOP(v8_copy_object, V8_MAX_OBJECTS, s);
+	v8_copy_range(s, w->safepoints, w->safepoint_bytes);
 	return GO_ON;
 }

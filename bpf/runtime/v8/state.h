@@ -55,6 +55,6 @@ struct v8_walk {
 	__u64 site, fp;
 	/* Objects that are yet to be copied, and how many inlined functions are. */
 	__u64 pending[V8_PENDING];
-	__u64 last_script;
+	__u64 last_script, safepoints, safepoint_bytes;
 	__u32 pending_count, inlined;
 };

@@ -112,6 +112,11 @@ func (s *space) Instance(runtime int) *runtimes.Instance {
 	return nil
 }
 
+// Unwound gives the walk the tables that a JIT has written.
+func (s *space) Unwound(address uint64) (runtimes.Unwound, bool) {
+	return s.scripts.process.Unwound(address)
+}
+
 // findInstances waits for files only for a sleeping thread, which has no later sample to make up for this one.
 func (s *space) findInstances() {
 	if s.hasInstances {

@@ -82,6 +82,23 @@ func (p temporaryFiles) OpenMapped(wanted func(path string) bool) (*os.File, err
 	return nil, os.ErrNotExist
 }
 
+// Unwound returns the tables that the process has written for some of its code. It does not wait for the namer.
+func (p *Process) Unwound(address uint64) (runtimes.Unwound, bool) {
+	code, _ := patiently(&p.filesStuck, func() (code runtimes.Unwound, _ error) {
+		if !p.mutex.TryLock() {
+			return code, nil
+		}
+		defer p.mutex.Unlock()
+		for _, namer := range p.namers {
+			if unwinder, ok := namer.(runtimes.AddressUnwinder); ok && code.Tables == nil {
+				code, _ = unwinder.Unwound(address)
+			}
+		}
+		return code, nil
+	})
+	return code, code.Tables != nil
+}
+
 // locate sets names. The first namer that knows an address names it.
 func (p *Process) locate(addresses []uint64) {
 	p.mutex.Lock()
@@ -133,11 +150,11 @@ func (p *Process) ReadFile(path string, limit int64) ([]byte, error) {
 	return patiently(&p.filesStuck, func() ([]byte, error) { return proc.ReadFileAs(p.PID, path, limit) })
 }
 
-func patiently(stuck *atomic.Bool, read func() ([]byte, error)) ([]byte, error) {
+func patiently[Data any](stuck *atomic.Bool, read func() (Data, error)) (none Data, _ error) {
 	if stuck.Load() {
-		return nil, errStuck
+		return none, errStuck
 	}
-	var data []byte
+	var data Data
 	done := make(chan error, 1)
 	go func() {
 		var err error
@@ -151,7 +168,7 @@ func patiently(stuck *atomic.Bool, read func() ([]byte, error)) ([]byte, error) 
 		return data, err
 	case <-patience.C:
 		stuck.Store(true)
-		return nil, errStuck
+		return none, errStuck
 	}
 }
 

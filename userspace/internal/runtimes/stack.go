@@ -4,6 +4,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -100,4 +101,15 @@ func (e *Entry) Christen(name string, renamed *sync.Map) {
 		named, _ = renamed.LoadOrStore(e.Frame.Offset(), &location)
 	}
 	e.Location = named.(*stack.Location)
+}
+
+// AddressUnwinder is an AddressNamer that has unwind information too.
+type AddressUnwinder interface {
+	Unwound(address uint64) (Unwound, bool)
+}
+
+// Unwound is code that no file backs, as if it were mapped from a file that has its tables.
+type Unwound struct {
+	Start, End, Offset uint64
+	Tables             *unwindtables.File
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// Runtime has no kernel half: such code is walked by its frame pointers.
+// Runtime has no kernel half. There such code is walked by its frame pointers, and handed over where they fail.
 var Runtime = runtimes.Runtime{Name: "jitdump", NameAddresses: func(process runtimes.Process) runtimes.AddressNamer {
 	n := &namer{process: process}
 	n.open()
@@ -47,6 +47,14 @@ func (n *namer) Locate(addresses []uint64) []*stack.Location {
 	}
 	n.dump.update()
 	return n.dump.locate(addresses)
+}
+
+func (n *namer) Unwound(address uint64) (runtimes.Unwound, bool) {
+	if n.dump == nil {
+		return runtimes.Unwound{}, false
+	}
+	n.dump.update()
+	return n.dump.unwound(address)
 }
 
 func (n *namer) Close() {

@@ -22,6 +22,7 @@ var example = slices.Concat(
 	record(debugInfo, row(0x1000, 7, "a.lua")+row(0x1010, 9, "\xff"), 0x1000, 2),
 	record(codeLoad, "first\x00", 0, 0x1000, 0x1000, 0x20, 1),
 	record(codeMove, "", 0, 0x2000, 0x1000, 0x2000, 0x20, 1),
+	record(unwindingInfo, "\x00\x00\x00\x00", 4, 0, 0),
 	record(codeLoad, "second\x00", 0, 0x1000, 0x1000, 0x8, 2),
 )
 
@@ -48,5 +49,8 @@ func FuzzDump(f *testing.F) {
 		d := &dump{r: bytes.NewReader(data)}
 		d.update()
 		d.locate([]uint64{0, 0x1004, 0x2014, 1 << 63})
+		if code, found := d.unwound(0x1004); found {
+			_, _ = code.Tables.RowAt(code.Offset + 4)
+		}
 	})
 }

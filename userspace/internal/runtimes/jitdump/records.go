@@ -7,19 +7,21 @@ import (
 	"io"
 	"slices"
 
+	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
 const (
-	magic                         = "DTiJ"
-	headerBytes, headerSizeAt     = 40, 8
-	codeLoad, codeMove, debugInfo = 0, 1, 2
+	magic                                        = "DTiJ"
+	headerBytes, headerSizeAt                    = 40, 8
+	codeLoad, codeMove, debugInfo, unwindingInfo = 0, 1, 2, 4
 	// A record starts with its kind, its size and a time. These are offsets from its start.
-	prefixBytes, sizeAt                       = 16, 4
-	loadAddress, loadSize, loadIndex, loadEnd = 32, 40, 48, 56
-	moveAddress, moveIndex, moveEnd           = 40, 56, 64
-	debugAddress, debugEnd                    = 16, 32
+	prefixBytes, sizeAt                             = 16, 4
+	loadAddress, loadSize, loadIndex, loadEnd       = 32, 40, 48, 56
+	moveAddress, moveIndex, moveEnd                 = 40, 56, 64
+	debugAddress, debugEnd                          = 16, 32
+	unwindingSize, unwindingIndexSize, unwindingEnd = 16, 24, 40
 
 	maxFileBytes, maxEntries, maxNameBytes, maxDebugBytes = 4 << 30, 1 << 20, 4 << 10, 4 << 20
 )
@@ -31,8 +33,8 @@ type entry struct {
 	start, size, index uint64
 	// loadedAt is the address that its lines are stated for.
 	loadedAt uint64
-	// name and lines are in the file. The second is empty if there are none.
-	name, lines extent
+	// These are in the file. lines and frames, which is an .eh_frame, may be empty.
+	name, lines, frames extent
 }
 
 type extent struct{ offset, size int64 }
@@ -44,11 +46,14 @@ type dump struct {
 	read int64
 	// entries has the latest last.
 	entries []entry
-	// lines come before the code that they describe.
-	lines    extent
-	linesFor uint64
+	// lines and frames come before the code that they describe.
+	lines, frames extent
+	linesFor      uint64
 	// shift is what the writer has added to the addresses of lines.
 	shift uint64
+
+	hasFrames bool
+	tables    map[extent]*unwindtables.File
 }
 
 func (d *dump) bytes(e extent) []byte {
@@ -90,13 +95,18 @@ func (d *dump) add(head []byte, record extent) {
 	switch kind := le.Uint32(head); {
 	case kind == debugInfo && record.size >= debugEnd && record.size <= maxDebugBytes:
 		d.lines, d.linesFor = extent{record.offset + debugEnd, record.size - debugEnd}, field(debugAddress)
+	case kind == unwindingInfo && record.size >= unwindingEnd && record.size <= maxDebugBytes:
+		// The index follows the frames, as perf reads it and JITs write it, although the specification has it first.
+		if size := field(unwindingSize) - field(unwindingIndexSize); size <= uint64(record.size-unwindingEnd) {
+			d.frames, d.hasFrames = extent{record.offset + unwindingEnd, int64(size)}, d.hasFrames || size > 0
+		}
 	case kind == codeLoad && record.size > loadEnd:
-		e := entry{start: field(loadAddress), size: field(loadSize), index: field(loadIndex), loadedAt: field(loadAddress)}
+		e := entry{start: field(loadAddress), size: field(loadSize), index: field(loadIndex), loadedAt: field(loadAddress), frames: d.frames}
 		e.name = extent{record.offset + loadEnd, min(record.size-loadEnd, maxNameBytes)}
 		if d.linesFor == e.start {
 			e.lines = d.lines
 		}
-		d.entries, d.lines = append(d.entries, e), extent{}
+		d.entries, d.lines, d.frames = append(d.entries, e), extent{}, extent{}
 	case kind == codeMove && record.size >= moveEnd:
 		// Indexes rise, and a move keeps the place of its code among them.
 		at, found := slices.BinarySearchFunc(d.entries, field(moveIndex), func(e entry, index uint64) int { return int(int64(e.index - index)) })
@@ -137,7 +147,7 @@ func (d *dump) locate(addresses []uint64) []*stack.Location {
 			if bytes.HasPrefix(name, []byte("_Z")) {
 				line.Function = symbolize.Demangle(line.Function)
 			}
-			line.File, line.Line = lineAt(lines, addresses[i]-e.start+e.loadedAt+d.shift)
+			line.File, line.Line = lineAt(lines, e.loadedAt+d.shift, e.size, addresses[i]-e.start)
 			locations[i] = &stack.Location{
 				Kind: stack.JIT, Address: addresses[i], FunctionStart: e.start, FunctionEnd: e.start + e.size, Lines: []stack.Line{line},
 			}
@@ -153,15 +163,22 @@ func (d *dump) locate(addresses []uint64) []*stack.Location {
 }
 
 // lineAt searches rows of an address, a line, a column and a file. A file of one byte 0xff repeats the one before.
-func lineAt(rows []byte, address uint64) (file string, line int) {
+// A row outside the code condemns them all: some versions of V8 write freed memory in place of a file's name.
+func lineAt(rows []byte, start, size, offset uint64) (file string, line int) {
 	const lineInRow, fileInRow = 8, 16
-	var last []byte
-	for len(rows) > fileInRow && le.Uint64(rows) <= address {
-		line = int(le.Uint32(rows[lineInRow:]))
+	var last, found []byte
+	for len(rows) > fileInRow {
+		at, number := le.Uint64(rows)-start, le.Uint32(rows[lineInRow:])
+		if at > size {
+			return "", 0
+		}
 		var named []byte
 		if named, rows, _ = bytes.Cut(rows[fileInRow:], []byte{0}); string(named) != "\xff" {
 			last = named
 		}
+		if at <= offset {
+			found, line = last, int(number)
+		}
 	}
-	return string(last[:min(len(last), maxNameBytes)]), line
+	return string(found[:min(len(found), maxNameBytes)]), line
 }

@@ -60,12 +60,16 @@ type optimised struct {
 	inlined   []definition
 	inlinings []byte
 	positions positionTable
+	calls     map[int]sourcePosition
 }
 
 func (o *optimised) Locate(position uint32) *stack.Location {
 	const inliningBytes = 16 // a position, and an index among the inlined functions
 	location := &stack.Location{Kind: stack.Script}
-	at := o.positions.at(int(position))
+	at, isCall := o.calls[int(position)]
+	if !isCall {
+		at = o.positions.at(int(position))
+	}
 	// A function is inlined after its caller is, so the numbers fall.
 	for limit := len(o.inlinings) / inliningBytes; at.inlining() >= 0; {
 		if at.inlining() >= limit {
@@ -140,6 +144,9 @@ func (h *heap) readPositions(array uint64) positionTable {
 func (h *heap) readOptimised(in *runtimes.Instance, code *compiled) *optimised {
 	o := &optimised{outer: h.readDefinition(in, code.shared), positions: h.readPositions(h.field(code.object, h.CodePositions))}
 	o.inlinings, _ = h.bytes(h.field(code.data, h.DeoptInlinings), elements)
+	if h.hasExits(code) {
+		o.calls = h.apart().readCalls(code)
+	}
 	literals := h.field(code.data, h.DeoptLiterals)
 	for i := range min(h.integer(code.data, h.DeoptCount), maxInlined) {
 		const weak = 2

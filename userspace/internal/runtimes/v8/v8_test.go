@@ -76,6 +76,7 @@ func FuzzSource(f *testing.F) {
 		}
 		table := positionTable{bytes: data}
 		(&optimised{inlinings: []byte(text), inlined: make([]definition, 2), positions: table}).Locate(uint32(len(text)))
+		callsOf(data, exitsOf([]byte(text)))
 		baselineTable{data, []byte(text), data}.bytecodeAt(len(text))
 	})
 }
