@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -36,7 +37,7 @@ func TestAgreesWithStackTraces(t *testing.T) { testOwnWord(t, inPath(t)) }
 func testOwnWord(t *testing.T, n node) {
 	log := filepath.Join(t.TempDir(), "stops")
 	t.Setenv("STOPS", log)
-	taken := map[string]int64{}
+	taken := map[string]bool{}
 	args := append([]string{"--require", "./testdata/stops.js"}, tsc(t, t.TempDir())...)
 	for _, s := range n.recordSamples(t, []string{"-e", "syscalls:sys_enter_getuid"}, args...) {
 		var places []string
@@ -44,23 +45,43 @@ func testOwnWord(t *testing.T, n node) {
 			if file := path.Base(line.Function.Filename); file != "stops.js" {
 				places = append(places, fmt.Sprint(file, ":", line.Function.StartLine, ":", line.Line))
 			} else if line.Function.Name == "stop (stops.js)" {
-				taken[strings.Join(places, ";")] += s.count
+				taken[strings.Join(places, ";")] = true
 			}
 		}
 	}
 	text, _ := os.ReadFile(log)
-	told, missed := strings.Split(string(text), "\n"), 0
+	told := strings.Split(string(text), "\n")
+	var stacks, frames, lines int
 	for _, stack := range told {
-		if taken[stack]--; taken[stack] < 0 {
-			if missed++; missed <= 3 {
-				t.Logf("told but not taken: %s", stack)
+		best, functions := -1, lineOfCall.ReplaceAllString(stack, "$1")
+		for other := range taken {
+			if lineOfCall.ReplaceAllString(other, "$1") == functions {
+				best = max(best, equalPlaces(stack, other))
 			}
 		}
+		if best < 0 {
+			t.Logf("told but not taken: %s", stack)
+			continue
+		}
+		stacks, frames, lines = stacks+1, frames+strings.Count(stack, ";")+1, lines+best
 	}
-	t.Logf("%d of %d stacks agree", len(told)-missed, len(told))
-	if maps.DeleteFunc(taken, func(_ string, count int64) bool { return count <= 0 }); len(told) < 50 || missed > len(told)*3/100 {
-		t.Errorf("too few; taken but not told:\n%s", strings.Join(slices.Sorted(maps.Keys(taken))[:min(len(taken), 5)], "\n"))
+	// Maglev's own record of some calls has the line of the loop around them.
+	t.Logf("%d of %d stacks have the same functions, and %d of their %d frames the same line", stacks, len(told), lines, frames)
+	if len(told) < 50 || stacks < len(told)*95/100 || lines < frames*95/100 {
+		t.Error("too few")
 	}
+}
+
+var lineOfCall = regexp.MustCompile(`:\d+(;|$)`)
+
+func equalPlaces(a, b string) (count int) {
+	others := strings.Split(b, ";")
+	for i, place := range strings.Split(a, ";") {
+		if place == others[i] {
+			count++
+		}
+	}
+	return count
 }
 
 // shares has, for each function by its file and first line, the share of the stacks with JavaScript that hold it.

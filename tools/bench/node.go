@@ -36,6 +36,11 @@ func benchWalkNode(s *session) {
 		var ours, theirs []float64
 		for range s.runs {
 			workload, _ := underOurWalk(script, collector.Options{})
+			// Node takes longer to start, and to get its table, than the usual warm-up allows on a busy machine.
+			for samples := 0.0; samples < 2*benchFrequency; {
+				_, more := workload.turn(warmUp)
+				samples += more
+			}
 			costs := inTurns(workload, underFramePointers(withPointers+" 100"))
 			ours, theirs = append(ours, costs[0].nanosecondsPerSample), append(theirs, costs[1].nanosecondsPerSample)
 		}
