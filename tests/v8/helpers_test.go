@@ -31,7 +31,7 @@ func (n node) record(t *testing.T, flags []string, args ...string) (testkit.Fold
 const (
 	chains = "testdata/chains.js"
 	// someNative is frames that are not JavaScript's, if any. Only those end in a file's name.
-	someNative = `(;[^;]*[^;)])*`
+	someNative = `(;[^;]*([^;)]|\(\)))*`
 	onlyNative = someNative + `$`
 )
 
