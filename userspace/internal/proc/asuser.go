@@ -19,7 +19,7 @@ func ReadFileAs(pid int, path string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer root.Close()
+	defer func() { _ = root.Close() }()
 	status, err := ReadStatus(pid)
 	if err != nil {
 		return nil, err
@@ -28,7 +28,7 @@ func ReadFileAs(pid int, path string, limit int64) ([]byte, error) {
 	if err = asUser(status, func() (err error) { file, err = root.Open(path); return err }); err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
