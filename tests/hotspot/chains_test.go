@@ -22,6 +22,7 @@ func testJDK(t *testing.T, j jdk) {
 	t.Run("chains", func(t *testing.T) { testChains(t, j) })
 	t.Run("whole", func(t *testing.T) { testWholeChains(t, j) })
 	t.Run("walkers", func(t *testing.T) { testWalkersAgree(t, j) })
+	t.Run("gone", func(t *testing.T) { testGoneBeforeItIsRead(t, j) })
 	t.Run("lines", func(t *testing.T) { testLines(t, j) })
 	t.Run("churn", func(t *testing.T) { testChurn(t, j) })
 	t.Run("dump", func(t *testing.T) { testDump(t, j) })
@@ -92,6 +93,16 @@ func testWholeChains(t *testing.T, j jdk) {
 	for _, name := range []string{"deep", "brief", "lambda", "calls"} {
 		profile.RequireShare(t, 0.05, calls(name))
 	}
+}
+
+// testGoneBeforeItIsRead keeps the recorder stopped for all of a program's life.
+func testGoneBeforeItIsRead(t *testing.T, j jdk) {
+	// The first run has the tables made. The shell's parent is the recorder.
+	const script = `"$@" 300 calls; trap 'kill -CONT $PPID' EXIT; kill -STOP $PPID; "$@" 300 text halt`
+	command := j.command("-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,shop.*::*", "shop.Chains")
+	profile, _ := testkit.Record(t, append([]string{"-F", "499", "--", "sh", "-c", script, "sh"}, command...)...)
+	profile.RequireShare(t, 0.1, inTurn+calls("größe", "spin"))
+	t.Logf("%d of %d samples lack a name", profile.Matching(nameless).Total(), profile.Total())
 }
 
 func testWalkersAgree(t *testing.T, j jdk) {

@@ -20,7 +20,7 @@ func (s *session) javaChain(depth int) string {
 		fmt.Fprintf(&source, "static long f%d(long n) { return f%d(n) + %[1]d; }\n", i, i+1)
 	}
 	fmt.Fprintf(&source, "static long f%d(long n) { while (n-- > 0) sink++; return n; }\n", depth-1)
-	source.WriteString("public static void main(String[] args) { for (long i = 0;; i++) f1(i < 100000 ? 1 : 1000000); }\n}\n")
+	source.WriteString("public static void main(String[] args) { for (long i = 0;; i++) f1(i < 20000 ? 1 : 1000000); }\n}\n")
 	check(os.WriteFile(s.path("Chain.java"), []byte(source.String()), 0o600))
 	run(exec.Command("javac", s.path("Chain.java")))
 	return "-XX:-UsePerfData -XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Chain::*' -cp " + s.scratch + " Chain"

@@ -10,6 +10,7 @@ enum hotspot_kind { HOTSPOT_METHOD = 1, HOTSPOT_NMETHOD, HOTSPOT_STUB };
 
 #define HOTSPOT_FIELD(type, h, field) (*(type *)((void *)(h)->header + (h)->build.field % HOTSPOT_HEADER_BYTES))
 #define HOTSPOT_FREE_SEGMENT 0xff
+#define HOTSPOT_STATE_WORDS 10
 #define HOTSPOT_MAX_HOPS 1024
 #define HOTSPOT_MAX_FRAME_WORDS (1 << 17)
 
@@ -30,6 +31,7 @@ GLOBAL int hotspot_load_heap(struct scratch *s, __u64 index, __u64 address)
 		return 0;
 	heap->start = HOTSPOT_FIELD(__u64, h, heap_start);
 	heap->size = HOTSPOT_FIELD(__u64, h, heap_end) - heap->start;
+	heap->state = address + h->build.heap_shift;
 	heap->map = HOTSPOT_FIELD(__u64, h, heap_map);
 	heap->shift = HOTSPOT_FIELD(__u32, h, heap_shift) % 64;
 	return 0;
@@ -67,6 +69,33 @@ GLOBAL int hotspot_load(struct scratch *s)
 	for (__u64 i = 0; i < HOTSPOT_HEAPS; i++)
 		hotspot_load_heap(s, i, user_word(choose(i < count, list + 8 * i, 0)));
 	return 1;
+}
+
+/*
+ * A memo about a method or its code holds for an era. Only a collection frees a method, and from JDK 20 on its code too.
+ * Before that a sweeper frees code, which shows in the heap's free list and counts.
+ */
+GLOBAL int hotspot_find_eras(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	struct hotspot_walk *h = &s->hotspot;
+	__u32 collections = 0;
+	(void)READ(collections, h->collections_address);
+	__u64 era = h->era = mix(mix(GOLDEN, h->owner), (__u64)s->epoch << 32 | collections);
+#pragma nounroll
+	for (__u64 i = 0; i < HOTSPOT_HEAPS && h->build.heap_state_bytes && h->heaps[i].size; i++) {
+		__u64 state[HOTSPOT_STATE_WORDS] = {}, size = h->build.heap_state_bytes;
+		OPAQUE(size);
+		if (size > sizeof(state))
+			size = sizeof(state);
+		bpf_probe_read_user(state, size, (void *)h->heaps[i].state);
+#pragma unroll
+		for (int j = 0; j < HOTSPOT_STATE_WORDS; j++)
+			era = mix(era, state[j]);
+	}
+	h->code_era = mix(era, 1);
+	return 0;
 }
 
 /* Returns HOTSPOT_HEAPS for an address outside the code cache. */
@@ -165,19 +194,16 @@ GLOBAL __u64 hotspot_symbol_print(__u64 slot, __u64 hash_offset)
 	return may_be_address(symbol) && READ(hash, symbol + hash_offset) ? symbol << 16 | hash : 0;
 }
 
-/*
- * Returns a method's print and, in the high half, the index of a bytecode in it; or zero if the bytecode is not its own.
- * Only a collection frees a method, so the answer holds until the next one begins.
- */
+INLINE __u64 hotspot_bytecode_key(struct hotspot_walk *h, __u64 method, __u64 bcp) { return mix(h->era, method) + (bcp << 4); }
+
+/* Returns a method's print and, in the high half, the index of a bytecode in it; or zero if the bytecode is not its own. */
 GLOBAL __u64 hotspot_find_bytecode(struct scratch *s, __u64 method, __u64 bcp)
 {
 	if (!s || !may_be_address(method))
 		return 0;
 	struct hotspot_walk *h = &s->hotspot;
 	struct hotspot_build *b = &h->build;
-	if (!h->era)
-		h->era = mix(mix(GOLDEN, h->owner), (__u64)s->epoch << 32 | (__u32)user_word(h->collections_address));
-	__u64 key = mix(mix(h->era, method), bcp), memo = recall(key);
+	__u64 key = hotspot_bytecode_key(h, method, bcp), memo = recall(key);
 	if (memo)
 		return memo;
 	__u64 constant = user_word(method + b->method_constant);

@@ -1,10 +1,9 @@
 /* Walking the frames of HotSpot's generated code, which continue the native stack. step.go does the same in Go. */
 #pragma once
 
-#include "../../core/script.h"
 #include "../../core/x86_64/native.h"
-#include "code.h"
-#include "x86_64.h"
+#include "copy.h"
+#include "quick.h"
 
 /* The codes of the frames that stand for the interpreter between two methods, and for frames that lie in the heap. */
 #define HOTSPOT_BETWEEN 1
@@ -154,6 +153,8 @@ GLOBAL int hotspot_step_compiled(struct scratch *s)
 	/* A frame that is to be deoptimised returns to a handler, and keeps the address that it had. */
 	if (!s->at.exact && (offset == blob->deopt_handler || offset == blob->deopt_handle_handler))
 		offset = read_word(s, s->at.sp + blob->original_pc) - blob->address;
+	else if (!s->at.exact)
+		hotspot_memorise_call(s);
 	push_script_frame(s, RUNTIME_hotspot, blob->address, blob->print, 2 * offset + s->at.exact);
 	return s->at.exact ? hotspot_step_interrupted(s) : hotspot_pop(s, s->at.sp + blob->frame_bytes, 0);
 }
@@ -200,7 +201,7 @@ GLOBAL int hotspot_step_frameless(struct scratch *s, __u64 words)
 
 /*
  * A virtual thread gets its frames back from the heap a few at a time, and the oldest on the stack returns to a barrier.
- * Above that and its arguments is the carrier's frame, which holds a ContinuationEntry that begins with a null parent.
+ * Above that and its arguments is the carrier's frame, which holds only a ContinuationEntry.
  */
 GLOBAL int hotspot_step_to_carrier(struct scratch *s)
 {
@@ -210,7 +211,7 @@ GLOBAL int hotspot_step_to_carrier(struct scratch *s)
 	h->cursor = (s->at.sp + 15) & ~15ULL;
 #pragma nounroll
 	for (int i = 0; h->build.entry_bytes && i < HOTSPOT_ENTRY_PLACES; i++, h->cursor += 16) {
-		if (!hotspot_peek(s, h->cursor) && hotspot_is_return(s, hotspot_peek(s, h->cursor + h->build.entry_bytes + 8))) {
+		if (hotspot_is_return(s, hotspot_peek(s, h->cursor + h->build.entry_bytes + 8))) {
 			push_script_frame(s, RUNTIME_hotspot, HOTSPOT_PARKED, 0, 0);
 			return hotspot_pop(s, h->cursor + h->build.entry_bytes + 16, 0);
 		}
@@ -227,7 +228,16 @@ GLOBAL int hotspot_step_stub(struct scratch *s)
 	__u64 sp = s->at.sp, cfa = sp + blob->frame_bytes, offset = s->at.site - blob->address;
 	if (!s->at.exact && cfa == sp && !follows_call(s->at.site + 1))
 		return hotspot_step_to_carrier(s);
+	/* An adapter that calls the virtual machine has its own rsp in r13. */
+	__u32 name = cfa == sp ? user_word(blob->name) : 0;
+	int is_adapting = name == HOTSPOT_ADAPTERS && !s->at.exact;
+	if (is_adapting && rewind_if_stale(s)) {
+		s->inside = 0;
+		return GO_ON;
+	}
 	push_script_frame(s, RUNTIME_hotspot, blob->address, blob->print, offset);
+	if (is_adapting)
+		return hotspot_move(s, read_word(s, s->saved.r13), s->saved.r13 + 8, s->at.bp);
 	int shape = s->at.exact ? hotspot_shape_at(s->at.site, 0) : HOTSPOT_WHOLE;
 	if (shape == HOTSPOT_PUSHED)
 		return hotspot_pop(s, sp + 16, 0);
@@ -236,7 +246,7 @@ GLOBAL int hotspot_step_stub(struct scratch *s)
 	if (s->at.site + HOTSPOT_CALL_STUB_BYTES - s->hotspot.call_return < HOTSPOT_CALL_STUB_BYTES * 3 / 2)
 		return hotspot_pop(s, s->at.bp + 16, 0);
 	/* Of the stubs that state no size, only routines leave room on the stack, where an old return address may lie. */
-	int answer = cfa == sp && (__u32)user_word(blob->name) != HOTSPOT_ROUTINES ? hotspot_step_frameless(s, 0) : DECLINED;
+	int answer = cfa == sp && name != HOTSPOT_ROUTINES ? hotspot_step_frameless(s, 0) : DECLINED;
 	if (answer != DECLINED)
 		return answer;
 	/* The stub of the entry barrier keeps a word of ones between rbp and the return address. */
@@ -252,13 +262,16 @@ GLOBAL int hotspot_step_stub(struct scratch *s)
 	answer = has_pointer ? DECLINED : hotspot_step_frameless(s, s->at.exact ? HOTSPOT_PUSHED_WORDS : 1);
 	if (answer != DECLINED)
 		return answer;
-	return has_pointer || !s->at.exact ? hotspot_pop(s, s->at.bp + 16, 0) : hotspot_fail(s);
+	/* What is left is a stub through which native code calls Java. */
+	return has_pointer || (!s->at.exact && !hotspot_is_code(s, hotspot_peek(s, s->at.bp + 8))) ? hotspot_pop(s, s->at.bp + 16, 0) : hotspot_fail(s);
 }
 
 /* It is inlined, since Linux 6.1 allows no deeper calls. */
 INLINE int hotspot_step(struct scratch *s)
 {
 	struct hotspot_walk *h = &s->hotspot;
+	if (!s->at.exact && hotspot_step_quickly(s))
+		return GO_ON;
 	int answer, is_guess = s->at.site + 1 != h->call_return || s->at.exact;
 	if (hotspot_is_interpreter(h, s->at.site))
 		return hotspot_step_interpreted(s);
@@ -271,7 +284,7 @@ INLINE int hotspot_step(struct scratch *s)
 	else
 		answer = hotspot_step_stub(s);
 	/* Only a stub is called by native code. */
-	if (answer == GO_ON && !hotspot_is_code(s, s->at.site)) {
+	if (answer == GO_ON && s->inside && !hotspot_is_code(s, s->at.site)) {
 		s->inside = s->saved.stale = s->saved.bx = s->saved.r13 = s->saved.r15 = 0;
 		s->at.unproven = is_guess;
 	}
@@ -282,7 +295,8 @@ GLOBAL int hotspot_claim(struct scratch *s)
 {
 	if (!s || !hotspot_load(s) || !hotspot_is_code(s, s->at.site))
 		return DECLINED;
-	s->hotspot.era = s->hotspot.blob.size = s->at.unproven = 0;
+	hotspot_find_eras(s);
+	s->hotspot.inlined_copies = s->hotspot.blob.size = s->at.unproven = 0;
 	s->inside = RUNTIME_hotspot + 1;
 	return GO_ON;
 }
@@ -291,5 +305,8 @@ INLINE int hotspot_hook(struct scratch *s, enum hook hook)
 {
 	if (hook == HOOK_CLAIM && is_present(s, RUNTIME_hotspot) && s->mapping.flags & FILE_NOT_ELF)
 		return hotspot_claim(s);
+	/* The copies are only a reserve, so user space is woken all the same. */
+	if (hook == HOOK_COPY_CODE)
+		hotspot_copy_code(s);
 	return hook == HOOK_STEP ? hotspot_step(s) : DECLINED;
 }

@@ -44,8 +44,8 @@ func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code
 	}
 	code := b.readCompiled(r, &found)
 	// What an nmethod refers to is freed only after it has lost its method or its block, so a second look settles it.
-	if again, used := b.readBlob(in.Memory, id.Address); code == nil || !used || again.Print != id.Print ||
-		wordAt(in.Memory, id.Address+uint64(b.nmethodMethod)) == 0 {
+	now := paged(in.Memory)
+	if again, used := b.readBlob(now, id.Address); code == nil || !used || again.Print != id.Print || wordAt(now, id.Address+uint64(b.nmethodMethod)) == 0 {
 		return nil, errGone
 	}
 	code.isDense = b.debugEverywhere != 0 && uint8(wordAt(in.Memory, in.Bias+b.debugEverywhere)) == 1
@@ -117,7 +117,8 @@ func (b *build) readCompiled(r *runtimes.Reader, found *blob) *compiled {
 	}
 	read := func(start, end part) []byte {
 		if size := end.in(f, found.Address) - start.in(f, found.Address); size <= maxPartBytes {
-			return r.Fill(start.in(f, found.Address), make([]byte, size))
+			own := runtimes.Reader{Memory: r.Memory}
+			return own.Fill(start.in(f, found.Address), make([]byte, size))
 		}
 		return nil
 	}

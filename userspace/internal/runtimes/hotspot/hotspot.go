@@ -27,12 +27,12 @@ const (
 
 // description is struct hotspot_build.
 type description struct {
-	Heaps, Interpreter, CallReturn, CollectedHeap    uint64
-	HasOneHeap, HasPointers                          uint16
-	ArrayLength, ArrayData                           uint16
-	HeapStart, HeapEnd, HeapMap, HeapShift           uint16
-	QueueStart, QueueSize, Collections               uint16
-	BlockBytes, BlockUsed, HeaderBytes, NmethodBytes uint16
+	Heaps, Interpreter, CallReturn, CollectedHeap          uint64
+	HasOneHeap, HasPointers                                uint16
+	ArrayLength, ArrayData                                 uint16
+	HeapStart, HeapEnd, HeapMap, HeapShift, HeapStateBytes uint16
+	QueueStart, QueueSize, Collections                     uint16
+	BlockBytes, BlockUsed, HeaderBytes, NmethodBytes       uint16
 	// These count from the start of the block.
 	BlobName, BlobSize, BlobHeaderSize, BlobFrameSize, BlobFrameComplete, BlobCode uint16
 	CompileID, DeoptHandler, DeoptHandleHandler, OriginalPC                        uint16
@@ -41,21 +41,18 @@ type description struct {
 	PoolBytes, PoolHolder, ClassName, SymbolHash                                uint16
 	// EntryBytes is the room of a ContinuationEntry, or zero before there were virtual threads.
 	FrameBCP, EntryBytes uint16
+	// The rest is needed only for names.
+	symbolLength, symbolText, poolSource, classSource, nmethodMethod uint16
+	places, placesEnd, scopes, scopesEnd, methods                    part
+	_                                                                [3]uint16
 }
 
 // build is one copy of HotSpot.
 type build struct {
 	description
-	version int
-	// The rest is needed only for names.
-	symbolLength, symbolText   uint16
-	constantFlags, hasLines    uint16
-	poolSource, classSource    uint16
-	nmethodMethod              uint16
-	placeBytes, placeScope     uint16
-	placePC                    uint16
-	places, placesEnd          part
-	scopes, scopesEnd, methods part
+	version                         int
+	constantFlags, hasLines         uint16
+	placeBytes, placePC, placeScope uint16
 	// debugEverywhere is the stated address of the flag DebugNonSafepoints, or zero.
 	debugEverywhere uint64
 	// routines gives the stated address of the list of stub routines, or zero. It reads the file when first needed.
@@ -119,6 +116,11 @@ func (b *build) findCodeCache(t *tables) {
 	memory, low := t.offset("CodeHeap::_memory"), t.offset("VirtualSpace::_low_boundary")
 	b.HeapStart, b.HeapEnd = memory+low, memory+t.offset("VirtualSpace::_high_boundary")
 	b.HeapMap, b.HeapShift = t.offset("CodeHeap::_segmap")+low, t.offset("CodeHeap::_log2_segment_size")
+	// The free list and the counts follow the last field that the tables state. They matter while there is a sweeper.
+	const withoutSweeper, stateBytes = 20, 10 * wordSize
+	if b.version < withoutSweeper {
+		b.HeapStateBytes = min(t.offset("CodeHeap")-b.HeapShift, stateBytes)
+	}
 	b.QueueStart, b.QueueSize = t.offset("StubQueue::_stub_buffer"), t.offset("StubQueue::_buffer_limit")
 	b.Collections = t.offset("CollectedHeap::_total_collections")
 }

@@ -60,7 +60,7 @@ func (r repeated) Read(address uint64, into []byte) error {
 }
 
 func TestModifiedUTF8(t *testing.T) {
-	b := build{symbolText: 2}
+	b := build{description: description{symbolText: 2}}
 	for text, want := range map[string]string{
 		"größe": "größe", "\xed\xa0\xb5\xed\xb1\xa5": "𝑥", "a\xc0\x80": "a\x00", "a\x00": "", "\xe8\xae": "", "\x80": "",
 	} {

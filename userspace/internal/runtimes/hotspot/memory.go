@@ -1,6 +1,7 @@
 package hotspot
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -9,6 +10,7 @@ import (
 const pageBytes, maxPages = 4096, 1024
 
 // pages makes many small reads of a live process cheap. It is kept for no longer than one walk or one name.
+// The kernel copies no whole page of what it sends along, so its copies are used only once the page is gone.
 type pages struct {
 	runtimes.Memory
 	known map[uint64][]byte
@@ -18,8 +20,10 @@ func paged(memory runtimes.Memory) *pages { return &pages{memory, map[uint64][]b
 
 func (p *pages) Read(address uint64, into []byte) error {
 	start := address &^ (pageBytes - 1)
-	if address-start+uint64(len(into)) > pageBytes {
+	if rest := start + pageBytes - address; uint64(len(into)) > pageBytes {
 		return p.Memory.Read(address, into)
+	} else if uint64(len(into)) > rest {
+		return cmp.Or(p.Read(address, into[:rest]), p.Read(address+rest, into[rest:]))
 	}
 	page, known := p.known[start]
 	if !known {

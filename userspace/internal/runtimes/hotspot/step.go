@@ -252,6 +252,9 @@ func (s *stepper) stepStub() stack.Reason {
 	s.code = source.ScriptFrame{CodeID: s.blob.CodeID, Position: uint32(site-s.blob.Address) & source.MaxPosition}
 	hasPointer, isEarly := s.hasFramePointer(), s.frame.Exact && site-s.blob.Address < s.blob.frameComplete
 	switch {
+	case cfa == s.sp && !s.frame.Exact && s.isNamed(adapters):
+		slot := s.register(stack.R13)
+		return s.move(s.word(slot), slot, slot+wordSize)
 	case now == pushed:
 		return s.pop(s.sp+2*wordSize, 0)
 	case now == bare:
@@ -276,7 +279,7 @@ func (s *stepper) stepStub() stack.Reason {
 			return s.stepFrameless(slot)
 		}
 	}
-	if s.frame.Exact {
+	if s.frame.Exact || s.isCode(s.peek(s.bp+wordSize)) {
 		return s.fail()
 	}
 	return s.popByRBP()
@@ -291,7 +294,7 @@ func (s *stepper) stepToCarrier() stack.Reason {
 	size := uint64(s.EntryBytes)
 	for i := range uint64(entryPlaces) {
 		entry := (s.sp+stackAlignment-1)&^(stackAlignment-1) + i*stackAlignment
-		if size != 0 && s.peek(entry) == 0 && s.isReturn(s.peek(entry+size+wordSize)) {
+		if size != 0 && s.isReturn(s.peek(entry+size+wordSize)) {
 			s.code.Address = parked
 			return s.pop(entry+size+2*wordSize, 0)
 		}
