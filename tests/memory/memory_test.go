@@ -94,8 +94,10 @@ func requireText(t *testing.T, text, part string) {
 }
 
 func TestCommand(t *testing.T) {
+	t.Parallel()
 	for name, library := range allocators {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := record(t, build(t, "gcc", "family.c", library))
 			requireFamily(t, r).RequireComplete(t, 0.99)
 			if strings.Contains(r.Summary, "warning") {
@@ -111,6 +113,7 @@ func TestCommand(t *testing.T) {
 }
 
 func TestStaticProgram(t *testing.T) {
+	t.Parallel()
 	for _, compiler := range []string{"gcc", "musl-gcc"} {
 		r := record(t, build(t, compiler, "family.c", "", "-static"))
 		requireText(t, r.Summary, "warning: Every call of the allocator")
@@ -187,8 +190,10 @@ func recordRunning(t *testing.T, program string) testkit.Recording {
 }
 
 func TestRunningProcess(t *testing.T) {
+	t.Parallel()
 	for name, library := range allocators {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := recordRunning(t, build(t, "gcc", "family.c", library))
 			requireText(t, r.Summary, "warning: Every call of the allocator")
 			requireFamily(t, r)
@@ -203,6 +208,7 @@ func TestRunningProcess(t *testing.T) {
 }
 
 func TestLeakBesideChurn(t *testing.T) {
+	t.Parallel()
 	const requests = 2_000_000
 	r := testkit.RecordEvents(t, "-e", "alloc,heap", "--", "sh", "-c", fmt.Sprint(build(t, "g++", "service.cc", ""), " serve ", requests, "; true"))
 	r.Select(t, "alloc").RequireNear(t, requests*1000, tolerance, ";churn$")
@@ -214,18 +220,33 @@ func TestLeakBesideChurn(t *testing.T) {
 }
 
 func TestScriptFrames(t *testing.T) {
+	t.Parallel()
 	script := "def hoard():\n return [bytes(1 << 20) for _ in range(40)]\nkept = hoard()\nimport os\nos._exit(0)"
 	heap, _ := testkit.Record(t, "-e", "heap", "--", "/usr/bin/python3", "-c", script)
 	heap.RequireNear(t, 40<<20, 0.05, ";hoard")
 }
 
+func TestReportShowsGrowth(t *testing.T) {
+	t.Parallel()
+	program := build(t, "g++", "service.cc", "")
+	before := testkit.RecordEvents(t, "-e", "heap", "--", program, "serve", "0")
+	after := testkit.RecordEvents(t, "-e", "heap", "--", program, "serve", "500000")
+	growth, _ := testkit.Run(t, testkit.Stackweave(t), "report", after.Path, "--base", before.Path, "--top", "1")
+	requireText(t, growth, "leak")
+	// Bytes need not be chosen over objects.
+	folded, _ := testkit.Run(t, testkit.Stackweave(t), "report", after.Path, "-o", "-")
+	requireText(t, folded, ";leak ")
+}
+
 func TestForkAndExec(t *testing.T) {
+	t.Parallel()
 	heap := record(t, build(t, "g++", "service.cc", ""), "fork").Select(t, "heap")
 	heap.RequireTotal(t, 1<<20, ";in_parent$")
 	heap.RequireTotal(t, 2<<20, ";in_child$")
 }
 
 func TestFullTable(t *testing.T) {
+	t.Parallel()
 	r := testkit.RecordEvents(t, "-e", "heap", "-c", "1", "--", build(t, "g++", "service.cc", ""), "hoard")
 	// On a slow machine fewer blocks get a stack, and then there is room.
 	if !strings.Contains(r.Summary, "over budget") {
@@ -237,8 +258,23 @@ func TestFullTable(t *testing.T) {
 }
 
 func TestExceptionPasses(t *testing.T) {
+	t.Parallel()
 	for _, library := range []string{"", allocators["jemalloc"]} {
 		requireText(t, record(t, build(t, "g++", "service.cc", library), "throw").Stdout, "caught")
+	}
+}
+
+// A sanitizer replaces much of libc, and allocates before it is ready.
+func TestSanitizedProgram(t *testing.T) {
+	t.Setenv("ASAN_OPTIONS", "detect_leaks=0")
+	record(t, build(t, "gcc", "family.c", "", "-fsanitize=address")).Select(t, "heap").RequireNear(t, wayBytes/4, tolerance, within("by_malloc"))
+}
+
+func TestPlugInKeepsItsOwnOperator(t *testing.T) {
+	t.Parallel()
+	script := fmt.Sprintf("import ctypes; print(ctypes.CDLL(%q).run())", build(t, "g++", "plugin.cc", "", "-shared", "-fPIC"))
+	if got := testkit.RecordEvents(t, "-e", "alloc", "--", "/usr/bin/python3", "-c", script).Stdout; got != "1\n" {
+		t.Errorf("its operator new was called %q times", got)
 	}
 }
 
@@ -260,6 +296,7 @@ func TestCommandOutlivesUs(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
+	t.Parallel()
 	testkit.NeedRoot(t)
 	stripped := build(t, "gcc", "family.c", "", "-static", "-s")
 	for message, args := range map[string][]string{

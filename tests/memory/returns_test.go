@@ -7,6 +7,7 @@ import (
 )
 
 func TestReturnedValue(t *testing.T) {
+	t.Parallel()
 	t.Run("c", func(t *testing.T) {
 		read, _ := testkit.Record(t, "-e", "uretprobe:libc:read", "--weight", "retval", "--", "sh", "-c", "head -c 12345 /dev/zero | cat >/dev/null")
 		read.RequireTotal(t, 12345, "^head;")

@@ -85,6 +85,8 @@ func (r *pprofReader) settleTypes(clock stack.SampleType) error {
 	// We name the first event when nobody chose one, as pprof would otherwise show the last.
 	if i := slices.IndexFunc(p.Types, func(t stack.SampleType) bool { return standardName(t.Event) == r.chosen }); i > 0 {
 		p.DefaultEvent = p.Types[i].Event
+	} else if len(p.Types) == 2 && p.Types[1].Event == p.Types[0].Event+stack.ObjectsSuffix {
+		p.DefaultEvent = p.Types[0].Event
 	}
 	return nil
 }

@@ -30,14 +30,14 @@ PROBE(stackweave_released, uintptr_t block)
 struct moment {
 	int64_t seconds, nanoseconds;
 };
-__attribute__((weak)) int clock_gettime(int, struct moment *);
+/* The vDSO's clock_gettime, or null. */
+static int (*read_clock)(int, struct moment *);
 
 static __thread struct {
 	uint64_t random;
 	uint64_t interval; /* zero before the first block */
 	int64_t due;
 	uint32_t until_look;
-	uint8_t is_looking;
 	void *last; /* the latest block that was counted */
 } thread __attribute__((tls_model("initial-exec")));
 
@@ -45,12 +45,8 @@ static void set_interval(int64_t spent)
 {
 	enum { MONOTONIC = 1 };
 	struct moment moment = {0, 0};
-	/* Another preloaded library's clock may allocate. */
-	if (clock_gettime && !thread.is_looking) {
-		thread.is_looking = 1;
-		clock_gettime(MONOTONIC, &moment);
-		thread.is_looking = 0;
-	}
+	if (read_clock)
+		read_clock(MONOTONIC, &moment);
 	int64_t now = moment.seconds * 1000000000 + moment.nanoseconds;
 	/* This also parts the choices of threads, and of the two sides of a fork. */
 	thread.random += ((uint64_t)now ^ (uintptr_t)&thread) * 0x9e3779b97f4a7c15;

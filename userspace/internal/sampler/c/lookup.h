@@ -5,46 +5,47 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The start of a struct link_map. */
 struct object {
 	uintptr_t base;
 	const char *name;
-	const Elf64_Phdr *segments;
-	uint16_t segment_count;
+	const Elf64_Dyn *dynamic;
+	const struct object *next;
 };
 
-/* What is taken from libc is weak, unversioned, and the same in glibc and musl. */
-__attribute__((weak)) int dl_iterate_phdr(int (*)(struct object *, size_t, void *), void *);
-__attribute__((weak)) int mprotect(void *, size_t, int);
+/*
+ * The loader's list of objects, as glibc and musl each give it to debuggers. The sampler calls nothing in libc: a
+ * sanitizer replaces those functions, and allocates before its own are ready.
+ */
+struct debug {
+	int version;
+	const struct object *first;
+};
+extern __attribute__((weak)) const struct debug _r_debug, *const _dl_debug_addr;
 
-extern const Elf64_Ehdr __ehdr_start __attribute__((visibility("hidden")));
+static const struct object *first_object(void) { return &_r_debug ? _r_debug.first : &_dl_debug_addr ? _dl_debug_addr->first : 0; }
+
+extern const Elf64_Dyn _DYNAMIC[] __attribute__((visibility("hidden")));
 
 struct exports {
 	Elf64_Sym *symbols;
 	const char *names;
 	const uint16_t *versions;
 	const uint32_t *gnu_hash, *plain_hash;
-	uintptr_t start, end;
 };
 
 static void read_exports(const struct object *object, struct exports *e)
 {
 	e->symbols = 0, e->names = 0, e->versions = 0, e->gnu_hash = e->plain_hash = 0;
-	e->start = e->end = object->base;
-	for (const Elf64_Phdr *p = object->segments; p < object->segments + object->segment_count; p++) {
-		if (p->p_type == PT_LOAD)
-			e->end = object->base + p->p_vaddr + p->p_memsz;
-		if (p->p_type != PT_DYNAMIC)
-			continue;
-		for (const Elf64_Dyn *d = (void *)(object->base + p->p_vaddr); d->d_tag != DT_NULL; d++) {
-			/* glibc relocates these in place, and musl does not. */
-			void *table = (void *)(d->d_un.d_ptr + (d->d_un.d_ptr < object->base ? object->base : 0));
-			switch (d->d_tag) {
-			case DT_SYMTAB: e->symbols = table; break;
-			case DT_STRTAB: e->names = table; break;
-			case DT_VERSYM: e->versions = table; break;
-			case DT_GNU_HASH: e->gnu_hash = table; break;
-			case DT_HASH: e->plain_hash = table; break;
-			}
+	for (const Elf64_Dyn *d = object->dynamic; d && d->d_tag != DT_NULL; d++) {
+		/* glibc relocates these in place, and musl does not. */
+		void *table = (void *)(d->d_un.d_ptr + (d->d_un.d_ptr < object->base ? object->base : 0));
+		switch (d->d_tag) {
+		case DT_SYMTAB: e->symbols = table; break;
+		case DT_STRTAB: e->names = table; break;
+		case DT_VERSYM: e->versions = table; break;
+		case DT_GNU_HASH: e->gnu_hash = table; break;
+		case DT_HASH: e->plain_hash = table; break;
 		}
 	}
 }
@@ -86,6 +87,13 @@ static void *address_of(const struct object *object, const Elf64_Sym *symbol)
 	return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
 }
 
+static long protect(void *start, size_t size, long protection)
+{
+	long result = 10; /* mprotect */
+	__asm__ volatile("syscall" : "+a"(result) : "D"(start), "S"(size), "d"(protection) : "rcx", "r11", "memory");
+	return result;
+}
+
 /*
  * Takes a function out of the sampler's own exports. A library that is loaded later then binds as it would without the
  * sampler: a C program's plug-ins each keep their own operator new.
@@ -94,11 +102,11 @@ static void withdraw(const struct exports *own, const char *name)
 {
 	enum { PAGE = 4096, READ = 1, WRITE = 2 };
 	Elf64_Sym *symbol = find_export(own, name);
-	if (!symbol || !mprotect)
+	if (!symbol)
 		return;
 	void *page = (void *)((uintptr_t)&symbol->st_value & -PAGE);
-	if (mprotect(page, PAGE, READ | WRITE) == 0) {
+	if (protect(page, PAGE, READ | WRITE) == 0) {
 		symbol->st_value = 0;
-		mprotect(page, PAGE, READ);
+		protect(page, PAGE, READ);
 	}
 }

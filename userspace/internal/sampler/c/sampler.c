@@ -31,34 +31,37 @@ static struct {
 static int is_bypassed;
 static int is_resolved;
 
-static int resolve_in(struct object *object, size_t size, void *own_exports)
+static void resolve_in(const struct object *object, const struct exports *e)
 {
-	struct exports *own = own_exports, e;
-	if (object->base == (uintptr_t)&__ehdr_start) {
-		read_exports(object, own);
-		return 0;
-	}
-	read_exports(object, &e);
-	if (!own->symbols) {
-		is_bypassed |= find_export(&e, "malloc") != 0;
-		return 0;
-	}
 	for (int i = 0; i < FUNCTION_COUNT; i++) {
-		Elf64_Sym *symbol = next[i] ? 0 : find_export(&e, names[i]);
+		Elf64_Sym *symbol = next[i] ? 0 : find_export(e, names[i]);
+		/* Code lies before the dynamic section. */
 		if (symbol && i == NEXT_malloc)
-			allocator.start = e.start, allocator.size = e.end - e.start;
+			allocator.start = object->base, allocator.size = (uintptr_t)object->dynamic - object->base;
 		if (symbol)
 			next[i] = address_of(object, symbol);
 	}
-	return 0;
 }
 
 /* The first call comes before a second thread can have been started. A later one finds what has been loaded since. */
 static __attribute__((noinline, cold)) function resolve(enum function wanted)
 {
-	struct exports own;
+	struct exports own, e;
 	own.symbols = 0;
-	dl_iterate_phdr(resolve_in, &own);
+	for (const struct object *object = first_object(); object; object = object->next) {
+		if (object->dynamic == _DYNAMIC) {
+			read_exports(object, &own);
+			continue;
+		}
+		read_exports(object, &e);
+		Elf64_Sym *clock = find_export(&e, "__vdso_clock_gettime");
+		if (clock)
+			read_clock = address_of(object, clock);
+		if (own.symbols)
+			resolve_in(object, &e);
+		else
+			is_bypassed |= find_export(&e, "malloc") != 0;
+	}
 	for (int i = 0; !is_resolved && i < FUNCTION_COUNT; i++)
 		if (!next[i])
 			withdraw(&own, names[i]);
@@ -68,7 +71,7 @@ static __attribute__((noinline, cold)) function resolve(enum function wanted)
 
 static __attribute__((constructor)) void resolve_early(void)
 {
-	if (dl_iterate_phdr && !is_resolved)
+	if (!is_resolved)
 		resolve(NEXT_malloc);
 }
 
