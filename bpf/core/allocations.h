@@ -16,7 +16,10 @@ enum site_role {
 	SITE_POSIX_MEMALIGN,
 	SITE_MMAP,
 	SITE_MREMAP,
+	/* From here on each runtime has OWN_ROLES, for its HOOK_WEIGH. Their blocks are not ours to follow. */
+	FIRST_OWN_ROLE = 128,
 };
+#define OWN_ROLES 4
 
 /* The bits of a cookie by which the operand is shifted left. */
 #define OPERAND_SHIFT(cookie) ((cookie) >> 26 & 63)
@@ -114,15 +117,35 @@ GLOBAL int keep_block(struct scratch *s, __u64 address, __u64 bytes, __u64 objec
 	return 0;
 }
 
+/* A hit that stands for less than the interval is kept by chance, which spares most of the walks. */
+INLINE __u64 thin_by_bytes(__u64 bytes)
+{
+	return bytes >= sample_interval ? bytes : bpf_get_prandom_u32() % sample_interval < bytes ? sample_interval : 0;
+}
+
+/* Has a runtime weigh a hit of its own. The allocation comes with the site's operand as its bytes. */
+GLOBAL int weigh_hit(struct scratch *s, struct allocation *allocation, __u32 role)
+{
+	if (!s || !allocation)
+		return 0;
+	s->hit = (struct hit){role % OWN_ROLES, allocation->bytes};
+	ask_runtime(s, (role - FIRST_OWN_ROLE) / OWN_ROLES, HOOK_WEIGH);
+	*allocation = (struct allocation){0, s->hit.size, thin_by_bytes(s->hit.bytes)};
+	return 0;
+}
+
 /* Takes the stack of a sampled allocation, if the budget allows. Linux 6.1 has no room for one more call. */
-INLINE void take_allocation(struct allocation *allocation)
+INLINE void take_allocation(struct allocation *allocation, __u32 role)
 {
 	struct meter *meter = meter_of_cpu();
 	struct scratch *s = meter && allocations_count ? begin_sample() : 0;
 	if (!s)
 		return;
+	if (role >= FIRST_OWN_ROLE)
+		weigh_hit(s, allocation, role);
 	__u32 event = alloc_event != NO_EVENT ? alloc_event : heap_event;
-	__u64 now = bpf_ktime_get_boot_ns(), size = allocation->size, bytes = admit(s, meter, event, now) * allocation->bytes;
+	__u64 now = bpf_ktime_get_boot_ns(), size = allocation->size;
+	__u64 bytes = allocation->bytes ? admit(s, meter, event, now) * allocation->bytes : 0;
 	if (bytes) {
 		/* Rounded at random, so that the total is unbiased. */
 		__u64 objects = size ? (bytes + bpf_get_prandom_u32() % size) / size : 0;
@@ -132,11 +155,12 @@ INLINE void take_allocation(struct allocation *allocation)
 		if (size && announce(s)) {
 			if (alloc_event != NO_EVENT)
 				add_to_tally(s, s->who.owner, s->stack.id, alloc_event + 1, objects);
-			if (heap_event != NO_EVENT)
+			if (heap_event != NO_EVENT && role < FIRST_OWN_ROLE)
 				keep_block(s, allocation->address, bytes, objects);
 		}
 		charge(meter, now);
 	}
+	s->hit.code = 0;
 	release(s);
 }
 
@@ -188,9 +212,10 @@ int on_allocator(struct user_registers *registers)
 	struct allocation allocation = {};
 	switch (cookie.event) {
 	case SITE_REFILL:
-		if (alloc_event == NO_EVENT)
+	case FIRST_OWN_ROLE ... 255:
+		allocation.bytes = cookie.event == SITE_REFILL ? thin_by_bytes(operand) : operand;
+		if (alloc_event == NO_EVENT || !allocation.bytes)
 			return 1;
-		allocation.bytes = operand;
 		break;
 	case SITE_RELEASE:
 		release_block(operand);
@@ -207,7 +232,7 @@ int on_allocator(struct user_registers *registers)
 		enter_allocator(registers, cookie.event, operand);
 		return 1;
 	}
-	take_allocation(&allocation);
+	take_allocation(&allocation, cookie.event);
 	return 1;
 }
 
@@ -226,7 +251,7 @@ int on_allocator_return(struct user_registers *registers)
 	if (call->result)
 		allocation.address = (__u32)allocation.address ? 0 : user_word(call->result);
 	if ((__s64)allocation.address > 0)
-		take_allocation(&allocation);
+		take_allocation(&allocation, SITE_MALLOC);
 	return 1;
 }
 

@@ -24,6 +24,8 @@ enum hook {
 	HOOK_COPY,
 	/* User space needs the code object at s->script.code. If DECLINED, it is woken to read the live process. */
 	HOOK_COPY_CODE,
+	/* An allocator's site with a role of the runtime's own has been hit. It completes s->hit; no walk has begun. */
+	HOOK_WEIGH,
 };
 
 /* A bit for each runtime. An optional one that lacks it is asked nothing, and its GLOBAL functions are left out. */

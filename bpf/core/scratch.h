@@ -95,6 +95,14 @@ struct view {
 	__u64 start, size;
 };
 
+/* A hit of a runtime's allocator, for HOOK_WEIGH. */
+struct hit {
+	__u64 role, operand;
+	/* The bytes that it stands for, and the size of the block if it is a single one. */
+	__u64 bytes, size;
+	__u64 code; /* where the runtime wants the walk to begin, or zero, as it is in every other sample */
+};
+
 /* A copy of some of the process's memory. window.h owns it, and it means nothing after the walk. */
 struct window {
 	__u64 start, size;
@@ -148,6 +156,7 @@ struct scratch {
 	struct mapping mapping; /* the last that was looked up */
 	struct script script;
 	struct context context;
+	struct hit hit;
 	struct space space;
 	struct mappings mappings;
 	struct view views[VIEWS];

@@ -53,6 +53,8 @@ func TestMatrixGHC(t *testing.T) {
 			t.Run("Thunk", TestThunkIsNamedByItsAllocator)
 			t.Run("StrippedProcedure", TestOneFrameForAStrippedProcedure)
 			t.Run("DebugBuild", TestNamesOfADebugBuild)
+			t.Run("Allocations", TestAllocations)
+			t.Run("StrippedAllocations", TestAllocationsOfAStrippedProgram)
 			t.Run("KnownChains", TestKnownChains)
 			t.Run("UnderGMP", TestUnderGMP)
 			t.Run("SafeCalls", TestEnteringAndLeavingSafeCalls)

@@ -25,6 +25,7 @@ func testJDK(t *testing.T, j jdk) {
 	t.Run("gone", func(t *testing.T) { testGoneBeforeItIsRead(t, j) })
 	t.Run("lines", func(t *testing.T) { testLines(t, j) })
 	t.Run("churn", func(t *testing.T) { testChurn(t, j) })
+	t.Run("allocations", j.testAllocations)
 	t.Run("dump", func(t *testing.T) { testDump(t, j) })
 	t.Run("javac", func(t *testing.T) { testStuck(t, j, "javac", "1", t.TempDir()) })
 	t.Run("server", func(t *testing.T) { testStuck(t, j, "server", "150") })

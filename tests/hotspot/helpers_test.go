@@ -27,7 +27,7 @@ func newJDK(t *testing.T, javac string) jdk {
 	}
 	j := jdk{home: filepath.Dir(filepath.Dir(resolved)), classes: t.TempDir()}
 	testkit.Run(t, resolved, "-J-XX:TieredStopAtLevel=1", "-nowarn", "-encoding", "UTF-8", "-d", j.classes,
-		"testdata/Chains.java", "testdata/Churn.java", "testdata/Real.java")
+		"testdata/Allocate.java", "testdata/Chains.java", "testdata/Churn.java", "testdata/Real.java")
 	return j
 }
 

@@ -24,7 +24,9 @@ func printSummary(w io.Writer, profile *stack.Profile, stats collector.Stats) {
 	}
 	lines := []string{fmt.Sprintf("%d samples in %.1f s: %s complete, %s finished in user space, %d lost",
 		stats.Samples, profile.Duration.Seconds(), share(complete), share(stats.InUserSpace), stats.Lost)}
-	if stats.Samples == 0 {
+	if stats.Samples == 0 && len(profile.Samples) > 0 {
+		lines[0] = fmt.Sprintf("%d stacks in %.1f s, from the profile that a runtime keeps of its heap", len(profile.Samples), profile.Duration.Seconds())
+	} else if stats.Samples == 0 {
 		lines[0] = fmt.Sprintf("0 samples in %.1f s, %d lost: the event did not occur in the recorded processes", profile.Duration.Seconds(), stats.Lost)
 	}
 	for _, reason := range slices.SortedFunc(maps.Keys(stats.Incomplete), func(a, b stack.Reason) int {

@@ -115,6 +115,9 @@ func (c *Collector) profileOf(all []counted) *stack.Profile {
 	}
 	for i, locations := range c.namer.Name(requests) {
 		owner := all[i].owner
+		if c.events[all[i].key.event].IsMemory() {
+			locations = c.runtimes.WithoutAllocator(locations)
+		}
 		profile.Samples[i] = stack.Sample{
 			Stack: withoutHook(c.events[all[i].key.event], locations), Values: values[i*width : (i+1)*width : (i+1)*width],
 			Process: owner.Name, PID: owner.PID, Thread: owner.ThreadName, TID: owner.TID,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../core/hooks.h"
+#include "allocations.h"
 #include "handover.h"
 #include "labels.h"
 #include "step.h"
@@ -10,6 +11,8 @@ INLINE int golang_hook(struct scratch *s, enum hook hook)
 {
 	if (hook == HOOK_FOLLOW)
 		return step_in_go_runtime(s);
+	if (hook == HOOK_WEIGH)
+		return golang_weigh(s);
 	if (hook == HOOK_LABEL && is_present(s, RUNTIME_golang))
 		golang_add_labels(s);
 	return hook == HOOK_COPY && copy_go_runtime(s) ? GO_ON : DECLINED;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../core/hooks.h"
+#include "allocations.h"
 #include "frames.h"
 #include "handover.h"
 
@@ -10,6 +11,7 @@ INLINE int haskell_hook(struct scratch *s, enum hook hook)
 	switch (hook) {
 	case HOOK_BEGIN:
 		s->haskell.nested = s->haskell.previous_call = 0;
+		s->at.site = s->hit.code ?: s->at.site;
 		try_known_haskell(s);
 		return DECLINED;
 	case HOOK_ENTER:
@@ -19,6 +21,8 @@ INLINE int haskell_hook(struct scratch *s, enum hook hook)
 	case HOOK_COPY:
 		copy_haskell_stacks(s);
 		return DECLINED;
+	case HOOK_WEIGH:
+		return haskell_weigh(s);
 	default:
 		return DECLINED;
 	}

@@ -14,6 +14,8 @@ type Allocator struct {
 	Read func(memory Memory, bias uint64) ([]HeapStack, error)
 	// NoHeap is a clause that says why live bytes cannot be known, or is empty if they can.
 	NoHeap string
+	// Cost is a clause that warns of sites which are hit often, or is empty.
+	Cost string
 }
 
 // SiteRole is what a hit of a site means.
@@ -25,6 +27,10 @@ const (
 	Refill SiteRole = iota
 	// Release frees the block whose address is Operand.
 	Release
+
+	// FirstOwnRole and the three after it mean what the runtime's HOOK_WEIGH makes of them. They serve alloc alone.
+	FirstOwnRole SiteRole = 128
+	ownRoles              = 4
 )
 
 // AllocationSite is an instruction to probe.
@@ -51,13 +57,33 @@ type HeapStack struct {
 // Allocator returns that of the first runtime which finds its own in a file, or nil.
 func (l List) Allocator(file *File) (_ *Allocator, err error) {
 	defer elffile.Guard(&err)
-	for _, r := range l {
+	for number, r := range l {
 		if r == nil || r.Allocator == nil {
 			continue
 		}
-		if found, err := r.Allocator(file); found != nil || err != nil {
-			return found, err
+		found, err := r.Allocator(file)
+		if err != nil {
+			return nil, err
 		}
+		if found == nil {
+			continue
+		}
+		for i, site := range found.Sites {
+			if site.Role >= FirstOwnRole {
+				found.Sites[i].Role += SiteRole(number * ownRoles)
+			}
+		}
+		return found, nil
 	}
 	return nil, nil
+}
+
+// WithoutAllocator ends a stack of memory, whose leaf is first, at the function that asked for it.
+func (l List) WithoutAllocator(locations []*stack.Location) []*stack.Location {
+	for _, r := range l {
+		if r != nil && r.WithoutAllocator != nil && len(locations) > 0 {
+			locations = r.WithoutAllocator(locations)
+		}
+	}
+	return locations
 }

@@ -51,6 +51,8 @@ type Runtime struct {
 	// Allocator returns how to see what the runtime in a file allocates, or nil if the file does not hold it. It sees
 	// each file of a recording of memory. An error says why a file that holds the runtime cannot be recorded.
 	Allocator func(*File) (*Allocator, error)
+	// WithoutAllocator takes its allocator's frames off a stack of memory, which has a leaf and keeps one.
+	WithoutAllocator func([]*stack.Location) []*stack.Location
 }
 
 // Options are the user's choices that runtimes heed.

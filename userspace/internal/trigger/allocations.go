@@ -160,6 +160,8 @@ func (w *allocatorWatch) sitesIn(key mappedFile, file *probedFile, isProgram boo
 		}
 		if sites, err = file.runtimeSites(own.Sites); w.Live && own.NoHeap != "" {
 			err = errors.New(own.NoHeap)
+		} else if own.Cost != "" {
+			w.Warn(fmt.Sprintf("%s: %s.", file.path, own.Cost))
 		}
 	}
 	if err != nil {

@@ -6,12 +6,23 @@ import (
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/internal/pclntab"
 	"github.com/stackweave/stackweave/internal/x86"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
 
 // program is a file with Go code. What moves between releases is read off its instructions, which stripping leaves.
 type program struct {
 	file  *elffile.File
 	table *pclntab.Table
+}
+
+// openProgram gives no table for a file that holds no Go.
+func openProgram(file *runtimes.File) (program, error) {
+	// Without sections, telling Go from C takes a search of the whole file.
+	if file.ELF.Section(".go.buildinfo") == nil {
+		return program{}, nil
+	}
+	table, err := pclntab.Open(file.ELF)
+	return program{file.ELF, table}, err
 }
 
 type instruction struct {

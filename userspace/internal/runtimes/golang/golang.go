@@ -12,6 +12,7 @@ import (
 // Runtime is Go's.
 var Runtime = runtimes.Runtime{
 	Name: "golang", Recognise: recognise,
+	Allocator: findAllocator, WithoutAllocator: withoutAllocator,
 	NewStepper: func(w runtimes.Walk) runtimes.Stepper { return stepper{w} },
 }
 

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/stackweave/stackweave/internal/pclntab"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
 
@@ -22,15 +21,11 @@ type labelled struct{ description }
 func (l *labelled) Description() any { return &l.description }
 
 func recognise(file *runtimes.File) (runtimes.Build, error) {
-	// Without sections, telling Go from C takes a search of the whole file.
-	if file.ELF.Section(".go.buildinfo") == nil {
-		return nil, nil
-	}
-	table, err := pclntab.Open(file.ELF)
-	if table == nil {
+	p, err := openProgram(file)
+	if p.table == nil {
 		return nil, err
 	}
-	if found, ok := (program{file.ELF, table}).findLabels(); ok {
+	if found, ok := p.findLabels(); ok {
 		return &labelled{found}, nil
 	}
 	return nil, nil

@@ -27,6 +27,7 @@ var Runtime = runtimes.Runtime{
 	Constants: func(o runtimes.Options) map[string]any {
 		return map[string]any{"show_cost_centres": o.CostCentres, "show_plumbing": o.Plumbing}
 	},
+	Allocator: findAllocator, WithoutAllocator: withoutAllocator,
 	NewStepper: func(w runtimes.Walk) runtimes.Stepper { return &stepper{Walk: w} },
 	Kinds:      []source.FrameKind{inCode, onStack, inPlumbing, atCostCentre},
 	BadStack:   stack.BadHaskellStack,

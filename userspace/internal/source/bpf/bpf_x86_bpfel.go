@@ -378,6 +378,7 @@ const (
 	bpfMapSlots                 = "slots"
 	bpfMapTargetCgroup          = "target_cgroup"
 	bpfMapTargets               = "targets"
+	bpfMapTotalsTaken           = "totals_taken"
 	bpfProgFindSleepers         = "find_sleepers"
 	bpfProgKeyOfMapping         = "key_of_mapping"
 	bpfProgOnAllocator          = "on_allocator"
@@ -512,6 +513,7 @@ type bpfMapSpecs struct {
 	Slots                 *ebpf.MapSpec `ebpf:"slots"`
 	TargetCgroup          *ebpf.MapSpec `ebpf:"target_cgroup"`
 	Targets               *ebpf.MapSpec `ebpf:"targets"`
+	TotalsTaken           *ebpf.MapSpec `ebpf:"totals_taken"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -596,6 +598,7 @@ type bpfMaps struct {
 	Slots                 *ebpf.Map `ebpf:"slots"`
 	TargetCgroup          *ebpf.Map `ebpf:"target_cgroup"`
 	Targets               *ebpf.Map `ebpf:"targets"`
+	TotalsTaken           *ebpf.Map `ebpf:"totals_taken"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -625,6 +628,7 @@ func (m *bpfMaps) Close() error {
 		m.Slots,
 		m.TargetCgroup,
 		m.Targets,
+		m.TotalsTaken,
 	)
 }
 
