@@ -6,6 +6,7 @@
 #include "python/python.h"
 #include "hotspot/hotspot.h"
 #include "v8/v8.h"
+#include "ruby/ruby.h"
 #include "php/php.h"
 #include "perl/perl.h"
 
@@ -21,6 +22,8 @@ INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 		return hotspot_hook(s, hook);
 	if (is_loaded(RUNTIME_v8) && runtime == RUNTIME_v8)
 		return v8_hook(s, hook);
+	if (is_loaded(RUNTIME_ruby) && runtime == RUNTIME_ruby)
+		return ruby_hook(s, hook);
 	if (is_loaded(RUNTIME_php) && runtime == RUNTIME_php)
 		return php_hook(s, hook);
 	if (is_loaded(RUNTIME_perl) && runtime == RUNTIME_perl)
@@ -41,6 +44,8 @@ INLINE int ask_runtimes(struct scratch *s, enum hook hook)
 		answer = hotspot_hook(s, hook);
 	if (is_loaded(RUNTIME_v8) && answer == DECLINED)
 		answer = v8_hook(s, hook);
+	if (is_loaded(RUNTIME_ruby) && answer == DECLINED)
+		answer = ruby_hook(s, hook);
 	if (is_loaded(RUNTIME_php) && answer == DECLINED)
 		answer = php_hook(s, hook);
 	if (is_loaded(RUNTIME_perl) && answer == DECLINED)
@@ -56,6 +61,7 @@ INLINE int tell_runtimes(struct scratch *s, enum hook hook)
 	answered |= is_loaded(RUNTIME_python) && python_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_hotspot) && hotspot_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_v8) && v8_hook(s, hook) != DECLINED;
+	answered |= is_loaded(RUNTIME_ruby) && ruby_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_php) && php_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_perl) && perl_hook(s, hook) != DECLINED;
 	return answered;

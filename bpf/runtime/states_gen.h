@@ -6,6 +6,7 @@
 #include "python/state.h"
 #include "hotspot/state.h"
 #include "v8/state.h"
+#include "ruby/state.h"
 #include "php/state.h"
 #include "perl/state.h"
 
@@ -15,10 +16,11 @@ enum runtime {
 	RUNTIME_python = 2,
 	RUNTIME_hotspot = 3,
 	RUNTIME_v8 = 4,
-	RUNTIME_php = 5,
-	RUNTIME_perl = 6,
+	RUNTIME_ruby = 5,
+	RUNTIME_php = 6,
+	RUNTIME_perl = 7,
 	RUNTIME_COUNT
 };
 
-#define RUNTIME_WALKS struct haskell_walk haskell; struct golang_walk golang; struct python_walk python; struct hotspot_walk hotspot; struct v8_walk v8; struct php_walk php; struct perl_walk perl;
-#define RUNTIME_BUILDS struct golang_build golang; struct python_build python; struct hotspot_build hotspot; struct v8_build v8; struct php_build php; struct perl_build perl;
+#define RUNTIME_WALKS struct haskell_walk haskell; struct golang_walk golang; struct python_walk python; struct hotspot_walk hotspot; struct v8_walk v8; struct ruby_walk ruby; struct php_walk php; struct perl_walk perl;
+#define RUNTIME_BUILDS struct golang_build golang; struct python_build python; struct hotspot_build hotspot; struct v8_build v8; struct ruby_build ruby; struct php_build php; struct perl_build perl;

@@ -5,8 +5,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/userspace/internal/object"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/source"
@@ -16,6 +21,7 @@ import (
 const (
 	maxPreloadedSize      = 32 << 20
 	maxPreloadedLibraries = 16
+	maxOwnDirectories     = 8
 )
 
 var libraryDirectories = []string{"/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"}
@@ -31,7 +37,7 @@ func (fs *Files) LoadVDSO() {
 	}
 }
 
-// Preload opens the files that a process has mapped, and those of the system's libraries that they name. It is a guess,
+// Preload opens the files that a process has mapped, and the libraries that they name. It is a guess,
 // which lets the very first sample have its script frames. Tables spare the ring a burst of hand-overs from a probe.
 func (fs *Files) Preload(pid int, withTables bool) {
 	var wait sync.WaitGroup
@@ -48,10 +54,10 @@ func (fs *Files) Preload(pid int, withTables bool) {
 func (fs *Files) PreloadProgram(path string, withTables bool) {
 	var wait sync.WaitGroup
 	defer wait.Wait()
-	libraries, _ := fs.preloadPath(path, withTables)
-	for _, name := range libraries[:min(len(libraries), maxPreloadedLibraries)] {
+	needs, _ := fs.preloadPath(path, withTables)
+	for _, name := range needs.libraries[:min(len(needs.libraries), maxPreloadedLibraries)] {
 		wait.Go(func() {
-			for _, directory := range libraryDirectories {
+			for _, directory := range slices.Concat(needs.directories, libraryDirectories) {
 				if _, found := fs.preloadPath(filepath.Join(directory, filepath.Base(name)), withTables); found {
 					return
 				}
@@ -60,11 +66,29 @@ func (fs *Files) PreloadProgram(path string, withTables bool) {
 	}
 }
 
-// preloadPath returns the libraries that a file names, if it is new.
-func (fs *Files) preloadPath(path string, withTable bool) (libraries []string, found bool) {
+// needs is the libraries that a file names, and the directories in which it wants them looked for first.
+type needs struct{ libraries, directories []string }
+
+func needsOf(file *elffile.File, path string) needs {
+	origin := strings.NewReplacer("$ORIGIN", filepath.Dir(path), "${ORIGIN}", filepath.Dir(path))
+	lists := slices.Concat(file.DynamicStrings(elf.DT_RUNPATH), file.DynamicStrings(elf.DT_RPATH))
+	n := needs{libraries: file.DynamicStrings(elf.DT_NEEDED)}
+	for directory := range strings.SplitSeq(strings.Join(lists, ":"), ":") {
+		if len(n.directories) == maxOwnDirectories || len(directory) > unix.PathMax {
+			break
+		}
+		if directory = origin.Replace(directory); filepath.IsAbs(directory) {
+			n.directories = append(n.directories, directory)
+		}
+	}
+	return n
+}
+
+// preloadPath returns what a file needs, if it is new.
+func (fs *Files) preloadPath(path string, withTable bool) (needed needs, found bool) {
 	descriptor, err := proc.OpenRegular(path)
 	if err != nil {
-		return nil, false
+		return needs{}, false
 	}
 	stated := keyOf(descriptor)
 	key, err := fs.options.Mirror.KeyOfFile(descriptor)
@@ -76,20 +100,20 @@ func (fs *Files) preloadPath(path string, withTable bool) (libraries []string, f
 	fs.mutex.Unlock()
 	if path, err = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", descriptor.Fd())); err != nil || known {
 		_ = descriptor.Close()
-		return nil, true
+		return needs{}, true
 	}
 	content := fs.readContent(descriptor, stated, key, path, fs.options.Symbols)
 	if content == nil {
-		return nil, false
+		return needs{}, false
 	} else if content.object == nil {
 		content.close()
-		return nil, false
+		return needs{}, false
 	}
-	libraries = content.object.ELF.DynamicStrings(elf.DT_NEEDED)
+	needed = needsOf(content.object.ELF, path)
 	if withTable && key.Size <= maxPreloadedSize {
 		fs.adopt(key, path, content)
 	} else {
 		fs.add(key, path, content, nil)
 	}
-	return libraries, true
+	return needed, true
 }

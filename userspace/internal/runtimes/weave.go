@@ -130,6 +130,10 @@ func placeByCount(indexes []int, natives []Native, complete bool, build Interpre
 		if complete && len(loops) == len(indexes)+1 {
 			loops = loops[1:]
 		}
+		// A runtime that pushes a frame before it calls the loop can have one run more.
+		if complete && len(loops) > 0 && len(loops)+1 == len(indexes) {
+			indexes[0], indexes = -1, indexes[1:]
+		}
 		beforeGap = len(loops)
 	}
 	for i := range indexes {

@@ -13,6 +13,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perl"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/php"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/python"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/ruby"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/unread"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/v8"
 )
@@ -24,6 +25,7 @@ var List = runtimes.List{
 	&python.Runtime,
 	&hotspot.Runtime,
 	&v8.Runtime,
+	&ruby.Runtime,
 	&php.Runtime,
 	&perl.Runtime,
 	&jitdump.Runtime,

@@ -17,7 +17,6 @@ var known = []struct {
 	{"luaJIT_setmode", runtimes.Unread{Runtime: "LuaJIT", Advice: "a build with LUAJIT_USE_PERFTOOLS names its compiled traces"}},
 	{"lua_gettop", runtimes.Unread{Runtime: "Lua", Advice: "only the interpreter's C frames are"}},
 	{"pypy_main_startup", runtimes.Unread{Runtime: "PyPy", Advice: "only its own frames are"}},
-	{"ruby_init", runtimes.Unread{Runtime: "Ruby", Advice: "--yjit-perf names the compiled ones, from Ruby 3.3 on"}},
 }
 
 func recognise(file *runtimes.File) (runtimes.Build, error) {
