@@ -55,6 +55,7 @@ func recordCommand() *cobra.Command {
 	addHaskellFlags(cmd, &o.Haskell)
 	flags.StringVar(&o.Weight, "weight", "", "sum a probe's argument `argN`, from arg1, or a uretprobe's retval, in place of counting its hits")
 	flags.Var((*seconds)(&o.MinBlock), "min-block", "leave sleeps shorter than this `TIME` out of off-cpu and wall")
+	flags.BoolVar(&o.Wakers, "wakers", false, "split off-cpu and wall by the stack that ended each sleep, and show time on the run queue")
 	r.trace.addFlags(cmd)
 	r.out.addFlags(cmd, "flamegraph.html")
 	return cmd

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/collector"
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // traceFlags are record's --trace and --json.
@@ -85,9 +86,18 @@ type tracedFrame struct {
 	Inlined  bool   `json:"inlined,omitempty"`
 }
 
-func tracedFrames(event *collector.Event) []tracedFrame {
-	frames := make([]tracedFrame, 0, len(event.Stack))
-	for _, location := range event.Stack {
+type tracedWaker struct {
+	Time    time.Time     `json:"time"`
+	Process string        `json:"process"`
+	PID     int           `json:"pid"`
+	Thread  string        `json:"thread"`
+	TID     int           `json:"tid"`
+	Stack   []tracedFrame `json:"stack"`
+}
+
+func tracedFrames(locations []*stack.Location) []tracedFrame {
+	frames := make([]tracedFrame, 0, len(locations))
+	for _, location := range locations {
 		for i := range location.Depth() {
 			frame := tracedFrame{Function: location.Name(i), Inlined: i+1 < location.Depth()}
 			if i < len(location.Lines) {
@@ -111,17 +121,34 @@ func writeTextEvent(w *bufio.Writer, event *collector.Event) {
 	}
 	_, _ = fmt.Fprintf(w, "%s %s %d/%d (%s) %s: %d%s\n", event.Time.Format("15:04:05.000000"), printable.String(event.Process),
 		event.PID, event.TID, printable.String(event.Thread), printable.String(event.Type.Event), event.Value, unit)
-	for _, frame := range tracedFrames(event) {
+	writeTextFrames(w, event.Stack)
+	if by := event.Waker; by != nil {
+		queued := event.Time.Add(time.Duration(event.Value)).Sub(by.Time)
+		_, _ = fmt.Fprintf(w, "  woken at %s by %s", by.Time.Format("15:04:05.000000"), printable.String(by.Process))
+		if by.PID != 0 {
+			_, _ = fmt.Fprintf(w, " %d/%d (%s)", by.PID, by.TID, printable.String(by.Thread))
+		}
+		_, _ = fmt.Fprintf(w, ", then %d nanoseconds on the run queue\n", queued)
+		writeTextFrames(w, by.Stack)
+	}
+	_ = w.WriteByte('\n')
+}
+
+func writeTextFrames(w *bufio.Writer, locations []*stack.Location) {
+	for _, frame := range tracedFrames(locations) {
 		_, _ = w.WriteString("\t" + printable.String(frame.Function))
 		if frame.File != "" {
 			_, _ = fmt.Fprintf(w, " at %s:%d", printable.String(frame.File), frame.Line)
 		}
 		_ = w.WriteByte('\n')
 	}
-	_ = w.WriteByte('\n')
 }
 
 func writeJSONEvent(w *bufio.Writer, event *collector.Event) {
+	var waker *tracedWaker
+	if by := event.Waker; by != nil {
+		waker = &tracedWaker{by.Time, by.Process, by.PID, by.Thread, by.TID, tracedFrames(by.Stack)}
+	}
 	encoder := printable.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(struct {
@@ -135,5 +162,12 @@ func writeJSONEvent(w *bufio.Writer, event *collector.Event) {
 		TID     int           `json:"tid"`
 		CPU     int           `json:"cpu"`
 		Stack   []tracedFrame `json:"stack"`
-	}{event.Time, event.Type.Event, event.Value, event.Type.Unit, event.Process, event.PID, event.Thread, event.TID, event.CPU, tracedFrames(event)})
+
+		Context   map[string]string `json:"context,omitempty"`
+		Preempted bool              `json:"preempted,omitempty"`
+		Waker     *tracedWaker      `json:"waker,omitempty"`
+	}{
+		event.Time, event.Type.Event, event.Value, event.Type.Unit, event.Process, event.PID, event.Thread, event.TID, event.CPU,
+		tracedFrames(event.Stack), event.Context, event.Preempted, waker,
+	})
 }

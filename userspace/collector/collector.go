@@ -57,6 +57,9 @@ type Options struct {
 	Weight string
 	// MinBlock leaves shorter sleeps out of off-cpu and wall.
 	MinBlock time.Duration
+	// Wakers splits off-cpu and wall by the stack that ended each sleep, and tells the run queue from sleep. It takes
+	// the stack of any process in our PID namespace that wakes a recorded one.
+	Wakers bool
 	// MemoryOf narrows alloc and heap to the processes that it lists and those that they start. It is called many times a
 	// second, from several goroutines.
 	MemoryOf func() []int

@@ -34,6 +34,23 @@ type Event struct {
 	Labels map[string]string
 	// Signal is what a crashed process died of. It is zero for other events.
 	Signal syscall.Signal
+	// Context is the labels that a runtime has given to the work in hand, and must not be changed.
+	Context map[string]string
+	// Preempted marks time off a CPU that was all spent on the run queue. Only the event "wall" has such.
+	Preempted bool
+	// Waker ended this time asleep. It is nil without Options.Wakers, and where no wake-up was seen.
+	Waker *Waker
+}
+
+// Waker is what made a sleeping thread runnable.
+type Waker struct {
+	// Time is that of the wake-up. From then to the end of its event, the thread was on the run queue.
+	Time time.Time
+	// PID and TID are zero for an interrupt or a task outside our PID namespace, and Process then says which in brackets.
+	Process, Thread string
+	PID, TID        int
+	// Stack holds the leaf first, and must not be changed. It may be empty.
+	Stack []*stack.Location
 }
 
 // timeline holds the records that have a time, from the receiver to the next harvest.
@@ -125,7 +142,7 @@ func (c *Collector) trace(hits []source.Hit, all []counted, samples []stack.Samp
 			events = append(events, Event{
 				Type: c.events[hit.Event].Type, Time: boot.Add(hit.Time), Value: int64(hit.Value), Stack: sample.Stack,
 				Process: sample.Process, Thread: hit.ThreadName, PID: sample.PID, TID: hit.TID, CPU: hit.CPU,
-				Labels: sample.Labels, Signal: hit.Signal,
+				Labels: sample.Labels, Signal: hit.Signal, Context: sample.Context,
 			})
 		}
 	}
