@@ -163,11 +163,13 @@ func writeJSONEvent(w *bufio.Writer, event *collector.Event) {
 		CPU     int           `json:"cpu"`
 		Stack   []tracedFrame `json:"stack"`
 
+		Period    time.Duration     `json:"period_ns,omitempty"`
+		OffCPU    bool              `json:"off_cpu,omitempty"`
 		Context   map[string]string `json:"context,omitempty"`
 		Preempted bool              `json:"preempted,omitempty"`
 		Waker     *tracedWaker      `json:"waker,omitempty"`
 	}{
 		event.Time, event.Type.Event, event.Value, event.Type.Unit, event.Process, event.PID, event.Thread, event.TID, event.CPU,
-		tracedFrames(event.Stack), event.Context, event.Preempted, waker,
+		tracedFrames(event.Stack), event.Type.Period, event.OffCPU, event.Context, event.Preempted, waker,
 	})
 }

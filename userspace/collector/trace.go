@@ -36,6 +36,8 @@ type Event struct {
 	Signal syscall.Signal
 	// Context is the labels that a runtime has given to the work in hand, and must not be changed.
 	Context map[string]string
+	// OffCPU marks time off a CPU, which the event "wall" has beside its samples of a clock.
+	OffCPU bool
 	// Preempted marks time off a CPU that was all spent on the run queue. Only the event "wall" has such.
 	Preempted bool
 	// Waker ended this time asleep. It is nil without Options.Wakers, and where no wake-up was seen.
@@ -63,6 +65,17 @@ type timeline struct {
 	lost                int64
 	// So many of each came before the last flush. The stacks of later ones may still be in the finisher's hands.
 	flushedHits, flushedEnded int
+	// boot belongs to whoever harvests.
+	boot time.Time
+}
+
+// bootTime is the zero of the kernel's clock. No two readings of it agree, and events must keep their distances from one
+// harvest to the next, so the first stands until the machine's clock is set.
+func (t *timeline) bootTime() time.Time {
+	if boot := time.Now().Round(0).Add(-bpf.Now()); boot.Sub(t.boot).Abs() > time.Second {
+		t.boot = boot
+	}
+	return t.boot
 }
 
 func (t *timeline) markFlushed() {
@@ -115,6 +128,9 @@ func (c *Collector) takeTimeline(lasting []source.Sleep, now time.Duration) ([]s
 	for _, hit := range hits {
 		tallies = append(tallies, hit.Tally)
 	}
+	for i := range slept {
+		slept[i].OffCPU = true
+	}
 	return tallies, append(hits, slept...)
 }
 
@@ -135,14 +151,14 @@ func (c *Collector) trace(hits []source.Hit, all []counted, samples []stack.Samp
 		named[all[i].key] = &samples[i]
 	}
 	slices.SortStableFunc(hits, func(a, b source.Hit) int { return cmp.Compare(a.Time, b.Time) })
-	boot := time.Now().Round(0).Add(-bpf.Now())
+	boot := c.timeline.bootTime()
 	events := make([]Event, 0, len(hits))
 	for _, hit := range hits {
 		if sample := named[tallyKeyOf(hit.Tally)]; sample != nil {
 			events = append(events, Event{
 				Type: c.events[hit.Event].Type, Time: boot.Add(hit.Time), Value: int64(hit.Value), Stack: sample.Stack,
 				Process: sample.Process, Thread: hit.ThreadName, PID: sample.PID, TID: hit.TID, CPU: hit.CPU,
-				Labels: sample.Labels, Signal: hit.Signal, Context: sample.Context,
+				Labels: sample.Labels, Signal: hit.Signal, Context: sample.Context, OffCPU: hit.OffCPU,
 			})
 		}
 	}

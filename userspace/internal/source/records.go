@@ -88,6 +88,8 @@ type Hit struct {
 	Tally
 	// Signal is set for a crash.
 	Signal syscall.Signal
+	// OffCPU marks a whole Sleep.
+	OffCPU bool
 }
 
 // Sleep is a stretch of time that a thread spends off a CPU.
