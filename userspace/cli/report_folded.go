@@ -101,7 +101,7 @@ func nameFoldedEvents(profiles []*stack.Profile, chosen string) error {
 		return fmt.Errorf("a folded file does not say which of %s it counts: choose with --select EVENT", stacktable.List(stacktable.Events(types)))
 	case len(types) > 0:
 		name = types[0]
-	case chosen == "off-cpu" || chosen == "wall":
+	case chosen == "off-cpu" || chosen == "wall" || chosen == "parked":
 		name.Unit = "nanoseconds"
 	}
 	for _, profile := range folded {

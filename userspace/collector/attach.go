@@ -63,12 +63,13 @@ func (c *Collector) kernelConfig() bpf.Config {
 	var settings [trigger.MaxEvents]bpf.EventSetting
 	for i, event := range c.events {
 		settings[i] = bpf.EventSetting{Every: event.Every, Worth: event.Worth}
-		if !event.IsMemory() {
+		if !event.IsMemory() && event.Kind != trigger.Parked {
 			config.Programs = append(config.Programs, c.programFor(event))
 		}
 		switch period := event.Type.Period; {
 		case period > 0:
 			config.RingBytes = max(config.RingBytes, min(largestRing, int(time.Second/period)*runtime.NumCPU()*handOverBytes))
+		case event.Kind == trigger.Parked:
 		case event.Kind == trigger.Crash:
 			config.Constants["crash_event"], config.SlotsPerCPU = uint8(i), max(config.SlotsPerCPU, slotsBesideCrash)
 		default:
@@ -105,7 +106,7 @@ func (c *Collector) beginInKernel() error {
 
 // canBurst reports whether an event can come faster than user space finishes stacks.
 func canBurst(event *trigger.Event) bool {
-	return event.Type.Period == 0 && event.Kind != trigger.Crash
+	return event.Type.Period == 0 && event.Kind != trigger.Crash && event.Kind != trigger.Parked
 }
 
 // attach starts the triggers. A command exists by now, but has run nothing.
@@ -115,6 +116,7 @@ func (c *Collector) attach() error {
 	for _, pid := range c.options.PIDs {
 		c.files.Preload(pid, slices.ContainsFunc(c.events, canBurst))
 	}
+	c.green.prepare(c)
 	c.kernel.AwaitRuntimes()
 	var group trigger.Group
 	add := func(attached io.Closer, err error) error {
@@ -139,6 +141,8 @@ func (c *Collector) attach() error {
 		var err error
 		switch event.Kind {
 		case trigger.OffCPU, trigger.Alloc, trigger.Heap, trigger.Objects:
+		case trigger.Parked:
+			err = add(c.green.begin(), nil)
 		case trigger.Crash:
 			err = add(c.kernel.Attach(crashProgram))
 		default:

@@ -117,6 +117,7 @@ type Collector struct {
 	lostHere       int64
 	sleeps         sleeps
 	memory         memory
+	green          greenWaits
 	closed         bool
 
 	harvestSoon chan struct{}
@@ -160,7 +161,7 @@ func (c *Collector) checkOptions() (err error) {
 	if c.runtimes, err = all.List.Only(o.Runtimes); err != nil {
 		return err
 	}
-	if err = cmp.Or(c.sleeps.check(c), c.memory.check(c)); err != nil {
+	if err = cmp.Or(c.sleeps.check(c), c.memory.check(c), c.green.check(c)); err != nil {
 		return err
 	}
 	if o.PIDs, err = processesOf(o.PIDs); err != nil || o.Cgroup == "" {
@@ -205,6 +206,7 @@ func (c *Collector) Flush() *stack.Profile {
 	defer c.harvesting.Unlock()
 	end := cmp.Or(c.stopped, time.Now())
 	c.harvest()
+	c.green.harvest(c, true)
 	profile := c.gathered.Profile()
 	c.gathered = newGathered()
 	c.processes.nameLate(profile.Samples)
@@ -262,6 +264,7 @@ func (c *Collector) Close() error {
 	}
 	close(c.quit)
 	c.background.Wait()
+	c.green.close()
 	c.receiver.close()
 	c.processes.close()
 	c.files.Close()

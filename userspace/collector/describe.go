@@ -55,7 +55,7 @@ func (d *describer) describe(p *process, owner *source.Owner) {
 		arguments = readProcFile(owner.PID, "cmdline")
 	}
 	if name, _ := proc.Name(owner.PID); name == owner.Name && arguments != "" {
-		facts.Arguments = strings.Split(strings.TrimSuffix(arguments, "\x00"), "\x00")
+		facts.Arguments = splitArguments(arguments)
 	}
 	if file := d.files.ByID(owner.Executable); file != nil {
 		// A file with several hard links is known by the first that was met.
@@ -83,6 +83,13 @@ func (d *describer) close() {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	d.label = nil
+}
+
+func splitArguments(line string) []string {
+	if line == "" {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(line, "\x00"), "\x00")
 }
 
 func readProcFile(pid int, name string) string {

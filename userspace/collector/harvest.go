@@ -69,6 +69,7 @@ func (c *Collector) harvest() {
 	c.trace(traced, all, profile.Samples)
 	c.memory.own.harvest(c, profile)
 	c.gathered.Add(profile, aggregate.Filter{})
+	c.green.harvest(c, false)
 	c.files.Free(withdrawn)
 	c.files.TrimSymbols()
 	c.receiver.forgetUnused()

@@ -53,6 +53,11 @@ type Runtime struct {
 	Allocator func(*File) (*Allocator, error)
 	// WithoutAllocator takes its allocator's frames off a stack of memory, which has a leaf and keeps one.
 	WithoutAllocator func([]*stack.Location) []*stack.Location
+
+	// Scheduler returns how to read the green threads of the runtime in a file, or nil if the file does not hold it.
+	Scheduler func(*File) (Scheduler, error)
+	// Explain returns the reason to show for a wait, or "" for one of the runtime's own threads, which is left out.
+	Explain func(Wait) string
 }
 
 // Options are the user's choices that runtimes heed.

@@ -40,6 +40,8 @@ const (
 	Alloc
 	Heap
 	Objects
+	// Parked runs no program: user space reads the runtimes' threads.
+	Parked
 )
 
 // Settings are the choices that apply to all events. A zero field was not chosen.
@@ -60,6 +62,8 @@ type Event struct {
 	Every, Worth uint64
 	// Interval is the bytes for each sample of memory.
 	Interval uint64
+	// Tick is the least time between two looks at a green thread.
+	Tick time.Duration
 
 	counter counter
 	// place is a probe's file or a tracepoint's group; name is the symbol or tracepoint; provider is set for USDT.
@@ -129,6 +133,8 @@ func parseOne(spelling string) (*Event, error) {
 		return &Event{Kind: OffCPU}, nil
 	case "wall":
 		return &Event{Kind: Wall, counter: namedCounters["cpu-clock"]}, nil
+	case "parked":
+		return &Event{Kind: Parked}, nil
 	case "crash":
 		return &Event{Kind: Crash}, nil
 	case stack.AllocEvent:
@@ -188,6 +194,8 @@ func (e *Event) setRate(settings Settings, onlyClocks bool) error {
 	switch {
 	case e.Kind == OffCPU:
 		e.Type.Unit = "nanoseconds"
+	case e.Kind == Parked:
+		e.Type.Unit, e.Tick = "nanoseconds", max(time.Second/time.Duration(sampledRate), time.Millisecond)
 	case e.Kind == Crash, e.Kind == Objects:
 	case e.IsMemory():
 		return e.setInterval(period)

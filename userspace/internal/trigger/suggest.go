@@ -12,7 +12,7 @@ import (
 
 // unknownEvent names the events that are nearest to a misspelt one.
 func unknownEvent(name string) error {
-	known := slices.AppendSeq([]string{"off-cpu", "wall", "crash"}, maps.Keys(allCounters()))
+	known := slices.AppendSeq([]string{"off-cpu", "wall", "parked", "crash"}, maps.Keys(allCounters()))
 	tracepoints, _ := Tracepoints()
 	known = append(known, tracepoints...)
 	if _, rest, ok := strings.Cut(name, ":"); ok {

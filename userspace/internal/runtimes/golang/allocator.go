@@ -62,13 +62,15 @@ func withoutAllocator(locations []*stack.Location) []*stack.Location {
 
 // runtimeFrames is zero for a stack that has no others.
 func runtimeFrames(locations []*stack.Location) int {
-	first := slices.IndexFunc(locations, func(l *stack.Location) bool {
-		return !strings.HasPrefix(outermost(l), "runtime.") && !strings.HasPrefix(outermost(l), "internal/runtime/")
-	})
+	first := slices.IndexFunc(locations, outsideRuntime)
 	if first < 0 || locations[first].Kind != stack.Go {
 		return 0
 	}
 	return first
+}
+
+func outsideRuntime(l *stack.Location) bool {
+	return !strings.HasPrefix(outermost(l), "runtime.") && !strings.HasPrefix(outermost(l), "internal/runtime/")
 }
 
 func outermost(l *stack.Location) string {

@@ -13,6 +13,7 @@ import (
 var Runtime = runtimes.Runtime{
 	Name: "golang", Recognise: recognise,
 	Allocator: findAllocator, WithoutAllocator: withoutAllocator,
+	Scheduler: watchScheduler, Explain: explain,
 	NewStepper: func(w runtimes.Walk) runtimes.Stepper { return stepper{w} },
 }
 

@@ -57,11 +57,9 @@ type snapshot struct {
 // With an error, it returns those that could be read.
 func (s *Scheduler) Goroutines(memory runtimes.Memory, bias uint64) ([]Goroutine, error) {
 	r := runtimes.Reader{Memory: memory}
-	list, count := r.Word(s.allgs+bias), r.Word(s.allgs+bias+wordSize)
-	if capacity := r.Word(s.allgs + bias + 2*wordSize); r.Err != nil || count > capacity {
-		return nil, errors.New("the runtime's list of them cannot be read")
-	} else if count == 0 {
-		return nil, nil
+	list, count, err := s.list(memory, bias)
+	if count == 0 {
+		return nil, err
 	}
 	shot, err := s.newSnapshot(memory, bias)
 	if err != nil {
@@ -90,6 +88,16 @@ func (s *Scheduler) Goroutines(memory runtimes.Memory, bias uint64) ([]Goroutine
 		err = fmt.Errorf("%d of the runtime's %d cannot be read", unread, count)
 	}
 	return found, err
+}
+
+// list returns the array of pointers to all goroutines, those that have ended too. It only ever grows.
+func (s *Scheduler) list(memory runtimes.Memory, bias uint64) (list, count uint64, _ error) {
+	r := runtimes.Reader{Memory: memory}
+	list, count = r.Word(s.allgs+bias), r.Word(s.allgs+bias+wordSize)
+	if capacity := r.Word(s.allgs + bias + 2*wordSize); r.Err != nil || count > capacity {
+		return 0, 0, errors.New("the runtime's list of them cannot be read")
+	}
+	return list, count, nil
 }
 
 func (s *Scheduler) newSnapshot(memory runtimes.Memory, bias uint64) (*snapshot, error) {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
@@ -73,4 +74,36 @@ func (p program) uses(code []instruction, wanted shape) bool {
 		return head != nil &&
 			wanted == shape{reflect.Kind(head[kindAt] & kindMask), binary.LittleEndian.Uint64(head), binary.LittleEndian.Uint64(head[wordSize:])}
 	})
+}
+
+// read returns the set of labels that a g points at, as golang_add_labels does.
+func (d description) read(memory runtimes.Memory, set uint64) map[string]string {
+	const stringSize, logBucketsAt, bucketAt, bucketSlots, leastHash = 2 * wordSize, 9, 16, 8, 5
+	if set == 0 {
+		return nil
+	}
+	r, labels := runtimes.Reader{Memory: memory}, map[string]string{}
+	text := func(at uint64) string {
+		return strings.ToValidUTF8(string(r.Fill(r.Word(at), make([]byte, min(r.Word(at+wordSize), runtimes.MaxLabelBytes)))), "?")
+	}
+	if !d.InMap {
+		pairs, count := r.Word(set), r.Word(set+wordSize)
+		if count > runtimes.MaxLabels {
+			labels[runtimes.MoreLabels], count = "true", runtimes.MaxLabels-1
+		}
+		for i := range count {
+			labels[text(pairs+2*i*stringSize)] = text(pairs + (2*i+1)*stringSize)
+		}
+	} else if header := r.Word(set); r.Byte(header+logBucketsAt) != 0 {
+		labels[runtimes.MoreLabels] = "true"
+	} else if bucket := r.Word(header + bucketAt); r.Word(header) != 0 {
+		for i := uint64(0); i < bucketSlots && r.Byte(bucket+i) >= leastHash; i++ {
+			name := bucket + bucketSlots + i*stringSize
+			labels[text(name)] = text(name + bucketSlots*stringSize)
+		}
+	}
+	if delete(labels, ""); r.Err != nil {
+		return nil
+	}
+	return labels
 }

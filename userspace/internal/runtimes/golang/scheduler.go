@@ -31,7 +31,10 @@ func FindScheduler(file *elffile.File) (*Scheduler, error) {
 	if table == nil {
 		return nil, err
 	}
-	p := program{file, table}
+	return program{file, table}.findScheduler()
+}
+
+func (p program) findScheduler() (*Scheduler, error) {
 	s := &Scheduler{
 		allgs:  sliceLoaded(p.code("runtime.forEachG")),
 		types:  addressesTaken(p.code("runtime.malg")),
@@ -75,6 +78,8 @@ func readFields(memory runtimes.Memory, descriptor uint64) map[string]field {
 type layout struct {
 	stackLow, stackHigh, m, sp, pc, bp, syscallSP, syscallPC, syscallBP field
 	status, id, waitSince, waitReason, lockedM, parent, goPC, startPC   field
+	// stops counts the times that it has stopped running, modulo 256.
+	stops field
 	// size reaches to the end of the last of them.
 	size uint64
 }
@@ -101,6 +106,7 @@ func readLayout(memory runtimes.Memory, descriptor uint64) (l layout, ok bool) {
 	l.m, l.lockedM, l.id, l.parent = word("m"), word("lockedm"), word("goid"), word("parentGoid")
 	l.waitSince, l.goPC, l.startPC = word("waitsince"), word("gopc"), word("startpc")
 	l.status, l.waitReason = member(g["atomicstatus"], 4), member(g["waitreason"], 1)
+	l.stops = member(g["trackingSeq"], 1)
 	needed := []field{l.stackLow, l.stackHigh, l.sp, l.pc, l.syscallSP, l.syscallPC, l.m, l.id, l.status}
 	return l, !slices.Contains(needed, field{})
 }

@@ -28,6 +28,7 @@ var Runtime = runtimes.Runtime{
 		return map[string]any{"show_cost_centres": o.CostCentres, "show_plumbing": o.Plumbing}
 	},
 	Allocator: findAllocator, WithoutAllocator: withoutAllocator,
+	Scheduler: watchScheduler, Explain: explain,
 	NewStepper: func(w runtimes.Walk) runtimes.Stepper { return &stepper{Walk: w} },
 	Kinds:      []source.FrameKind{inCode, onStack, inPlumbing, atCostCentre},
 	BadStack:   stack.BadHaskellStack,
@@ -58,7 +59,7 @@ func encode(frames []source.Frame, walked []stack.Frame, i int, in runtimes.Enco
 	switch encoded := frame(address); {
 	case encoded.Kind() != source.InFile:
 		return append(frames, encoded), true
-	case kind == inPlumbing && !in.Options().Plumbing && PartOf(&walked[i-1]) != Code:
+	case kind == inPlumbing && !in.Options().Plumbing && (i == 0 || PartOf(&walked[i-1]) != Code):
 		// Plumbing on top is kept, as it tells that the next frame is not the running code's own.
 		return frames, true
 	default:

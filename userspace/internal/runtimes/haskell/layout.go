@@ -29,6 +29,7 @@ const (
 	threadID         = 48
 	threadCapability = 72
 	threadLabel      = 88  // from 9.6 on
+	threadAllocated  = 104 // one word later from 9.6 on
 	threadCostCentre = 120 // one word later from 9.6 on
 )
 

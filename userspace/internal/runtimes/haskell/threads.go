@@ -3,6 +3,7 @@ package haskell
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -79,17 +80,8 @@ type Thread struct {
 // Snapshot copies the threads of a paused process. Bias is how far the runtime's file was moved when it was loaded.
 // During a collection some may be missed. An error comes with the threads before it.
 func (r *Build) Snapshot(memory Memory, bias uint64, collecting bool) (*Snapshot, error) {
-	l := lister{
-		Walker: NewWalker(memory, 0), snapshot: &Snapshot{Memory: memory}, collecting: collecting,
-		threaded: r.Has("thr"), wideIDs: r.atLeast(9, 0), ownLabels: r.atLeast(9, 6),
-		seen: map[uint64]bool{}, costCentres: map[uint64][]stack.CostCentre{},
-	}
-	if r.Has("p") {
-		l.header = profilingHeader
-	}
-	if r.atLeast(9, 10) {
-		l.shift = word
-	}
+	l := r.newLister(memory)
+	l.snapshot, l.collecting = &Snapshot{Memory: memory}, collecting
 	if r.labelTable != 0 {
 		_ = l.attempt(func() { l.readLabels(l.word(r.labelTable + bias)) }) // threads are of use without them
 	}
@@ -137,6 +129,20 @@ type lister struct {
 	keptHeaders [256]uint64
 }
 
+func (r *Build) newLister(memory Memory) *lister {
+	l := &lister{
+		Walker: NewWalker(memory, 0), threaded: r.Has("thr"), wideIDs: r.atLeast(9, 0), ownLabels: r.atLeast(9, 6),
+		seen: map[uint64]bool{}, costCentres: map[uint64][]stack.CostCentre{},
+	}
+	if r.Has("p") {
+		l.header = profilingHeader
+	}
+	if r.atLeast(9, 10) {
+		l.shift = word
+	}
+	return l
+}
+
 // youngest returns generation 0, to which the nursery's blocks belong.
 func (l *lister) youngest() (generation uint64) {
 	for block := uint64(firstBlock); block < blocks; block++ {
@@ -150,25 +156,38 @@ func (l *lister) youngest() (generation uint64) {
 	return 0
 }
 
-func (l *lister) list(address uint64) {
-	var circle circleFinder
-	for address = l.newest(address); l.typeOf(address) == threadObject; address = l.newest(l.word(address + l.header + threadNext)) {
+// linked gives the addresses of the threads on a generation's list, from one of them on.
+func (l *lister) linked(address uint64) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		var circle circleFinder
+		for at := l.newest(address); l.typeOf(at) == threadObject; at = l.newest(l.word(at + l.header + threadNext)) {
+			if !l.require(circle.steps < maxThreads && !circle.closedBy(at)) || !yield(at) {
+				return
+			}
+		}
+	}
+}
+
+func (l *lister) list(first uint64) {
+	for address := range l.linked(first) {
 		// During a collection, the old list and the new one run into each other.
-		if l.seen[address] {
+		if l.seen[address] || !l.require(len(l.addresses) < maxThreads) {
 			return
 		} else if l.collecting {
 			l.seen[address] = true
-		}
-		if !l.require(len(l.addresses) < maxThreads && !circle.closedBy(address)) {
-			return
 		}
 		l.addresses = append(l.addresses, address)
 	}
 }
 
+func (l *lister) hasEnded(fields uint64) bool {
+	state := uint16(l.word(fields + threadWhatNext))
+	return state == threadKilled || state == threadComplete
+}
+
 func (l *lister) add(address uint64) {
 	fields := address + l.header
-	if state := uint16(l.word(fields + threadWhatNext)); state == threadKilled || state == threadComplete {
+	if l.hasEnded(fields) {
 		return
 	}
 	thread := Thread{ID: l.idOf(address)}
@@ -210,18 +229,22 @@ func (l *lister) idOf(thread uint64) uint64 {
 	return id
 }
 
-func (l *lister) describeWait(thread *Thread, fields uint64) {
-	const mvarTail, queueLink = 2 * word, word
-	const mvarValue, messageSubject, queueOwner = 3 * word, 3 * word, 3 * word
+// waitOf gives TakeMVar for PutMVar too.
+func (l *lister) waitOf(fields uint64) Wait {
 	why := uint16(l.word(fields+threadWhatNext) >> (8 * (threadWhyBlocked - threadWhatNext)))
 	if l.shift != 0 {
 		why = uint16(l.word(fields + threadBlockedOn))
 	}
 	if why == 0 || int(why) < len(waits) && waits[why] != "" {
-		thread.Wait = waits[why]
-	} else {
-		thread.Wait = Wait(fmt.Sprint("reason ", why))
+		return waits[why]
 	}
+	return Wait(fmt.Sprint("reason ", why))
+}
+
+func (l *lister) describeWait(thread *Thread, fields uint64) {
+	const mvarTail, queueLink = 2 * word, word
+	const mvarValue, messageSubject, queueOwner = 3 * word, 3 * word, 3 * word
+	thread.Wait = l.waitOf(fields)
 	// A thread that has been handed its MVar is off the queue, and still blocked until its capability hears of it.
 	thread.queued = thread.Wait == STM || thread.Wait == BlackHole || InHeap(l.word(fields+threadLink))
 	on := l.word(fields + threadBlockedOn + l.shift)

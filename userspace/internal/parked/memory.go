@@ -1,0 +1,98 @@
+package parked
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/stackweave/stackweave/userspace/internal/proc"
+)
+
+const (
+	pageSize = 4096
+	// A read of a few words is most often followed by one just above, and a system call costs more than the bytes.
+	fewBytes, readAhead = 64, 512
+	maxCodePages        = 256
+)
+
+// memory reads a running process with few system calls.
+type memory struct {
+	source proc.Memory
+	// code holds the executable mappings, whose pages are kept for good.
+	code      []proc.Mapping
+	codePages map[uint64]*[pageSize]byte
+	windows   [4]window
+	next      int
+	// gone says that the process has ended, and refusal that it may not be read.
+	gone    bool
+	refusal error
+}
+
+type window struct {
+	start, size uint64
+	data        [readAhead]byte
+}
+
+// Forget implements runtimes.Running.
+func (m *memory) Forget() {
+	for i := range m.windows {
+		m.windows[i].size = 0
+	}
+}
+
+// Executable implements runtimes.Running.
+func (m *memory) Executable(address uint64) bool { return proc.Find(m.code, address) != nil }
+
+// Read implements runtimes.Memory.
+func (m *memory) Read(address uint64, into []byte) error {
+	size, inPage := uint64(len(into)), address%pageSize
+	for i := range m.windows {
+		if w := &m.windows[i]; address-w.start < w.size && size <= w.size-(address-w.start) {
+			copy(into, w.data[address-w.start:])
+			return nil
+		}
+	}
+	if size > fewBytes || inPage+size > pageSize {
+		return m.fetch(address, into)
+	}
+	if m.Executable(address) {
+		page, err := m.codePage(address - inPage)
+		if err == nil {
+			copy(into, page[inPage:])
+		}
+		return err
+	}
+	w := &m.windows[m.next]
+	m.next, w.start, w.size = (m.next+1)%len(m.windows), address, min(readAhead, pageSize-inPage)
+	if err := m.fetch(address, w.data[:w.size]); err != nil {
+		w.size = 0
+		return err
+	}
+	copy(into, w.data[:])
+	return nil
+}
+
+func (m *memory) codePage(start uint64) (*[pageSize]byte, error) {
+	if page := m.codePages[start]; page != nil {
+		return page, nil
+	}
+	page := new([pageSize]byte)
+	if err := m.fetch(start, page[:]); err != nil {
+		return nil, err
+	}
+	if m.codePages == nil || len(m.codePages) >= maxCodePages {
+		m.codePages = map[uint64]*[pageSize]byte{}
+	}
+	m.codePages[start] = page
+	return page, nil
+}
+
+func (m *memory) fetch(address uint64, into []byte) error {
+	_, err := m.source.ReadAt(into, int64(address))
+	if errors.Is(err, unix.ESRCH) {
+		m.gone = true
+	} else if errors.Is(err, unix.EPERM) {
+		m.refusal = err
+	}
+	return err
+}
