@@ -7,6 +7,7 @@
 #include "core/offcpu.h"
 #include "core/sample.h"
 #include "core/sleepers.h"
+#include "core/wakers.h"
 #include "runtime/hooks_gen.h"
 
 /* Types that only the ring buffer carries would otherwise be missing from the BTF that Go's are generated from. */
@@ -29,6 +30,8 @@ const struct {
 	enum sleep_flag sleep_flag;
 	struct hit_record hit;
 	struct wake_record wake;
+	enum waker_kind waker_kind;
+	struct split_record split;
 } *shared_types;
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -71,6 +71,17 @@ INLINE int send_stack(struct scratch *s)
 	return send(&s->stack, sizeof(s->stack) + 8 * depth, s->stack.has_snapshot || urgent || s->script.urgent);
 }
 
+INLINE void announce_stack(struct scratch *s)
+{
+	__u64 *entry = seen_entry(s->stack.id);
+	if (entry && *entry != s->stack.id + s->epoch) {
+		if (send_stack(s))
+			*entry = s->stack.id + s->epoch;
+		else
+			s->stack.id = STACK_UNSENT;
+	}
+}
+
 /*
  * Makes sure that user space has s->who.owner and s->stack.id, and returns whether it knows the owner. If the ring has no
  * room for the stack, its id becomes STACK_UNSENT. Nothing is marked as seen before the ring has taken it.
@@ -86,13 +97,7 @@ GLOBAL int announce(struct scratch *s)
 		*entry = owner;
 	}
 	s->who.announced_owner = owner;
-	entry = seen_entry(s->stack.id);
-	if (entry && *entry != s->stack.id + s->epoch) {
-		if (send_stack(s))
-			*entry = s->stack.id + s->epoch;
-		else
-			s->stack.id = STACK_UNSENT;
-	}
+	announce_stack(s);
 	return 1;
 }
 

@@ -38,12 +38,43 @@ enum sleep_flag {
 	SLEEP_BORROWED = 4, /* the stack is that of the thread's sleep before */
 };
 
+enum waker_kind {
+	WAKER_UNSEEN,
+	/* These three have an owner. The names of their kernel frames may yet show an interrupt. */
+	WAKER_TASK,
+	WAKER_SENDER, /* an interrupt in a call that sends packets, which is how they reach a socket on this machine */
+	WAKER_TRAP,   /* an interrupt or an exception of user code; it has only kernel frames */
+	WAKER_INTERRUPT,
+	/* These two are outside our PID namespace, and have no stack. */
+	WAKER_OUTSIDE,
+	WAKER_KERNEL_THREAD,
+	/* In a split only: time on the run queue, after a wake-up or a preemption. */
+	WAKER_QUEUED,
+	WAKER_PREEMPTED,
+};
+
+/* A thread's last wake-up, which may be that of an earlier sleep. */
+struct waker {
+	struct moment moment;
+	__u64 owner, stack;
+	__u32 kind, unused;
+};
+
+/* A sleeper's stack together with a waker. Its id takes a stack's place in a tally. */
+struct split_record {
+	struct record_header header;
+	__u64 id, stack;
+	__u64 waker_owner, waker_stack;
+	__u32 waker_kind, unused;
+};
+
 /* A thread's last time off a CPU. */
 struct sleep {
 	struct moment start;
 	__u64 owner, stack;
 	__u32 epoch;
 	__u32 flags;
+	struct waker waker;
 };
 
 /* The end of a sleep that user space must count. A trace is told of its start too, with a time of zero. */

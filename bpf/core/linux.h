@@ -162,6 +162,7 @@ struct uprobe_task {
 struct task_struct {
 	unsigned int flags, __state;
 	int pid, tgid, exit_state;
+	void *stack;
 	struct mm_struct *mm;
 	struct task_struct *group_leader, *real_parent;
 	struct pid *thread_pid;

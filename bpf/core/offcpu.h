@@ -8,8 +8,10 @@
 #define BUSY_THREAD_NS 1000000
 /* A borrowed stack is too weak a guess for a sleep longer than this. */
 #define LONGEST_BORROWED_NS 10000000
+/* A wake-up can come while its thread is still leaving the CPU. One from longer before is that of another sleep. */
+#define EARLIEST_WAKING_NS 1000000
 
-volatile const __u8 off_cpu_event = NO_EVENT, wall_event = NO_EVENT;
+volatile const __u8 off_cpu_event = NO_EVENT, wall_event = NO_EVENT, with_wakers;
 volatile const __u64 min_block;
 
 /* By the task's address, since exec can change a thread's id. */
@@ -20,10 +22,10 @@ struct {
 	__type(value, struct sleep);
 } sleeps SEC(".maps");
 
-INLINE __u64 address_of(struct task_struct *task)
+INLINE __u64 address_of(void *object)
 {
 	__u64 address;
-	bpf_probe_read_kernel(&address, sizeof(address), &task);
+	bpf_probe_read_kernel(&address, sizeof(address), &object);
 	return address;
 }
 
@@ -84,6 +86,50 @@ INLINE void begin_sleep(struct scratch *s, void *context, __u64 task, __u32 flag
 	charge(meter, now);
 }
 
+INLINE void count_sleep(struct scratch *s, struct sleep *sleep, __u64 stack, __u64 length)
+{
+	if (off_cpu_event != NO_EVENT && !(sleep->flags & SLEEP_PREEMPTED))
+		add_to_tally(s, sleep->owner, stack, off_cpu_event, length);
+	if (wall_event != NO_EVENT)
+		add_to_tally(s, sleep->owner, stack, wall_event, length);
+}
+
+/* Counts a part of a sleep under a split. The kind is that of the sleep's waker, or one that has no stack. */
+GLOBAL int count_split(struct scratch *s, struct sleep *sleep, __u64 stack, __u32 kind, __u64 length)
+{
+	if (!s || !sleep)
+		return 0;
+	struct split_record record = {{RECORD_SPLIT}, .stack = stack, .waker_kind = kind};
+	if (kind == sleep->waker.kind) {
+		record.waker_owner = sleep->waker.owner;
+		record.waker_stack = sleep->waker.stack;
+	}
+	record.id = mix(mix(mix(mix(GOLDEN, stack), kind), record.waker_owner), record.waker_stack);
+	__u64 *entry = seen_entry(record.id);
+	if (entry && *entry != record.id + s->epoch) {
+		if (!send(&record, sizeof(record), 0))
+			return __sync_fetch_and_add(&s->control.lost, 1), 0;
+		*entry = record.id + s->epoch;
+	}
+	count_sleep(s, sleep, record.id, length);
+	return 0;
+}
+
+/* collector/wakers.go does the same for the sleeps that user space counts. */
+INLINE void split_sleep(struct scratch *s, struct sleep *sleep, __u64 stack, __u64 length)
+{
+	__s64 asleep = sleep->waker.moment.time - sleep->start.time;
+	if (sleep->flags & SLEEP_PREEMPTED) {
+		count_split(s, sleep, stack, WAKER_PREEMPTED, length);
+	} else if (asleep < -EARLIEST_WAKING_NS) {
+		count_split(s, sleep, stack, WAKER_UNSEEN, length);
+	} else {
+		asleep = asleep < 0 ? 0 : asleep < length ? asleep : length;
+		count_split(s, sleep, stack, sleep->waker.kind, asleep);
+		count_split(s, sleep, stack, WAKER_QUEUED, length - asleep);
+	}
+}
+
 /* User space takes over each sleep that outlasts an epoch, and counts it piece by piece. */
 GLOBAL int end_sleep(struct scratch *s, struct sleep *sleep, __u64 task)
 {
@@ -96,10 +142,10 @@ GLOBAL int end_sleep(struct scratch *s, struct sleep *sleep, __u64 task)
 		return 0;
 	if (sleep->flags & SLEEP_BORROWED && length > LONGEST_BORROWED_NS)
 		stack = STACK_UNSENT;
-	if (off_cpu_event != NO_EVENT && !(sleep->flags & SLEEP_PREEMPTED))
-		add_to_tally(s, sleep->owner, stack, off_cpu_event, length);
-	if (wall_event != NO_EVENT)
-		add_to_tally(s, sleep->owner, stack, wall_event, length);
+	if (with_wakers)
+		split_sleep(s, sleep, stack, length);
+	else
+		count_sleep(s, sleep, stack, length);
 	return 0;
 }
 
@@ -113,6 +159,7 @@ INLINE void switch_in(__u64 task)
 	if (s)
 		end_sleep(s, sleep, task);
 	sleep->flags &= ~SLEEP_ASLEEP;
+	sleep->waker.moment.time = 0;
 	if (s)
 		release(s);
 }

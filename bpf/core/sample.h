@@ -35,6 +35,15 @@ GLOBAL int hash_kernel_frame(struct scratch *s)
 }
 LOOP_BODY(hash_kernel_frame)
 
+INLINE void begin_stack(struct scratch *s, __u32 kernel_depth)
+{
+	s->at.depth = s->at.hash = s->top.registers = 0;
+	clear_stack(s);
+	s->stack.kernel_depth = kernel_depth;
+	if (kernel_depth)
+		LOOP(hash_kernel_frame, kernel_depth, s);
+}
+
 INLINE void add_chains(struct scratch *s)
 {
 	tell_runtimes(s, HOOK_CHAIN);
@@ -53,11 +62,7 @@ GLOBAL int complete_stack(struct scratch *s, __u32 kernel_depth)
 	if (!s)
 		return 0;
 	warm_rule_cache(s, s->at.depth);
-	s->at.depth = s->at.hash = s->top.registers = 0;
-	clear_stack(s);
-	s->stack.kernel_depth = kernel_depth;
-	if (kernel_depth)
-		LOOP(hash_kernel_frame, kernel_depth, s);
+	begin_stack(s, kernel_depth);
 	walk_user_stack(s);
 	s->stack.has_snapshot = s->top.registers && (s->stack.outcome == HANDED_OVER || compare_walkers) && send_snapshot(s);
 	if (s->stack.has_snapshot) {

@@ -136,6 +136,7 @@ enum record_kind {
 	RECORD_MEMORY,
 	RECORD_HIT,
 	RECORD_WAKE,
+	RECORD_SPLIT,
 	RECORD_RETURN, /* part of a hand-over */
 	/* A stack with script frames follows its chain, its stack pointers and its code, all with the same slot. */
 	RECORD_CHAIN,

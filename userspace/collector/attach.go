@@ -21,6 +21,7 @@ import (
 const (
 	crashProgram    = "on_signal"
 	switchProgram   = "on_switch"
+	wakingProgram   = "on_waking"
 	sleepersProgram = "find_sleepers"
 	// The ring holds about a second of typical hand-overs from a clock, or a burst of 20,000 shallow ones from a probe.
 	handOverBytes    = 8 << 10

@@ -205,7 +205,9 @@ func (c *Collector) Flush() *stack.Profile {
 	c.harvesting.Lock()
 	defer c.harvesting.Unlock()
 	end := cmp.Or(c.stopped, time.Now())
+	c.sleeps.flushing = true
 	c.harvest()
+	c.sleeps.flushing = false
 	c.green.harvest(c, true)
 	profile := c.gathered.Profile()
 	c.gathered = newGathered()

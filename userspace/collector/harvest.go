@@ -27,6 +27,8 @@ type counted struct {
 	hits, value int64
 	stack       *takenStack
 	owner       *owner
+	// waker is nil unless this is a part of a sleep that is split.
+	waker *waking
 }
 
 func (c *Collector) askForHarvest() {
@@ -90,9 +92,14 @@ func (c *Collector) resolve(tallies []source.Tally) []counted {
 		} else if owner := c.processes.owner(tally.Owner); owner == nil {
 			ownerless += hits
 		} else if c.processes.isKept(owner.process, patience) {
-			indexes[key], all = len(all), append(all, counted{key, hits, value, c.receiver.stack(tally.Stack), owner})
+			indexes[key], all = len(all), append(all, counted{key, hits, value, c.receiver.stack(tally.Stack), owner, nil})
 		} else {
 			discarded += hits
+		}
+	}
+	for i := range all {
+		if all[i].stack.split != nil {
+			c.resolveWaker(&all[i], patience)
 		}
 	}
 	c.lostHere += ownerless
@@ -125,6 +132,9 @@ func (c *Collector) profileOf(all []counted) *stack.Profile {
 			Labels: owner.process.labels(), Context: owner.Context,
 		}
 		profile.Samples[i].Values[all[i].key.event] = all[i].value
+	}
+	if c.options.Wakers {
+		c.addWakers(all, profile.Samples)
 	}
 	return profile
 }

@@ -14,6 +14,8 @@ import (
 type takenStack struct {
 	naming.Stack
 	inUserSpace bool
+	// split is set in place of the rest, for an id that stands for a sleeper's stack with a waker.
+	split *source.Split
 	// used says that it was received or counted since the last harvest.
 	used bool
 }
@@ -59,6 +61,9 @@ func (r *receiver) run() {
 			r.addStack(record)
 			// What was handed over will have frames of its own.
 			held += stackOverhead + 8*int64(len(record.Frames)) + int64(record.CopiedBytes()/copiedPerFrameByte)
+		case source.Split:
+			r.addSplit(record)
+			held += 2 * stackOverhead
 		case source.Tally:
 			tallies = append(tallies, record)
 			held += tallyBytes
@@ -86,6 +91,16 @@ func (r *receiver) addStack(s *source.Stack) {
 		r.finisher.add(unfinished{taken, s})
 	} else if s.Process != 0 {
 		expectAddresses(r.collector.processes.names(s.Process), s.Frames)
+	}
+}
+
+func (r *receiver) addSplit(split source.Split) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if known := r.stacks[split.ID]; known != nil {
+		known.used = true
+	} else {
+		r.stacks[split.ID] = &takenStack{split: new(split), used: true}
 	}
 }
 

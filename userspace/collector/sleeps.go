@@ -29,6 +29,10 @@ type sleeps struct {
 	origin, end time.Duration
 	// counted says how far each lasting sleep has been counted.
 	counted map[sleepKey]time.Duration
+	// noteSplit is nil unless sleeps are split by their wakers. A lasting sleep has none yet, so only a harvest that is
+	// flushing counts it then.
+	noteSplit func(source.Split)
+	flushing  bool
 
 	// While we read one of its maps, the kernel runs no tracepoint's program on that CPU. A trace harvests too often
 	// for that, so it follows the sleeps in progress, by task, from their records. open is nil in other recordings.
@@ -50,6 +54,9 @@ func (s *sleeps) check(c *Collector) error {
 	if s.minBlock = c.options.MinBlock; s.minBlock < 0 || s.minBlock > 0 && !s.wanted() {
 		return errors.New("a shortest blocked time must be positive, and needs the event off-cpu or wall")
 	}
+	if c.options.Wakers && !s.wanted() {
+		return errors.New("wakers need the event off-cpu or wall")
+	}
 	return nil
 }
 
@@ -63,6 +70,10 @@ func (s *sleeps) configure(c *Collector, config *bpf.Config) {
 	}
 	config.Constants["off_cpu_event"], config.Constants["wall_event"] = uint8(s.offCPU), uint8(s.wall)
 	config.Constants["min_block"] = uint64(s.minBlock)
+	if config.Constants["with_wakers"] = c.options.Wakers; c.options.Wakers {
+		config.Programs = append(config.Programs, wakingProgram)
+		s.noteSplit = func(split source.Split) { c.receiver.addSplit(split) }
+	}
 	if c.options.Trace != nil {
 		s.open = map[uint64]source.Sleep{}
 	}
@@ -70,9 +81,19 @@ func (s *sleeps) configure(c *Collector, config *bpf.Config) {
 
 // start begins to follow the scheduler.
 func (s *sleeps) start(c *Collector) (io.Closer, error) {
-	attached, err := c.kernel.Attach(switchProgram)
-	if err != nil || c.kernel.Program(sleepersProgram) == nil {
-		return attached, err
+	var attached trigger.Group
+	for _, program := range []string{wakingProgram, switchProgram} {
+		if c.kernel.Program(program) == nil {
+			continue
+		}
+		link, err := c.kernel.Attach(program)
+		if err != nil {
+			return nil, errors.Join(err, attached.Close())
+		}
+		attached = append(attached, link)
+	}
+	if c.kernel.Program(sleepersProgram) == nil {
+		return attached, nil
 	}
 	if err := c.kernel.ForEachTask(sleepersProgram); err != nil {
 		return nil, errors.Join(err, attached.Close())
@@ -148,9 +169,12 @@ func (s *sleeps) count(lasting, ended []source.Sleep, now time.Duration) (pieces
 			end = now
 		}
 		from, isContinued := before[key]
-		if end-start < s.minBlock && !sleep.Preempted {
-			// A piece of no length keeps the stack until the sleep is long enough to count.
-			pieces = append(pieces, source.Tally{Stack: sleep.Stack, Owner: sleep.Owner})
+		if end-start < s.minBlock && !sleep.Preempted || s.noteSplit != nil && sleep.End == 0 && !s.flushing {
+			// A piece of no length keeps the stacks until the sleep is counted.
+			kept, _ := s.parts(sleep, source.Tally{Stack: sleep.Stack, Owner: sleep.Owner}, end)
+			if pieces = append(pieces, kept...); isContinued {
+				s.counted[key] = from
+			}
 			continue
 		}
 		from, s.counted[key] = max(from, start), end
@@ -165,11 +189,13 @@ func (s *sleeps) count(lasting, ended []source.Sleep, now time.Duration) (pieces
 			if !isContinued {
 				tally.Hits = 1
 			}
-			pieces = append(pieces, tally)
+			parts, woken := s.parts(sleep, tally, from)
+			pieces = append(pieces, parts...)
 			// A trace tells a sleep once and whole: when it ends, or when the recording does.
 			if isOver := sleep.End != 0 || s.end != 0; isOver {
-				tally.Value, sleep.Time = uint64(end-start), start
-				whole = append(whole, source.Hit{Moment: sleep.Moment, Tally: tally})
+				hit := source.Hit{Moment: sleep.Moment, Tally: parts[0], Preempted: sleep.Preempted, Woken: woken}
+				hit.Value, hit.Time = uint64(end-start), start
+				whole = append(whole, hit)
 			}
 		}
 	}

@@ -44,17 +44,6 @@ type Event struct {
 	Waker *Waker
 }
 
-// Waker is what made a sleeping thread runnable.
-type Waker struct {
-	// Time is that of the wake-up. From then to the end of its event, the thread was on the run queue.
-	Time time.Time
-	// PID and TID are zero for an interrupt or a task outside our PID namespace, and Process then says which in brackets.
-	Process, Thread string
-	PID, TID        int
-	// Stack holds the leaf first, and must not be changed. It may be empty.
-	Stack []*stack.Location
-}
-
 // timeline holds the records that have a time, from the receiver to the next harvest.
 type timeline struct {
 	mutex sync.Mutex
@@ -146,20 +135,24 @@ func (c *Collector) trace(hits []source.Hit, all []counted, samples []stack.Samp
 	if c.options.Trace == nil && c.options.Crashed == nil || len(hits) == 0 {
 		return
 	}
-	named := map[tallyKey]*stack.Sample{}
+	named := make(map[tallyKey]int, len(all))
 	for i := range all {
-		named[all[i].key] = &samples[i]
+		named[all[i].key] = i
 	}
 	slices.SortStableFunc(hits, func(a, b source.Hit) int { return cmp.Compare(a.Time, b.Time) })
 	boot := c.timeline.bootTime()
 	events := make([]Event, 0, len(hits))
 	for _, hit := range hits {
-		if sample := named[tallyKeyOf(hit.Tally)]; sample != nil {
+		if i, known := named[tallyKeyOf(hit.Tally)]; known {
+			sample := &samples[i]
 			events = append(events, Event{
 				Type: c.events[hit.Event].Type, Time: boot.Add(hit.Time), Value: int64(hit.Value), Stack: sample.Stack,
 				Process: sample.Process, Thread: hit.ThreadName, PID: sample.PID, TID: hit.TID, CPU: hit.CPU,
-				Labels: sample.Labels, Signal: hit.Signal, Context: sample.Context, OffCPU: hit.OffCPU,
+				Labels: sample.Labels, Signal: hit.Signal, Context: sample.Context, OffCPU: hit.OffCPU, Preempted: hit.Preempted,
 			})
+			if waker := all[i].waker; waker != nil {
+				waker.tell(&events[len(events)-1], hit.Woken, boot)
+			}
 		}
 	}
 	for _, event := range events {

@@ -17,6 +17,7 @@ const (
 	BadHaskellStack  Reason = "bad Haskell stack"
 	BadScriptStack   Reason = "bad script stack"
 	ReturnProbe      Reason = "return probe"
+	NotInSystemCall  Reason = "not in a system call"
 )
 
 // Marker returns the location that stands in place of the missing frames.

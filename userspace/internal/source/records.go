@@ -88,6 +88,9 @@ type Hit struct {
 	Tally
 	// Signal is set for a crash.
 	Signal syscall.Signal
+	// Preempted and Woken are those of a sleep.
+	Preempted bool
+	Woken     Moment
 	// OffCPU marks a whole Sleep.
 	OffCPU bool
 }
@@ -103,4 +106,36 @@ type Sleep struct {
 	Preempted bool
 	// Borrowed says that Stack is that of the thread's sleep before.
 	Borrowed bool
+	// Woken and Waker are the thread's last wake-up, if wakers are recorded. It may be from before the sleep.
+	Woken Moment
+	Waker Waker
+}
+
+// WakerKind is enum waker_kind of bpf/core/event_types.h, which says what each means.
+type WakerKind uint32
+
+// The kinds of waker. The last three stand in a waker's place.
+const (
+	WakerUnseen WakerKind = iota
+	WakerTask
+	WakerSender
+	WakerTrap
+	WakerInterrupt
+	WakerOutside
+	WakerKernelThread
+	Queued
+	Preempted
+	StillAsleep
+)
+
+// Waker is what ended a sleep. Its owner and its stack are zero where it has none.
+type Waker struct {
+	Kind         WakerKind
+	Owner, Stack uint64
+}
+
+// Split is a sleeper's stack together with a waker. Its ID takes a stack's place in a tally.
+type Split struct {
+	ID, Stack uint64
+	Waker
 }

@@ -11,7 +11,7 @@ import (
 // Source gives records in an order that needs no look ahead: a file comes before any frame in it, and an owner and a
 // stack come before their first tally of each epoch.
 type Source interface {
-	// Next waits for the next *File, *Owner, *Stack, Tally, Hit, Sleep or Flushed. Only one goroutine may call it.
+	// Next waits for the next *File, *Owner, *Stack, Tally, Hit, Sleep, Split or Flushed. Only one goroutine may call it.
 	// It fails after Interrupt.
 	Next() (any, error)
 	// Flush has Next return the records so far, and then Flushed.

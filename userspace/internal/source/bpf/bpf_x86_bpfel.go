@@ -208,10 +208,11 @@ const (
 	bpfRecordKindRECORD_MEMORY    bpfRecordKind = 7
 	bpfRecordKindRECORD_HIT       bpfRecordKind = 8
 	bpfRecordKindRECORD_WAKE      bpfRecordKind = 9
-	bpfRecordKindRECORD_RETURN    bpfRecordKind = 10
-	bpfRecordKindRECORD_CHAIN     bpfRecordKind = 11
-	bpfRecordKindRECORD_POINTERS  bpfRecordKind = 12
-	bpfRecordKindRECORD_CODE      bpfRecordKind = 13
+	bpfRecordKindRECORD_SPLIT     bpfRecordKind = 10
+	bpfRecordKindRECORD_RETURN    bpfRecordKind = 11
+	bpfRecordKindRECORD_CHAIN     bpfRecordKind = 12
+	bpfRecordKindRECORD_POINTERS  bpfRecordKind = 13
+	bpfRecordKindRECORD_CODE      bpfRecordKind = 14
 )
 
 type bpfRegistersRecord struct {
@@ -276,6 +277,7 @@ type bpfSleep struct {
 	Stack uint64
 	Epoch uint32
 	Flags uint32
+	Waker bpfWaker
 }
 
 type bpfSleepFlag uint32
@@ -307,6 +309,17 @@ type bpfSpecialStack uint32
 const (
 	bpfSpecialStackSTACK_UNSENT bpfSpecialStack = 1
 )
+
+type bpfSplitRecord struct {
+	_          structs.HostLayout
+	Header     bpfRecordHeader
+	Id         uint64
+	Stack      uint64
+	WakerOwner uint64
+	WakerStack uint64
+	WakerKind  uint32
+	Unused     uint32
+}
 
 type bpfStackRecord struct {
 	_           structs.HostLayout
@@ -349,6 +362,29 @@ type bpfWakeRecord struct {
 	Time   uint64
 }
 
+type bpfWaker struct {
+	_      structs.HostLayout
+	Moment bpfMoment
+	Owner  uint64
+	Stack  uint64
+	Kind   uint32
+	Unused uint32
+}
+
+type bpfWakerKind uint32
+
+const (
+	bpfWakerKindWAKER_UNSEEN        bpfWakerKind = 0
+	bpfWakerKindWAKER_TASK          bpfWakerKind = 1
+	bpfWakerKindWAKER_SENDER        bpfWakerKind = 2
+	bpfWakerKindWAKER_TRAP          bpfWakerKind = 3
+	bpfWakerKindWAKER_INTERRUPT     bpfWakerKind = 4
+	bpfWakerKindWAKER_OUTSIDE       bpfWakerKind = 5
+	bpfWakerKindWAKER_KERNEL_THREAD bpfWakerKind = 6
+	bpfWakerKindWAKER_QUEUED        bpfWakerKind = 7
+	bpfWakerKindWAKER_PREEMPTED     bpfWakerKind = 8
+)
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
@@ -369,6 +405,7 @@ const (
 	bpfMapOnSwitchNext          = "on_switch_next"
 	bpfMapOnTracepointNext      = "on_tracepoint_next"
 	bpfMapOnUprobeNext          = "on_uprobe_next"
+	bpfMapOnWakingNext          = "on_waking_next"
 	bpfMapRing                  = "ring"
 	bpfMapRuleCaches            = "rule_caches"
 	bpfMapRuntimeFiles          = "runtime_files"
@@ -393,6 +430,7 @@ const (
 	bpfProgOnSwitch             = "on_switch"
 	bpfProgOnTracepoint         = "on_tracepoint"
 	bpfProgOnUprobe             = "on_uprobe"
+	bpfProgOnWaking             = "on_waking"
 	bpfVarAllocEvent            = "alloc_event"
 	bpfVarAllocationsCount      = "allocations_count"
 	bpfVarCompareWalkers        = "compare_walkers"
@@ -424,6 +462,7 @@ const (
 	bpfVarTracing               = "tracing"
 	bpfVarUntracked             = "untracked"
 	bpfVarWallEvent             = "wall_event"
+	bpfVarWithWakers            = "with_wakers"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -482,6 +521,7 @@ type bpfProgramSpecs struct {
 	OnSwitch          *ebpf.ProgramSpec `ebpf:"on_switch"`
 	OnTracepoint      *ebpf.ProgramSpec `ebpf:"on_tracepoint"`
 	OnUprobe          *ebpf.ProgramSpec `ebpf:"on_uprobe"`
+	OnWaking          *ebpf.ProgramSpec `ebpf:"on_waking"`
 }
 
 // bpfMapSpecs contains maps before they are loaded into the kernel.
@@ -504,6 +544,7 @@ type bpfMapSpecs struct {
 	OnSwitchNext          *ebpf.MapSpec `ebpf:"on_switch_next"`
 	OnTracepointNext      *ebpf.MapSpec `ebpf:"on_tracepoint_next"`
 	OnUprobeNext          *ebpf.MapSpec `ebpf:"on_uprobe_next"`
+	OnWakingNext          *ebpf.MapSpec `ebpf:"on_waking_next"`
 	Ring                  *ebpf.MapSpec `ebpf:"ring"`
 	RuleCaches            *ebpf.MapSpec `ebpf:"rule_caches"`
 	RuntimeFiles          *ebpf.MapSpec `ebpf:"runtime_files"`
@@ -551,6 +592,7 @@ type bpfVariableSpecs struct {
 	Tracing           *ebpf.VariableSpec `ebpf:"tracing"`
 	Untracked         *ebpf.VariableSpec `ebpf:"untracked"`
 	WallEvent         *ebpf.VariableSpec `ebpf:"wall_event"`
+	WithWakers        *ebpf.VariableSpec `ebpf:"with_wakers"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -589,6 +631,7 @@ type bpfMaps struct {
 	OnSwitchNext          *ebpf.Map `ebpf:"on_switch_next"`
 	OnTracepointNext      *ebpf.Map `ebpf:"on_tracepoint_next"`
 	OnUprobeNext          *ebpf.Map `ebpf:"on_uprobe_next"`
+	OnWakingNext          *ebpf.Map `ebpf:"on_waking_next"`
 	Ring                  *ebpf.Map `ebpf:"ring"`
 	RuleCaches            *ebpf.Map `ebpf:"rule_caches"`
 	RuntimeFiles          *ebpf.Map `ebpf:"runtime_files"`
@@ -619,6 +662,7 @@ func (m *bpfMaps) Close() error {
 		m.OnSwitchNext,
 		m.OnTracepointNext,
 		m.OnUprobeNext,
+		m.OnWakingNext,
 		m.Ring,
 		m.RuleCaches,
 		m.RuntimeFiles,
@@ -667,6 +711,7 @@ type bpfVariables struct {
 	Tracing           *ebpf.Variable `ebpf:"tracing"`
 	Untracked         *ebpf.Variable `ebpf:"untracked"`
 	WallEvent         *ebpf.Variable `ebpf:"wall_event"`
+	WithWakers        *ebpf.Variable `ebpf:"with_wakers"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.
@@ -687,6 +732,7 @@ type bpfPrograms struct {
 	OnSwitch          *ebpf.Program `ebpf:"on_switch"`
 	OnTracepoint      *ebpf.Program `ebpf:"on_tracepoint"`
 	OnUprobe          *ebpf.Program `ebpf:"on_uprobe"`
+	OnWaking          *ebpf.Program `ebpf:"on_waking"`
 }
 
 func (p *bpfPrograms) Close() error {
@@ -705,6 +751,7 @@ func (p *bpfPrograms) Close() error {
 		p.OnSwitch,
 		p.OnTracepoint,
 		p.OnUprobe,
+		p.OnWaking,
 	)
 }
 

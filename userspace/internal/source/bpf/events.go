@@ -39,7 +39,13 @@ func decodeSleep(task uint64, s *bpfSleep) source.Sleep {
 	return source.Sleep{
 		Moment: decodeMoment(&s.Start), Task: task, Owner: s.Owner, Stack: s.Stack,
 		Preempted: flags&bpfSleepFlagSLEEP_PREEMPTED != 0, Borrowed: flags&bpfSleepFlagSLEEP_BORROWED != 0,
+		Woken: decodeMoment(&s.Waker.Moment), Waker: source.Waker{Kind: source.WakerKind(s.Waker.Kind), Owner: s.Waker.Owner, Stack: s.Waker.Stack},
 	}
+}
+
+func decodeSplit(record *bpfSplitRecord) source.Split {
+	waker := source.Waker{Kind: source.WakerKind(record.WakerKind), Owner: record.WakerOwner, Stack: record.WakerStack}
+	return source.Split{ID: record.Id, Stack: record.Stack, Waker: waker}
 }
 
 // Sleeps lists the sleeps that began in an earlier epoch and still last. Each one's end will come through the ring.

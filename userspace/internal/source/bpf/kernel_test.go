@@ -31,7 +31,7 @@ func verifyAll(t *testing.T, tracing bool) {
 		Filter: Filter{ByPID: true, Names: []string{"none"}, Dropping: true},
 		Constants: map[string]any{
 			"split_by_thread": true, "describe_processes": true, "pid_namespace": uint32(1), "filter_by_cgroup": true,
-			"tracing": tracing, "off_cpu_event": uint8(0), "wall_event": uint8(1), "min_block": uint64(1),
+			"tracing": tracing, "off_cpu_event": uint8(0), "wall_event": uint8(1), "min_block": uint64(1), "with_wakers": true,
 			"alloc_event": uint8(2), "heap_event": uint8(4),
 		},
 	})

@@ -19,6 +19,12 @@ func TestSourceAgreesWithTheKernel(t *testing.T) {
 		"InKernel":         {uint64(source.InKernel), uint64(bpfFrameKindFRAME_KERNEL)},
 		"LeafFrames":       {source.LeafFrames, uint64(bpfFrameLimitLEAF_FRAMES)},
 		"RootFrames":       {source.RootFrames, uint64(bpfFrameLimitROOT_FRAMES)},
+		"WakerTask":        {uint64(source.WakerTask), uint64(bpfWakerKindWAKER_TASK)},
+		"WakerSender":      {uint64(source.WakerSender), uint64(bpfWakerKindWAKER_SENDER)},
+		"WakerTrap":        {uint64(source.WakerTrap), uint64(bpfWakerKindWAKER_TRAP)},
+		"WakerInterrupt":   {uint64(source.WakerInterrupt), uint64(bpfWakerKindWAKER_INTERRUPT)},
+		"WakerOutside":     {uint64(source.WakerOutside), uint64(bpfWakerKindWAKER_OUTSIDE)},
+		"Preempted":        {uint64(source.Preempted), uint64(bpfWakerKindWAKER_PREEMPTED)},
 		"UnsentStack":      {source.UnsentStack, uint64(bpfSpecialStackSTACK_UNSENT)},
 	} {
 		if pair[0] != pair[1] {

@@ -82,6 +82,8 @@ func (r *reader) decode(raw []byte) any {
 		return decodeHit(view[bpfHitRecord](raw))
 	case bpfRecordKindRECORD_WAKE:
 		return decodeWake(view[bpfWakeRecord](raw))
+	case bpfRecordKindRECORD_SPLIT:
+		return decodeSplit(view[bpfSplitRecord](raw))
 	case bpfRecordKindRECORD_FILE:
 		return decodeFile(view[bpfFileRecord](raw))
 	case bpfRecordKindRECORD_REGISTERS:
