@@ -24,6 +24,7 @@ type outputs struct {
 	// defaultEvent is the one that the profile will name, for the formats that hold one event.
 	defaultEvent  string
 	focus, ignore string
+	labels        []string
 	filter        filter.Filter
 
 	flags   *pflag.FlagSet
@@ -44,6 +45,7 @@ func (o *outputs) addFlags(cmd *cobra.Command, defaults ...string) {
 	o.flags = cmd.Flags()
 	o.flags.StringVar(&o.focus, "focus", "", "keep only the stacks with a function, source file or object that matches `REGEX`")
 	o.flags.StringVar(&o.ignore, "ignore", "", "drop the stacks with a function, source file or object that matches `REGEX`")
+	o.flags.StringArrayVar(&o.labels, "label", nil, "keep only the samples with a label `NAME=VALUE`; also !=, =~REGEX and !~REGEX (repeatable)")
 	o.flags.BoolVar(&o.filter.HideKernel, "hide-kernel", false, "give the kernel's time to the user frame that entered it")
 	o.flags.StringVar(&o.options.SourceDir, "embed-source", "", "put the lines with samples from the source files below `DIR` into the .html page")
 	o.view.addFlags(cmd)
@@ -55,6 +57,9 @@ func (o *outputs) asksForView() bool { return o.flags.Changed("top") || o.view.l
 // prepare refuses now what could not be written later. Call close whatever it returns.
 func (o *outputs) prepare(events []string) (err error) {
 	if o.filter, err = filter.New(o.focus, o.ignore, o.filter.HideKernel); err != nil {
+		return fmt.Errorf("--%w", err)
+	}
+	if o.filter.Labels, err = filter.NewLabels(o.labels); err != nil {
 		return fmt.Errorf("--%w", err)
 	}
 	if err := o.view.prepare(); err != nil {

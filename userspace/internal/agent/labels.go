@@ -11,6 +11,7 @@ import (
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
+	"github.com/stackweave/stackweave/userspace/internal/filter"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -37,18 +38,18 @@ func (a *agent) serveLabels(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	filter, err := p.filter()
+	picked, err := p.filter()
 	if err != nil {
 		return err
 	}
-	filter.Event = p.Get("event")
-	list, recorded := labelList{Labels: map[string][]string{}}, filter.Event == ""
+	picked.Event = p.Get("event")
+	list, recorded := labelList{Labels: map[string][]string{}}, picked.Event == ""
 	err = a.history.Totals(r.Context(), from, to, func(profile *stack.Profile) {
-		recorded = recorded || slices.ContainsFunc(profile.Types, func(t stack.SampleType) bool { return t.Event == filter.Event })
-		list.add(profile, filter)
+		recorded = recorded || slices.ContainsFunc(profile.Types, func(t stack.SampleType) bool { return t.Event == picked.Event })
+		list.add(profile, picked)
 	})
 	if err == nil && !recorded {
-		_, err = a.typeOf(filter.Event)
+		_, err = a.typeOf(picked.Event)
 	}
 	if err != nil {
 		return err
@@ -57,15 +58,15 @@ func (a *agent) serveLabels(w http.ResponseWriter, r *http.Request) error {
 	return printable.NewEncoder(w).Encode(list)
 }
 
-func (l *labelList) add(profile *stack.Profile, filter aggregate.Filter) {
+func (l *labelList) add(profile *stack.Profile, picked aggregate.Filter) {
 	for i := range profile.Samples {
 		sample, counts := &profile.Samples[i], false
 		for column, t := range profile.Types {
-			counts = counts || sample.Values[column] > 0 && (filter.Event == "" || filter.Event == t.Event)
+			counts = counts || sample.Values[column] > 0 && (picked.Event == "" || picked.Event == t.Event)
 		}
-		if counts && filter.Owner(sample) {
+		if counts && picked.Owner(sample) {
 			for name := range labelNames(sample) {
-				l.offer(name, labelOf(name, sample))
+				l.offer(name, filter.LabelOf(name, sample))
 			}
 		}
 	}
@@ -82,7 +83,7 @@ func (l *labelList) offer(name, value string) {
 	}
 }
 
-// labelNames yields the names that labelOf knows for a sample. One may come twice.
+// labelNames yields the names that filter.LabelOf knows for a sample. One may come twice.
 func labelNames(sample *stack.Sample) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		if !yield("comm") || sample.Thread != "" && !yield("thread") {
@@ -112,7 +113,7 @@ func (a *agent) warning(serve handler) handler {
 // unknownLabels leaves mistakes to the handler, which meets them too. It reads only until it has seen every name.
 func (a *agent) unknownLabels(ctx context.Context, p parameters) (unknown, known []string) {
 	for _, text := range p.Values["label"] {
-		if name := matcherName(text); name != "" && name != "comm" && !slices.Contains(unknown, name) {
+		if name := filter.LabelIn(text); name != "" && name != "comm" && !slices.Contains(unknown, name) {
 			unknown = append(unknown, name)
 		}
 	}

@@ -12,16 +12,6 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/internal/filter"
-	"github.com/stackweave/stackweave/userspace/internal/labels"
-	"github.com/stackweave/stackweave/userspace/stack"
-)
-
-const (
-	maxMatchers     = 32
-	maxMatcherBytes = 4 << 10
-	// maxMatcherParts is for all of a request's expressions, with their repeats written out.
-	maxMatcherParts = 16 << 10
-	maxRemembered   = 4096
 )
 
 // badRequest is the client's mistake.
@@ -93,34 +83,12 @@ func (p parameters) moment(name, fallback string) (time.Time, error) {
 
 func (p parameters) filter() (aggregate.Filter, error) {
 	picked := aggregate.Filter{Event: cmp.Or(p.Get("event"), cpuEvent)}
-	if len(p.Values["label"]) > maxMatchers {
-		return picked, badRequestf("more than %d label filters", maxMatchers)
+	labels, err := filter.NewLabels(p.Values["label"])
+	if err != nil {
+		return picked, badRequest{err}
 	}
-	var matchers []matcher
-	room := maxMatcherParts
-	for _, text := range p.Values["label"] {
-		m, err := parseMatcher(text, &room)
-		if err != nil {
-			return picked, badRequestf("label=%.100q: %w", text, err)
-		}
-		matchers = append(matchers, m)
-	}
-	picked.Owner = func(sample *stack.Sample) bool {
-		return !slices.ContainsFunc(matchers, func(m matcher) bool { return !m.accepts(labelOf(m.name, sample)) })
-	}
+	picked.Owner = labels.Accepts
 	return picked, nil
-}
-
-// labelOf takes comm from the sample, so that a process can be picked by its name whatever the rules did. The process's
-// labels come before those that it could set by itself.
-func labelOf(name string, sample *stack.Sample) string {
-	switch name {
-	case "comm":
-		return sample.Process
-	case "thread":
-		return cmp.Or(sample.Labels[name], sample.Thread, sample.Context[name])
-	}
-	return cmp.Or(sample.Labels[name], sample.Context[name])
 }
 
 // detail returns what the parameter "by" asks to be kept apart.
@@ -133,62 +101,3 @@ func (p parameters) detail() (detail aggregate.Detail, err error) {
 	}
 	return detail, nil
 }
-
-type matcher struct {
-	name    string
-	accepts func(value string) bool
-}
-
-func matcherName(text string) string {
-	return strings.TrimSpace(text[:max(0, strings.IndexAny(text, "=!"))])
-}
-
-// parseMatcher takes NAME=VALUE, NAME!=VALUE, NAME=~REGEX and NAME!~REGEX. It takes an expression's parts from room.
-func parseMatcher(text string, room *int) (matcher, error) {
-	at := strings.IndexAny(text, "=!")
-	if at <= 0 || len(text) > maxMatcherBytes {
-		return matcher{}, errMatcher
-	}
-	name := matcherName(text)
-	for _, operator := range []string{"=~", "!~", "!=", "="} {
-		operand, found := strings.CutPrefix(text[at:], operator)
-		if !found {
-			continue
-		}
-		if unquoted, err := strconv.Unquote(operand); err == nil && operand[0] == '"' {
-			operand = unquoted
-		}
-		want := operator[0] != '!'
-		if !strings.HasSuffix(operator, "~") {
-			return matcher{name, func(value string) bool { return (value == operand) == want }}, nil
-		}
-		matches, err := compileMatcher(operand, room)
-		return matcher{name, func(value string) bool { return matches(value) == want }}, err
-	}
-	return matcher{}, errMatcher
-}
-
-// compileMatcher returns a function that is not safe for concurrent use: it remembers its answers, since every file of
-// the history asks about the same values.
-func compileMatcher(pattern string, room *int) (func(string) bool, error) {
-	parts, err := filter.Parts(pattern)
-	if err != nil {
-		return nil, err
-	}
-	if *room -= parts; *room < 0 {
-		return nil, fmt.Errorf("the expressions have more than %d parts once their repeats are written out", maxMatcherParts)
-	}
-	expression, err := labels.CompileAnchored(pattern)
-	remembered := map[string]bool{}
-	return func(value string) bool {
-		matches, known := remembered[value]
-		if !known {
-			if matches = expression.MatchString(value); len(remembered) < maxRemembered {
-				remembered[value] = matches
-			}
-		}
-		return matches
-	}, err
-}
-
-var errMatcher = fmt.Errorf("want NAME=VALUE, NAME!=VALUE, NAME=~REGEX or NAME!~REGEX, in at most %d bytes", maxMatcherBytes)

@@ -33,7 +33,7 @@ func TestLabelFilters(t *testing.T) {
 			t.Errorf("%s: want %t, error %v", text, want, err)
 		}
 	}
-	for _, text := range []string{"", "comm", "=x", "comm!x", "comm=~(", "comm=" + strings.Repeat("x", maxMatcherBytes)} {
+	for _, text := range []string{"", "comm", "=x", "comm!x", "comm=~(", "comm=" + strings.Repeat("x", 4<<10)} {
 		if _, err := (parameters{Values: url.Values{"label": {text}}}).filter(); err == nil {
 			t.Errorf("%.20q was accepted", text)
 		}

@@ -19,6 +19,7 @@ type Filter struct {
 	Focus, Ignore *regexp.Regexp
 	// HideKernel gives the kernel's time to the user frame that entered it, or to the process if there is none.
 	HideKernel bool
+	Labels     *Labels
 }
 
 // New compiles a filter. An empty expression is none.
@@ -42,7 +43,7 @@ func (f Filter) Apply(p *stack.Profile) *stack.Profile {
 	kept.Samples = nil
 	focus, ignore := newMatcher(f.Focus), newMatcher(f.Ignore)
 	for _, sample := range p.Samples {
-		if f.Focus != nil && !focus.inStack(sample.Stack) || f.Ignore != nil && ignore.inStack(sample.Stack) {
+		if !f.Labels.Accepts(&sample) || f.Focus != nil && !focus.inStack(sample.Stack) || f.Ignore != nil && ignore.inStack(sample.Stack) {
 			continue
 		}
 		if f.HideKernel {
