@@ -9,6 +9,8 @@
 #include "ruby/ruby.h"
 #include "php/php.h"
 #include "perl/perl.h"
+#include "beam/beam.h"
+#include "luajit/luajit.h"
 
 INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 {
@@ -28,6 +30,10 @@ INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 		return php_hook(s, hook);
 	if (is_loaded(RUNTIME_perl) && runtime == RUNTIME_perl)
 		return perl_hook(s, hook);
+	if (is_loaded(RUNTIME_beam) && runtime == RUNTIME_beam)
+		return beam_hook(s, hook);
+	if (is_loaded(RUNTIME_luajit) && runtime == RUNTIME_luajit)
+		return luajit_hook(s, hook);
 	return DECLINED;
 }
 
@@ -50,6 +56,10 @@ INLINE int ask_runtimes(struct scratch *s, enum hook hook)
 		answer = php_hook(s, hook);
 	if (is_loaded(RUNTIME_perl) && answer == DECLINED)
 		answer = perl_hook(s, hook);
+	if (is_loaded(RUNTIME_beam) && answer == DECLINED)
+		answer = beam_hook(s, hook);
+	if (is_loaded(RUNTIME_luajit) && answer == DECLINED)
+		answer = luajit_hook(s, hook);
 	return answer;
 }
 
@@ -64,5 +74,7 @@ INLINE int tell_runtimes(struct scratch *s, enum hook hook)
 	answered |= is_loaded(RUNTIME_ruby) && ruby_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_php) && php_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_perl) && perl_hook(s, hook) != DECLINED;
+	answered |= is_loaded(RUNTIME_beam) && beam_hook(s, hook) != DECLINED;
+	answered |= is_loaded(RUNTIME_luajit) && luajit_hook(s, hook) != DECLINED;
 	return answered;
 }

@@ -3,6 +3,7 @@
 package interpreters_test
 
 import (
+	"os"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -14,6 +15,9 @@ func TestMatrixPHP(t *testing.T) {
 		testPHP(t, testkit.Conda(t, "php-8.5", "php"))
 		testJIT(t, testkit.Conda(t, "php-8.5", "php"))
 	})
+	if own := os.Getenv("STACKWEAVE_PHP"); own != "" {
+		t.Run("own", func(t *testing.T) { testPHP(t, own) })
+	}
 }
 
 func TestMatrixPerl(t *testing.T) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../core/instances.h"
+#include "../../core/x86_64/local.h"
 #include "code.h"
 
 #define PHP_LOOP_FRAME_BYTES 256
@@ -114,6 +115,14 @@ INLINE int php_step(struct scratch *s)
 }
 LOOP_BODY(php_step)
 
+INLINE __u64 php_current_frame(struct php_build *b, __u64 bias)
+{
+	if (!b->globals_offset)
+		return user_word(bias + b->current_frame);
+	__u64 cache = thread_local_word(0, b->cache_slot ? (__s64)user_word(bias + b->cache_slot) : b->cache_offset);
+	return cache ? user_word(cache + user_word(bias + b->globals_offset) + b->current_frame) : 0;
+}
+
 GLOBAL int php_walk_chain(struct scratch *s)
 {
 	if (!s || !php_open_build(s))
@@ -123,7 +132,7 @@ GLOBAL int php_walk_chain(struct scratch *s)
 	p->generator = p->landmark = p->steps = p->file_name = p->file_print = p->class = p->class_print = 0;
 	p->is_run_open = p->is_run_over = 0;
 	p->pinned = php_pinned_instruction();
-	p->frame = user_word(s->space.instances[RUNTIME_php].bias + p->build.current_frame);
+	p->frame = php_current_frame(&p->build, s->space.instances[RUNTIME_php].bias);
 	LOOP(php_step, MAX_CHAIN_STEPS, s);
 	if (p->frame)
 		break_chain(s);

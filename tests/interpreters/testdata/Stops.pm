@@ -18,6 +18,9 @@ sub stop {
 }
 
 INIT {
+    # The first stack in an interpreter that the recorder has not met is native.
+    getppid;
+    select undef, undef, undef, 0.5;
     $SIG{VTALRM} = \&stop;
     setitimer ITIMER_VIRTUAL, 0.004, 0.004;
 }

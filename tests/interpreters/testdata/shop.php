@@ -13,6 +13,10 @@ function stop() {
     posix_getppid();
 }
 
+// The first stack in an interpreter that the recorder has not met is native.
+posix_getppid();
+usleep(file_exists($_SERVER['STOPS']) ? 0 : 500000);
+
 spl_autoload_register('stop');
 require '/usr/share/php/Twig/autoload.php';
 

@@ -141,7 +141,7 @@ func (s *space) findInstances() {
 }
 
 // Options implements runtimes.Encoder.
-func (s *space) Options() runtimes.Options { return s.scripts.Finisher.Options }
+func (s *space) Options() runtimes.Options { return s.scripts.Options }
 
 // CodeFrame implements runtimes.Encoder.
 func (s *space) CodeFrame(address uint64) source.Frame {

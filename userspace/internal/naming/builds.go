@@ -1,6 +1,7 @@
 package naming
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -31,8 +32,7 @@ func (fs *Files) Recognise(f *File) []runtimes.Found {
 	}
 	f.found = fs.options.Runtimes.Recognise(content.forRuntimes(), true, slices.Clone(content.found))
 	for _, found := range f.found {
-		if found.Build == nil {
-			f.unread = found.Unread
+		if f.unread = cmp.Or(found.Unread, f.unread); found.Build == nil {
 			continue
 		}
 		if f.builds |= 1 << found.Number; fs.options.Recognised != nil {

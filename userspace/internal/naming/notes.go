@@ -19,7 +19,7 @@ type notes struct {
 	unclaimed int64
 }
 
-// add counts a stack as being in a runtime that is not read, unless the runtime's own map of its code has named it.
+// add counts a stack as being in a runtime that is not read, unless the runtime's own map names the process's code.
 // A walk can end in such code before it comes to the runtime's file, so the process remembers.
 func (n *notes) add(request Request, locations []*stack.Location, unread *runtimes.Unread) {
 	n.hits += request.Hits
@@ -31,12 +31,12 @@ func (n *notes) add(request Request, locations []*stack.Location, unread *runtim
 	}
 	for _, location := range locations {
 		if location.Kind == stack.JIT && len(location.Lines) > 0 {
-			return
+			request.Process.hasNamedCode = true
 		} else if location.Kind == stack.JIT {
 			unread = request.Process.unread
 		}
 	}
-	if unread != nil {
+	if unread != nil && !request.Process.hasNamedCode {
 		if n.unread == nil {
 			n.unread = map[runtimes.Unread]int64{}
 		}

@@ -28,8 +28,9 @@ type Process struct {
 	expected, stuck, filesStuck atomic.Bool
 
 	// Only the namer uses these. names holds the addresses of its latest call only, since a JIT reuses its memory.
-	names  map[uint64]*stack.Location
-	unread *runtimes.Unread
+	names        map[uint64]*stack.Location
+	unread       *runtimes.Unread
+	hasNamedCode bool
 
 	// mutex guards the rest.
 	mutex  sync.Mutex

@@ -30,8 +30,9 @@ const (
 
 	// FirstOwnRole and the three after it mean what the runtime's HOOK_WEIGH makes of them. They serve alloc alone.
 	FirstOwnRole SiteRole = 128
-	ownRoles              = 4
 )
+
+const ownRoles = 4
 
 // AllocationSite is an instruction to probe.
 type AllocationSite struct {

@@ -63,7 +63,7 @@ func (l List) Recognise(file *File, slow bool, found []Found) []Found {
 		}
 		build, err := recognise(r, file)
 		if unread, ok := errors.AsType[*Unread](err); ok && !slices.ContainsFunc(found, isScripted) {
-			found = append(found, Found{Number: number, Unread: unread})
+			found = append(found, Found{Number: number, Build: build, Unread: unread})
 		} else if err == nil && build != nil {
 			found = append(found, Found{Number: number, Build: build})
 		}

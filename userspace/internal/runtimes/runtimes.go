@@ -24,7 +24,8 @@ type Runtime struct {
 	OnDemand bool
 
 	// Recognise returns the copy of the runtime that a file holds, or nil. It sees every file as it is opened, so it
-	// must refuse most in a few reads. An *Unread error says that the file holds a runtime which cannot be read.
+	// must refuse most in a few reads. An *Unread error says that the file holds a runtime whose functions cannot be
+	// read. It may come with a build that serves the walk.
 	Recognise func(*File) (Build, error)
 	// Slow puts Recognise off until the file's frames are named. The kernel is then told nothing of the build.
 	Slow bool
@@ -90,7 +91,7 @@ func (u *Unread) Error() string {
 	return fmt.Sprintf("%s, whose functions are not shown: %s", u.Runtime, u.Advice)
 }
 
-// Found is what a file holds of one runtime: a build, or the reason why there is none.
+// Found is what a file holds of one runtime: a build, the reason why its functions are not shown, or both.
 type Found struct {
 	// Number is the runtime's index in package all, by which the kernel knows it too.
 	Number int

@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"errors"
 	"iter"
 	"sync"
 
@@ -19,6 +20,14 @@ type Scripted interface {
 	Described
 	// ReadCode reads a code object. It must fail if the object at the address does not have the wanted print.
 	ReadCode(in *Instance, id source.CodeID) (Code, error)
+}
+
+// WithoutCode makes a build Scripted that has no script frames, but needs its Instance.
+type WithoutCode struct{}
+
+// ReadCode finds none.
+func (WithoutCode) ReadCode(*Instance, source.CodeID) (Code, error) {
+	return nil, errors.ErrUnsupported
 }
 
 // Code is what a code object says about itself. It does not refer to the process's memory.

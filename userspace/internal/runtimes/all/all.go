@@ -5,10 +5,12 @@ package all
 
 import (
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/beam"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/golang"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/hotspot"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/jitdump"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/luajit"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perfmap"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perl"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/php"
@@ -28,6 +30,8 @@ var List = runtimes.List{
 	&ruby.Runtime,
 	&php.Runtime,
 	&perl.Runtime,
+	&beam.Runtime,
+	&luajit.Runtime,
 	&jitdump.Runtime,
 	&perfmap.Runtime,
 	&unread.Runtime,

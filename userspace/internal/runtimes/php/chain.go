@@ -31,11 +31,12 @@ type walk struct {
 	steps     int
 }
 
-// Chain gives the process's one chain to each thread. Only a thread that is in the loop has a place for it.
+// Chain gives the process's one chain to each thread, unless the build is thread-safe. Only a thread that is in the loop
+// has a place for it.
 func (b *build) Chain(in *runtimes.Instance, registers *stack.Registers) runtimes.Chain {
 	w := &walk{build: b, Reader: runtimes.Reader{Memory: in.Memory}, pinned: pinnedInstruction(registers)}
 	var cycle runtimes.CycleFinder
-	for frame := w.Word(in.Bias + uint64(b.CurrentFrame)); frame != 0 && w.step(); frame = w.Word(frame + framePrevious) {
+	for frame := w.currentFrame(in.Bias, registers.FSBase); frame != 0 && w.step(); frame = w.Word(frame + framePrevious) {
 		if w.chain.Broken = cycle.Meets(frame); w.chain.Broken {
 			break
 		}
@@ -53,6 +54,21 @@ func (b *build) Chain(in *runtimes.Instance, registers *stack.Registers) runtime
 	w.endRun()
 	w.chain.Broken = w.chain.Broken || w.Err != nil && w.steps > 0
 	return w.chain
+}
+
+func (w *walk) currentFrame(bias, thread uint64) uint64 {
+	if w.GlobalsOffset == 0 {
+		return w.Word(bias + uint64(w.CurrentFrame))
+	}
+	offset := uint64(w.CacheOffset)
+	if w.CacheSlot != 0 {
+		offset = w.Word(bias + uint64(w.CacheSlot))
+	}
+	cache := w.Word(thread + offset)
+	if cache == 0 {
+		return 0
+	}
+	return w.Word(cache + w.Word(bias+uint64(w.GlobalsOffset)) + uint64(w.CurrentFrame))
 }
 
 func (w *walk) step() bool {

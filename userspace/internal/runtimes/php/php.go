@@ -37,7 +37,12 @@ var releases = map[string]struct {
 
 // description is struct php_build.
 type description struct {
+	// CurrentFrame is an address, or in a thread-safe build an offset in the thread's globals.
 	CurrentFrame, TextStart, TextEnd uint32
+	// Those are as far into the thread's cache as the variable GlobalsOffset says. The cache's address is at CacheOffset
+	// from the thread pointer, or at the offset that is in CacheSlot.
+	GlobalsOffset, CacheSlot uint32
+	CacheOffset              int32
 	// LoopBody is an address in the loop between its prologue and its epilogue, or zero. There the frame ends
 	// LoopFrameBytes above the stack pointer, or above the frame pointer if the loop keeps one.
 	LoopBody                    uint32
@@ -66,11 +71,14 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 	if !known {
 		return nil, &runtimes.Unread{Runtime: strings.TrimSpace("PHP " + version), Advice: "versions 8.1 to 8.5 are read"}
 	}
-	globals, found := exports.Find("executor_globals")
-	if !found {
-		return nil, &runtimes.Unread{Runtime: "a thread-safe PHP", Advice: "only builds without ZTS are read"}
+	b := &build{description: description{CurrentFrame: release.currentFrame, layout: release.layout}}
+	if globals, found := exports.Find("executor_globals"); found {
+		b.CurrentFrame += uint32(globals.Value)
+	} else if offset, found := exports.Find("executor_globals_offset"); found && b.findThreadCache(file.ELF) {
+		b.GlobalsOffset = uint32(offset.Value)
+	} else {
+		return nil, &runtimes.Unread{Runtime: "a thread-safe PHP", Advice: "this build does not say where a thread's globals are"}
 	}
-	b := &build{description: description{CurrentFrame: uint32(globals.Value) + release.currentFrame, layout: release.layout}}
 	for _, segment := range file.ELF.Progs {
 		if segment.Type == elf.PT_LOAD && loop.Value-segment.Vaddr < segment.Filesz {
 			b.TextStart, b.TextEnd = uint32(segment.Vaddr), uint32(segment.Vaddr+segment.Filesz)

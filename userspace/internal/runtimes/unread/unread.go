@@ -13,8 +13,6 @@ var known = []struct {
 }{
 	{"coreclr_initialize", runtimes.Unread{Runtime: ".NET", Advice: "DOTNET_PerfMapEnabled=1 names them"}},
 	{"mono_jit_init", runtimes.Unread{Runtime: "Mono", Advice: "--jitmap names them"}},
-	{"enif_alloc_env", runtimes.Unread{Runtime: "Erlang's BEAM", Advice: "+JPperf true names them"}},
-	{"luaJIT_setmode", runtimes.Unread{Runtime: "LuaJIT", Advice: "a build with LUAJIT_USE_PERFTOOLS names its compiled traces"}},
 	{"lua_gettop", runtimes.Unread{Runtime: "Lua", Advice: "only the interpreter's C frames are"}},
 	{"pypy_main_startup", runtimes.Unread{Runtime: "PyPy", Advice: "only its own frames are"}},
 }

@@ -23,7 +23,7 @@ type bpfChainRecord struct {
 		Id         uint64
 		Present    uint32
 		IsRecalled uint32
-		Instances  [8]struct {
+		Instances  [10]struct {
 			_      structs.HostLayout
 			Bias   uint64
 			File   uint32
