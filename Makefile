@@ -84,7 +84,7 @@ check-generated:
 
 # make bench BENCH='-runs 3 events' picks benchmarks. They see only their own processes.
 bench: build
-	tools/setup packages
+	tools/setup packages linters
 	go build -o bin/bench ./tools/bench
 	$(AS_ROOT) unshare --pid --fork --mount-proc --kill-child bin/bench $(BENCH)
 

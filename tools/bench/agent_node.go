@@ -20,11 +20,9 @@ const megabyte = 1e6
 // busyNode starts two compilers in a loop, PostgreSQL under pgbench, and pandoc. It returns what ends them.
 func (s *session) busyNode(niceness int) (end func()) {
 	database := s.database()
-	text := strings.Repeat("# A *title*\n\nSome [text](a.html), `code` and **more**.\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n", 2000)
-	check(os.WriteFile(s.path("text.md"), []byte(text), 0o600))
 	loops := []*exec.Cmd{
 		background("while :; do " + s.compileScript("clang-16") + "; " + s.compileScript("gcc") + "; done"),
-		background("while :; do pandoc -o /dev/null -t html " + s.path("text.md") + "; done"),
+		s.pandocLoop(),
 		database,
 	}
 	for _, loop := range loops {
@@ -37,6 +35,12 @@ func (s *session) busyNode(niceness int) (end func()) {
 			endGroup(loop)
 		}
 	}
+}
+
+func (s *session) pandocLoop() *exec.Cmd {
+	text := strings.Repeat("# A *title*\n\nSome [text](a.html), `code` and **more**.\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n", 2000)
+	check(os.WriteFile(s.path("text.md"), []byte(text), 0o600))
+	return background("while :; do pandoc -o /dev/null -t html " + s.path("text.md") + "; done")
 }
 
 func background(script string) *exec.Cmd {

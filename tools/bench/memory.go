@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -69,7 +68,7 @@ func timeRound(cmd *exec.Cmd, attach func(pid int) func()) float64 {
 func attachMemleak(pid int) func() {
 	suite := func(args ...string) *exec.Cmd {
 		cmd := exec.Command("tools/other-suite", args...)
-		cmd.Env = append(os.Environ(), "STACKWEAVE_CACHE="+must(filepath.Abs(".cache/memleak")))
+		cmd.Env = append(os.Environ(), "STACKWEAVE_CACHE="+cache("memleak"))
 		return cmd
 	}
 	run(suite("unpack", "trixie", "libbpf-tools"))

@@ -20,12 +20,11 @@ const lastRelease = "0961717"
 func init() {
 	benchmarks["release-walk"] = benchReleaseWalk
 	benchmarks["release-commands"] = benchReleaseCommands
-	benchmarks["release-agent"] = benchReleaseAgent
 }
 
 // released returns a session like s, for the command as it was released.
 func (s *session) released() *session {
-	directory := must(filepath.Abs(filepath.Join(".cache", "release-"+lastRelease)))
+	directory := cache("release-" + lastRelease)
 	other := *s
 	other.stackweave = filepath.Join(directory, "stackweave")
 	if _, err := os.Stat(other.stackweave); err != nil {
@@ -130,33 +129,6 @@ func benchReleaseCommands(s *session) {
 	s.beside("top functions of 100,000 stacks", []string{"ms of CPU"}, func(s *session) []float64 {
 		return []float64{1000 * run(exec.Command(s.stackweave, "report", stacks)).cpu.Seconds()}
 	})
-}
-
-// benchReleaseAgent runs both agents side by side on the busy node. Each run is one interval, after two to warm up.
-func benchReleaseAgent(s *session) {
-	statistics := must(ebpf.EnableStats(unix.BPF_STATS_RUN_TIME))
-	defer func() { _ = statistics.Close() }()
-	old := s.released()
-	defer s.busyNode(0)()
-	agents := [...]*runningAgent{s.startAgent(s.path("ours")), old.startAgent(s.path("theirs"))}
-	spent := func(a *runningAgent) float64 {
-		return a.sumOfDescriptors("prog_type", "run_time_ns")/1e6 + a.threadMilliseconds()
-	}
-	var cpu, memory [len(agents)][]float64
-	time.Sleep(time.Until(time.Now().Truncate(agentInterval).Add(5 * agentInterval / 2)))
-	for range s.runs {
-		before := [...]float64{spent(agents[0]), spent(agents[1])}
-		time.Sleep(agentInterval)
-		for i, a := range agents {
-			resident, inMaps := a.memory()
-			cpu[i], memory[i] = append(cpu[i], spent(a)-before[i]), append(memory[i], resident+inMaps)
-		}
-	}
-	for _, a := range agents {
-		a.stop(syscall.SIGTERM)
-	}
-	printRatio("the agent's CPU time in an interval", "ms", lastRelease, cpu[0], cpu[1])
-	printRatio("its resident memory plus maps", "MB", lastRelease, memory[0], memory[1])
 }
 
 // threadMilliseconds asks the scheduler, so that the agent does no work to answer.

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+)
+
+func init() {
+	benchmarks["mixed"] = func(s *session) { s.compareAgents(s.mixedNode) }
+	benchmarks["mixed-off-cpu"] = func(s *session) { s.compareAgents(s.mixedNode, "-e", "cpu-clock,off-cpu") }
+	benchmarks["agent-compile"] = func(s *session) { s.compareAgents(s.compileNode) }
+}
+
+// cache is where tools/setup puts things.
+func cache(name string) string {
+	return must(filepath.Abs(filepath.Join(cmp.Or(os.Getenv("STACKWEAVE_CACHE"), ".cache"), name)))
+}
+
+func (s *session) compileNode() []*exec.Cmd {
+	return []*exec.Cmd{
+		background("while :; do " + s.compileScript("clang-16") + "; done"), background("while :; do " + s.compileScript("gcc") + "; done"),
+	}
+}
+
+// mixedNode has compilers, a Go server, pandoc, and real programs in Python, Java, JavaScript and Ruby.
+func (s *session) mixedNode() []*exec.Cmd {
+	const programs = "tools/bench/testdata/mixed/"
+	run(exec.Command("go", "build", "-o", s.path("server"), programs+"server.go"))
+	return []*exec.Cmd{
+		background("while :; do " + s.compileScript("clang-16") + "; " + s.compileScript("gcc") + "; done"),
+		background(s.path("server")),
+		s.pandocLoop(),
+		background(debianPython + " " + programs + "work.py"),
+		background(fmt.Sprintf("java -XX:-UsePerfData %[1]sWork.java -d %s %[1]sWork.java", programs, s.scratch)),
+		background("node " + programs + "work.js " + cache("lib/node_modules/typescript")),
+		background("ruby " + programs + "work.rb"),
+	}
+}
+
+// compareAgents runs this agent and the released one side by side. A run is four intervals, after three to warm up.
+func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
+	const period = 4 * agentInterval
+	statistics := must(ebpf.EnableStats(unix.BPF_STATS_RUN_TIME))
+	defer func() { _ = statistics.Close() }()
+	old := s.released()
+	for _, loop := range node() {
+		check(loop.Start())
+		defer endGroup(loop)
+	}
+	agents := [...]*runningAgent{s.startAgent(s.path("ours"), flags...), old.startAgent(s.path("theirs"), flags...)}
+	for _, a := range agents {
+		defer a.stop(syscall.SIGTERM)
+	}
+	time.Sleep(time.Until(time.Now().Truncate(agentInterval).Add(7 * agentInterval / 2)))
+
+	var inBPF, cpu, memory [len(agents)][]float64
+	var busy []float64
+	spent := func(i int) (kernel, all float64) {
+		kernel = agents[i].sumOfDescriptors("prog_type", "run_time_ns") / 1e6
+		return kernel, kernel + agents[i].threadMilliseconds()
+	}
+	for range s.runs {
+		var kernelBefore, before [len(agents)]float64
+		for i := range agents {
+			kernelBefore[i], before[i] = spent(i)
+		}
+		busyBefore := nodeMilliseconds()
+		for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(time.Second) {
+			for i, a := range agents {
+				resident, inMaps := a.memory()
+				memory[i] = append(memory[i], resident+inMaps)
+			}
+		}
+		for i := range agents {
+			kernel, all := spent(i)
+			inBPF[i], cpu[i] = append(inBPF[i], kernel-kernelBefore[i]), append(cpu[i], all-before[i])
+		}
+		busy = append(busy, nodeMilliseconds()-busyBefore)
+	}
+	printRatio(fmt.Sprint("the agent's CPU time in ", period), "ms", lastRelease, cpu[0], cpu[1])
+	printRatio("of which in BPF", "ms", lastRelease, inBPF[0], inBPF[1])
+	printRatio("the agent's CPU time", "ms", "the node's", cpu[0], busy)
+	printRatio("resident memory plus maps", "MB", lastRelease, memory[0], memory[1])
+	_, inMaps := agents[0].memory()
+	fmt.Printf("    at most %.1f MB; the maps take %.1f MB\n", slices.Max(memory[0]), inMaps)
+	for _, a := range agents {
+		printCompleteness(a.get("/api/v1/profile?from=-1d"))
+	}
+}
