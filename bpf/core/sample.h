@@ -51,6 +51,10 @@ INLINE void add_chains(struct scratch *s)
 		s->stack.process = s->who.process;
 		s->at.hash = mix(s->at.hash, s->script.hash + s->script.broken);
 	}
+}
+
+INLINE void add_context(struct scratch *s)
+{
 	tell_runtimes(s, HOOK_LABEL);
 	if (s->context.count)
 		s->who.owner ^= s->context.hash >> CONTEXT_FREE_BITS;
@@ -76,6 +80,8 @@ GLOBAL int complete_stack(struct scratch *s, __u32 kernel_depth)
 	/* After the hand-over, since listing the mappings finds a runtime that the walk did not come to. */
 	if (s->top.registers && s->space.present)
 		add_chains(s);
+	if (s->top.registers && (s->space.present || s->context.is_offered))
+		add_context(s);
 	s->stack.id = mix(s->at.hash + s->stack.process, s->stack.outcome);
 	return 0;
 }

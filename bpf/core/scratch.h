@@ -87,6 +87,7 @@ struct context {
 	__u64 hash;
 	__u32 count;
 	__u8 has_unread;
+	__u8 is_offered; /* by a walk, which asks for HOOK_LABEL even where no runtime is_present */
 };
 
 /* Which of the process's memory a part of s->copy holds. view.h owns it. */

@@ -1,16 +1,13 @@
 package golang_test
 
 import (
-	"maps"
-	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
-	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/internal/testkit/labelled"
 )
 
 const labelsSource = "testdata/labels/main.go"
@@ -30,34 +27,6 @@ func tags(t *testing.T, r testkit.Recording, focus string) testkit.Folded {
 	return found.Without(`^(process|pid|thread|tid)=`)
 }
 
-// contexts returns a recording as stacks of the form "caller;leaf name=value name=value".
-func contexts(t *testing.T, r testkit.Recording) testkit.Folded {
-	t.Helper()
-	file, err := os.Open(r.Path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = file.Close() }()
-	profile, err := export.Read(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	found := testkit.Folded{}
-	for _, sample := range profile.Samples {
-		key := ""
-		for _, location := range sample.Stack {
-			for _, line := range location.Lines {
-				key = ";" + line.Function + key
-			}
-		}
-		for _, name := range slices.Sorted(maps.Keys(sample.Context)) {
-			key += " " + name + "=" + sample.Context[name]
-		}
-		found[key] += sample.Values[0]
-	}
-	return found
-}
-
 func TestLabels(t *testing.T) {
 	for _, release := range testkit.GoReleases {
 		t.Run(release, func(t *testing.T) {
@@ -66,7 +35,7 @@ func TestLabels(t *testing.T) {
 			split := tags(t, r, `main\.(pay|browse)`)
 			split.RequireNear(t, split["tenant=acme"]*3/4, 0.1, `^route=/pay$`)
 			split.RequireNear(t, split["tenant=acme"]/4, 0.3, `^route=/browse$`)
-			all := contexts(t, r)
+			all := labelled.Stacks(t, r, "cpu-clock")
 			all.Matching(`main.pay`).RequireShare(t, 0.9, `^\S+ route=/pay tenant=acme$`)
 			all.Matching(`main.pay\S* `).RequireShare(t, 1, `^\S+ route=/pay tenant=acme$`)
 			all.Matching(`main.unlabelled`).RequireShare(t, 1, `^\S+$`)
@@ -81,7 +50,7 @@ func TestLabelsPastTheLimits(t *testing.T) {
 		t.Run(release, func(t *testing.T) {
 			program := testkit.BuildGo(t, release, "labels", "-buildmode=pie", labelsSource)
 			r := testkit.RecordEvents(t, "-F", "2999", "--", program, "100ms", "long", "eight", "nine", "unbounded", "unbounded", "unbounded", "unbounded")
-			all := contexts(t, r)
+			all := labelled.Stacks(t, r, "cpu-clock")
 			all.Matching(` long=`).RequireShare(t, 1, ` long=x{63}$`)
 			all.Matching(`=8`).Without(`request`).RequireShare(t, 1, `^\S+( n\d=8){8}$`)
 			all.Matching(`main.pay.*(=9|more)`).RequireShare(t, 1, `^\S+ \[more\]=true(( n[0-6]=9){7})?$`)

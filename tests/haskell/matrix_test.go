@@ -72,6 +72,13 @@ func TestMatrixGHC(t *testing.T) {
 			t.Run("DumpOfRunningCode", TestDumpOfRunningCode)
 			t.Run("DumpDuringCollection", TestDumpDuringCollection)
 			t.Run("Server", TestServer)
+			for _, way := range []string{"plain", "threaded", "dynamic", "prof", "debug"} {
+				t.Run("Labels/"+way, func(t *testing.T) { testThreadLabels(t, way) })
+				t.Run("Parked/"+way, func(t *testing.T) { testParked(t, way) })
+			}
+			for _, collector := range []string{"-N2", "-c", "-xn", "-G3"} {
+				t.Run("Parked/"+collector, func(t *testing.T) { testParked(t, "threaded", "+RTS", collector) })
+			}
 		})
 	}
 }

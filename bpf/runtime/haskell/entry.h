@@ -3,6 +3,7 @@
 
 #include "../../core/memory.h"
 #include "../../core/x86_64/native.h"
+#include "labels.h"
 
 /* What code under StgRun may keep on the C stack: stack arguments, or the frame of LLVM-built code. */
 #define MAX_PAD 128
@@ -130,6 +131,7 @@ GLOBAL int locate_stack(struct scratch *s, __u64 capability)
 			h->candidates = TOP_CANDIDATES - 1;
 			h->sp = sp;
 			h->next = h->part.cost_centres;
+			h->has_labels = haskell_note_label(s, capability);
 			return 1;
 		}
 		/* On the way into a safe call and out of it the thread is on no list, and the registers are all there is. */
@@ -145,6 +147,8 @@ GLOBAL int locate_stack(struct scratch *s, __u64 capability)
 	LOOP(match_call, MAX_FOREIGN_CALLS, s);
 	if (h->call_address && open_thread(s, h->call.thread) && (!in_transit || in_transit == h->thread.chunk)) {
 		h->previous_call = h->call_address;
+		if (!h->nested && is_on_capability(h))
+			haskell_note_label(s, capability);
 		h->next = saved_cost_centres(s);
 		return open_chunk(s, h->thread.chunk) != 0;
 	}

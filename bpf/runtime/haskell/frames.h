@@ -67,6 +67,7 @@ INLINE int enter_haskell(struct scratch *s, __u64 frame)
 		h->known.owner = s->mappings.owner;
 		h->known.caller = h->entry.caller;
 		h->known.chunk_info = h->chunk_info;
+		h->known.has_labels = h->has_labels;
 	}
 	start_haskell_frames(s, frame);
 	return 0;
@@ -89,6 +90,14 @@ GLOBAL int enter_known_haskell(struct scratch *s)
 	if (!start || h->chunk_info != h->known.chunk_info || sp - start >= h->end - start || sp % 8 ||
 	    find_mapping(s, s->at.site) != FOUND || s->mapping.flags & (FILE_LOST | FILE_NOT_ELF))
 		return 0;
+	if (h->known.has_labels) {
+		/* Where r13 is scratch, the full search finds the thread. */
+		h->capability = s->saved.r13 - BASE_IN_CAPABILITY;
+		if (!open_thread(s, user_word(h->capability + PART_IN_CAPABILITY + __builtin_offsetof(struct capability_part, thread))) ||
+		    !is_on_capability(h))
+			return 0;
+		haskell_note_label(s, h->capability);
+	}
 	h->sp = sp;
 	h->candidates = TOP_CANDIDATES - 1;
 	start_haskell_frames(s, s->at.site + s->mapping.bias);

@@ -10,7 +10,7 @@ INLINE int haskell_hook(struct scratch *s, enum hook hook)
 {
 	switch (hook) {
 	case HOOK_BEGIN:
-		s->haskell.nested = s->haskell.previous_call = 0;
+		s->haskell.nested = s->haskell.previous_call = s->haskell.label = 0;
 		s->at.site = s->hit.code ?: s->at.site;
 		try_known_haskell(s);
 		return DECLINED;
@@ -18,6 +18,10 @@ INLINE int haskell_hook(struct scratch *s, enum hook hook)
 		return is_under_stg_run(s) ? enter_haskell(s, s->at.site + s->mapping.bias) : DECLINED;
 	case HOOK_STEP:
 		return step_haskell(s);
+	case HOOK_LABEL:
+		if (s->haskell.label)
+			haskell_add_label(s);
+		return DECLINED;
 	case HOOK_COPY:
 		copy_haskell_stacks(s);
 		return DECLINED;

@@ -39,7 +39,8 @@ struct ghc_thread {
 	__u64 chunk;
 	__u64 unused_too[5];
 	__u64 capability[2]; /* the second from 9.10 on */
-	__u64 unused_still[4];
+	__u64 label[2];      /* likewise, from 9.6 on */
+	__u64 unused_still[2];
 	__u64 cost_centres[3]; /* the second from 9.6 on, and the third from 9.10 */
 };
 
@@ -79,6 +80,7 @@ enum closure_type {
 	CATCH_FRAME,
 	UNDERFLOW_FRAME,
 	STOP_FRAME,
+	ARR_WORDS = 42,
 	ATOMICALLY_FRAME = 55,
 	CATCH_STM_FRAME = 57,
 	ANN_FRAME = 65,
@@ -107,7 +109,10 @@ struct haskell_walk {
 	/* What the slot's last full search learned of an address space. */
 	struct {
 		__u64 owner, caller, chunk_info;
+		__u8 has_labels;
 	} known;
+	__u8 has_labels;  /* as of the thread found last */
+	__u64 label;      /* an array of bytes, or zero */
 	__u64 chunk_info; /* of the chunk opened last */
 
 	__u64 bottom; /* of StgRun's frame */

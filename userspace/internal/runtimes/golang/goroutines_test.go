@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // damaged is this process's memory, with a bit flipped in about one read of every so many.
@@ -23,6 +25,11 @@ func (d damaged) Read(address uint64, into []byte) error {
 	}
 	return err
 }
+
+func (damaged) Forget()                               {}
+func (damaged) Executable(uint64) bool                { return false }
+func (damaged) Walk(*stack.Registers) stack.Backtrace { return stack.Backtrace{} }
+func (damaged) Options() runtimes.Options             { return runtimes.Options{} }
 
 func TestGoroutinesInDamagedMemory(t *testing.T) {
 	open := func(path string) *os.File {
@@ -53,6 +60,12 @@ func TestGoroutinesInDamagedMemory(t *testing.T) {
 	}
 	for round := range 100 {
 		memory.every = 10 + 10*round
+		watched := watched{scheduler: scheduler, labels: description{Labels: 8, InMap: round%2 == 0}, process: memory}
+		_ = watched.Discover(func(key uint64) {
+			if labels := watched.Look(key, 0).Context; len(labels) > runtimes.MaxLabels {
+				t.Fatal(labels)
+			}
+		})
 		found, _ := scheduler.Goroutines(memory, 0)
 		for _, g := range found {
 			if size := uint64(len(g.Stack)); size > maxStackCopy || size > 0 && (g.SP < g.Low || g.SP+size > g.High) {

@@ -48,13 +48,15 @@ func watchScheduler(file *runtimes.File) (runtimes.Scheduler, error) {
 	if !ok {
 		return nil, err
 	}
-	return func(process runtimes.Running, bias uint64) runtimes.GreenThreads {
-		w := &watched{lister: build.newLister(process), process: process, places: map[uint64]place{}}
-		if build.labelTable != 0 {
-			w.labelTable = build.labelTable + bias
-		}
-		return w
-	}, nil
+	return build.watch, nil
+}
+
+func (r *Build) watch(process runtimes.Running, bias uint64) runtimes.GreenThreads {
+	w := &watched{lister: r.newLister(process), process: process, places: map[uint64]place{}}
+	if r.labelTable != 0 {
+		w.labelTable = r.labelTable + bias
+	}
+	return w
 }
 
 func (w *watched) findGenerations() {
@@ -212,12 +214,13 @@ func explain(wait runtimes.Wait) string {
 	} else if wait.Clue == nil {
 		return wait.Reason
 	}
-	// From 9.10 on the module is GHC.Internal.Event.Thread.
-	switch _, function, _ := strings.Cut(strings.Replace(wait.Clue.Name(0), "$w", "", 1), ".Event.Thread."); {
-	case strings.HasPrefix(function, "threadDelay"):
+	// From 9.10 on the module is GHC.Internal.Event.Thread. Its other handler, threadWait's, may have no name of its own.
+	_, function, found := strings.Cut(strings.Replace(wait.Clue.Name(0), "Internal.", "", 1), "GHC.Event.Thread")
+	switch {
+	case !found:
+		return wait.Reason
+	case strings.Contains(function, "threadDelay"):
 		return string(Delay)
-	case strings.HasPrefix(function, "threadWait"):
-		return inputOutput
 	}
-	return wait.Reason
+	return inputOutput
 }

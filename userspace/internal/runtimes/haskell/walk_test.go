@@ -154,6 +154,9 @@ func requireSanity(t *testing.T, m *model) {
 			_ = runtime.FindStuck(m, HeapStart+modelSize, roots, snapshot.Threads)
 		}
 	}
+	for _, runtime := range []Build{{Version: "9.2.8", Way: "thr", labelTable: modelEnd + word}, {Version: "9.10.2", Way: "p"}} {
+		lookAtAll(&runtime, m)
+	}
 	if m.reads > 1<<22 {
 		t.Fatalf("%d reads of a heap of %d bytes", m.reads, len(m.heap))
 	}

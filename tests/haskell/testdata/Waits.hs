@@ -77,7 +77,7 @@ main = do
         ended <- getMonotonicTimeNSec
         putMVar result (unwords ["waited", name, show (ended - began)])
       return result
-  collector <- forkIO . forever . forM_ [1 .. 20 :: Int] $ \i ->
+  _ <- forkIO . forever . forM_ [1 .. 20 :: Int] $ \i ->
     threadDelay 5000 >> if i == 20 && null crowd then performMajorGC else performMinorGC
   threadDelay micros
   replicateM_ 4 (putMVar empty () >> takeMVar full)
@@ -85,4 +85,3 @@ main = do
   mapM_ (takeMVar >=> hPutStrLn stderr) results
   -- Time after a wait must not be counted for it.
   threadDelay (micros `div` 4)
-  killThread collector

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+func init() { benchmarks["parked"] = benchParked }
+
+// waitingModes are the ways to find out why a server is slow. Each has the flags of record, and the name of its output.
+var waitingModes = []struct{ flags, output string }{
+	{"-e parked", "profile.pb.gz"},
+	{"-e cpu-clock", "profile.pb.gz"},
+	{"-e off-cpu", "profile.pb.gz"},
+}
+
+const (
+	// settling leaves out the start of a recording, which the benchmark "start" measures.
+	settling, measuring = 3 * time.Second, 4 * time.Second
+	crowdSize           = "100000"
+)
+
+// benchParked measures how much each mode slows a busy Go server, and what parked costs with very many green threads.
+// The server takes every CPU, so the recorder's own time is part of the slowdown.
+func benchParked(s *session) {
+	run(exec.Command("go", "build", "-o", s.path("server"), "tools/bench/testdata/server/main.go"))
+	slowdown := func(what, idle, flags, output string) {
+		server := startServer(s.path("server"), idle)
+		defer server.end()
+		var cost recorderCost
+		s.compare(what, "µs a request", "alone", func() (microseconds float64) {
+			cost = s.recordWhile(strconv.Itoa(server.Process.Pid), flags, output, func() { microseconds = server.timePerRequest() })
+			return microseconds
+		}, server.timePerRequest)
+		fmt.Printf("    %s\n", cost)
+	}
+	for _, mode := range waitingModes {
+		slowdown(mode.flags+" -o "+mode.output, "0", mode.flags, mode.output)
+	}
+	slowdown("-e parked beside 100,000 idle goroutines", crowdSize, "-e parked", "profile.pb.gz")
+
+	pid, end := startReady(s.build("haskell", "ghc", "-O", "-threaded", "-outputdir", s.path("objects"), "tests/haskell/testdata/Server.hs"), crowdSize)
+	defer end()
+	fmt.Printf("  -e parked on 100,000 Haskell threads: %s\n", s.recordWhile(pid, "-e parked", "profile.pb.gz", func() { time.Sleep(measuring) }))
+}
+
+type busyServer struct {
+	*exec.Cmd
+	questions io.Writer
+	answers   *bufio.Reader
+}
+
+func startServer(program, idle string) busyServer {
+	cmd := exec.Command(program, idle)
+	server := busyServer{cmd, must(cmd.StdinPipe()), bufio.NewReader(must(cmd.StdoutPipe()))}
+	check(cmd.Start())
+	must(server.answers.ReadString('\n'))
+	return server
+}
+
+func (b busyServer) end() {
+	_ = b.Process.Kill()
+	_ = b.Wait()
+}
+
+func (b busyServer) served() (requests float64) {
+	must(fmt.Fprintln(b.questions))
+	must(fmt.Fscanln(b.answers, &requests))
+	return requests
+}
+
+func (b busyServer) timePerRequest() (microseconds float64) {
+	before, began := b.served(), time.Now()
+	time.Sleep(measuring)
+	requests := b.served() - before
+	return float64(time.Since(began).Microseconds()) / requests
+}
+
+// recorderCost leaves out the time of BPF programs, which the target pays.
+type recorderCost struct {
+	start     time.Duration
+	share     float64
+	peakBytes int64
+	summary   string
+}
+
+func (c recorderCost) String() string {
+	return fmt.Sprintf("the recorder takes %.2f s of CPU to start, then %.1f%% of one, and %d MB; %s", c.start.Seconds(), 100*c.share, c.peakBytes>>20, c.summary)
+}
+
+// recordWhile records a process, and calls a function once the recording has settled.
+func (s *session) recordWhile(pid, flags, output string, measure func()) (cost recorderCost) {
+	var stderr bytes.Buffer
+	record := exec.Command(s.stackweave, append([]string{"record", "-p", pid, "-o", s.path(output)}, strings.Fields(flags)...)...)
+	record.Stderr = &stderr
+	check(record.Start())
+	defer func() { _ = record.Process.Kill() }()
+	directory := fmt.Sprintf("/proc/%d", record.Process.Pid)
+	used := func() (total time.Duration) {
+		for _, thread := range must(filepath.Glob(directory + "/task/*/schedstat")) {
+			total += time.Duration(numberAfter(thread, ""))
+		}
+		return total
+	}
+	time.Sleep(settling)
+	began := time.Now()
+	cost.start = used()
+	measure()
+	cost.share, cost.peakBytes = float64(used()-cost.start)/float64(time.Since(began)), numberAfter(directory+"/status", "VmHWM:")<<10
+	check(record.Process.Signal(syscall.SIGINT))
+	if err := record.Wait(); err != nil {
+		check(fmt.Errorf("%s: %w\n%s", record, err, &stderr))
+	}
+	cost.summary, _, _ = strings.Cut(stderr.String(), "\n")
+	return cost
+}
