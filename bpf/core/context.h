@@ -13,6 +13,8 @@ INLINE int is_same_but_for_context(__u64 owner, __u64 other) { return !((owner ^
 #define MAX_LABELS (LABEL_TEXTS / 2)
 /* In a text's size: its page is not mapped in, and its second word has its address for user space to read. */
 #define LABEL_UNREAD 0x80
+/* In a name's size: it has no text, but from its second word on the 24 bytes of a trace's id and a span's. */
+#define LABEL_SPAN 0x40
 
 /* For HOOK_LABEL: adds a label's name, or after that its value, from the process's memory. A long text is cut. */
 GLOBAL int add_label_text(struct scratch *s, __u64 address, __u64 size)
@@ -56,5 +58,24 @@ GLOBAL int note_more_labels(struct scratch *s)
 	__builtin_memcpy(text[1].bytes, "true", 4);
 	s->context.count = count + 2;
 	s->context.hash = mix(s->context.hash, LABEL_TEXTS);
+	return 0;
+}
+
+/* For HOOK_LABEL: adds the ids of a trace and a span, each word as it lies in memory. They take the room of one label. */
+GLOBAL int add_span(struct scratch *s, __u64 trace_first, __u64 trace_second, __u64 span)
+{
+	if (!s)
+		return 0;
+	__u64 count = s->context.count;
+	OPAQUE(count);
+	if (count > LABEL_TEXTS - 2)
+		return note_more_labels(s);
+	__u64 *words = (__u64 *)&s->labels[count];
+	words[0] = LABEL_SPAN;
+	words[1] = trace_first;
+	words[2] = trace_second;
+	words[3] = span;
+	s->context.count = count + 2;
+	s->context.hash = mix(mix(mix(s->context.hash, trace_first), trace_second), span);
 	return 0;
 }

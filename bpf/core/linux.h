@@ -112,7 +112,7 @@ struct uprobes_state {
 struct mm_struct {
 	struct maple_tree mm_mt;
 	struct seqcount mm_lock_seq;
-	unsigned long start_code, end_code, start_stack;
+	unsigned long start_code, end_code, start_stack, exec_vm;
 	mm_context_t context;
 	struct file *exe_file;
 	struct uprobes_state uprobes_state;

@@ -5,6 +5,7 @@
 #include "count.h"
 #include "entry.h"
 #include "handover.h"
+#include "seek.h"
 #include "walk.h"
 
 /* For tests: every stack is handed over too, so that user space can hold the two walkers against each other. */
@@ -80,6 +81,8 @@ GLOBAL int complete_stack(struct scratch *s, __u32 kernel_depth)
 	/* After the hand-over, since listing the mappings finds a runtime that the walk did not come to. */
 	if (s->top.registers && s->space.present)
 		add_chains(s);
+	if (s->top.registers)
+		seek(s);
 	if (s->top.registers && (s->space.present || s->context.is_offered))
 		add_context(s);
 	s->stack.id = mix(s->at.hash + s->stack.process, s->stack.outcome);

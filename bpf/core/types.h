@@ -253,6 +253,8 @@ struct slot_control {
 	__u32 index;
 	__u64 lost;
 	__u64 thinned; /* the hits that got no stack of their own for lack of budget */
+	/* For seek.h: a bit for each sought runtime of which a file is known, and a count that moves with each such file. */
+	__u32 sought, sought_files;
 };
 
 enum tally_limit { TALLIES = 512 };

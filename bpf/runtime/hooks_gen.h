@@ -11,6 +11,7 @@
 #include "perl/perl.h"
 #include "beam/beam.h"
 #include "luajit/luajit.h"
+#include "otel/otel.h"
 
 INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 {
@@ -34,6 +35,8 @@ INLINE int ask_runtime(struct scratch *s, __u32 runtime, enum hook hook)
 		return beam_hook(s, hook);
 	if (is_loaded(RUNTIME_luajit) && runtime == RUNTIME_luajit)
 		return luajit_hook(s, hook);
+	if (runtime == RUNTIME_otel)
+		return otel_hook(s, hook);
 	return DECLINED;
 }
 
@@ -60,6 +63,8 @@ INLINE int ask_runtimes(struct scratch *s, enum hook hook)
 		answer = beam_hook(s, hook);
 	if (is_loaded(RUNTIME_luajit) && answer == DECLINED)
 		answer = luajit_hook(s, hook);
+	if (answer == DECLINED)
+		answer = otel_hook(s, hook);
 	return answer;
 }
 
@@ -76,5 +81,6 @@ INLINE int tell_runtimes(struct scratch *s, enum hook hook)
 	answered |= is_loaded(RUNTIME_perl) && perl_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_beam) && beam_hook(s, hook) != DECLINED;
 	answered |= is_loaded(RUNTIME_luajit) && luajit_hook(s, hook) != DECLINED;
+	answered |= otel_hook(s, hook) != DECLINED;
 	return answered;
 }

@@ -119,6 +119,12 @@ func (e *Exports) defined(index uint32) (symbol elf.Sym64, ok bool) {
 	return symbol, err == nil && elf.SectionIndex(symbol.Shndx) != elf.SHN_UNDEF
 }
 
+// IsNamed reports whether the symbol with an index is one that the file defines under a name.
+func (e *Exports) IsNamed(index uint32, name string) bool {
+	_, is := e.named(index, name)
+	return is
+}
+
 func (e *Exports) named(index uint32, name string) (elf.Sym64, bool) {
 	symbol, ok := e.defined(index)
 	if !ok || string(e.file.Loaded(e.names+uint64(symbol.Name), uint64(len(name))+1)) != name+"\x00" {
@@ -156,9 +162,24 @@ func (f *File) ModuleSlot() (uint64, bool) {
 	return 0, false
 }
 
-func (f *File) relocations() iter.Seq[elf.Rela64] {
+// Relocations yields all that the loader applies, those of the PLT too.
+func (f *File) Relocations() iter.Seq[elf.Rela64] {
 	return func(yield func(elf.Rela64) bool) {
-		table, tableSize := f.DynamicValues(elf.DT_RELA), f.DynamicValues(elf.DT_RELASZ)
+		for _, table := range []iter.Seq[elf.Rela64]{f.relocations(), f.relocationsAt(elf.DT_JMPREL, elf.DT_PLTRELSZ)} {
+			for entry := range table {
+				if !yield(entry) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (f *File) relocations() iter.Seq[elf.Rela64] { return f.relocationsAt(elf.DT_RELA, elf.DT_RELASZ) }
+
+func (f *File) relocationsAt(address, size elf.DynTag) iter.Seq[elf.Rela64] {
+	return func(yield func(elf.Rela64) bool) {
+		table, tableSize := f.DynamicValues(address), f.DynamicValues(size)
 		if len(table) == 0 || len(tableSize) == 0 {
 			return
 		}

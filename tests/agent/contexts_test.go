@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -18,4 +19,28 @@ func TestAnswersAreNarrowedByAGoroutinesLabels(t *testing.T) {
 	paying.RequireShare(t, 0.95, `;main.pay`)
 	a.folded("label=route=/browse").RequireNear(t, paying.Total()/3, 0.35, `;main.browse`)
 	a.folded("label=parity=1").RequireNear(t, a.folded("label=parity=0").Total(), 0.3, `;main.browse`)
+}
+
+// The library is on no stack, and each of 1,500 requests has a span of its own.
+func TestSlowRequestKeepsItsSpanAmongMany(t *testing.T) {
+	if !testkit.Confined(t) {
+		return
+	}
+	const sources, slowSpan = "../events/testdata/spans/", "dc05000000000000"
+	library := testkit.Build(t, "libpublish.so", "gcc", "-O2", "-shared", "-fPIC", "-mtls-dialect=gnu2", sources+"publish.c")
+	program := testkit.Build(t, "work", "gcc", "-O2", "-fno-optimize-sibling-calls", `-DLOADED="`+library+`"`, sources+"work.c")
+	// No interval ends, so the first query takes all the requests at once.
+	a := start(t, t.TempDir(), "-F", "2999", "--interval", "1h")
+	testkit.Run(t, program, "0", "1500")
+	slow := a.folded("label=span_id=" + slowSpan)
+	slow.RequireShare(t, 0.98, `;slow;`)
+	slow.RequireNear(t, a.folded("label=comm=work").Matching(`;slow;`).Total(), 0.02, ``)
+	if rare := a.folded("label=trace_id=[rare]"); a.metric("limited_samples_total") != float64(rare.Total()) {
+		t.Errorf("%v samples are counted as limited, and %d are [rare]", a.metric("limited_samples_total"), rare.Total())
+	} else {
+		rare.RequireShare(t, 0.95, `;quick;`)
+	}
+	if listed := a.get("/api/v1/labels?label=comm=work"); !strings.Contains(listed, `"`+slowSpan+`"`) {
+		t.Errorf("the span is not among %.300s", listed)
+	}
 }

@@ -73,7 +73,7 @@ func printProfiles(headers client.Metadata, profiles pprofile.Profiles) {
 				for _, sample := range profile.Samples().All() {
 					fmt.Printf("%v %v %v at %d for %d: %v %s per %d %s:%s\n", headers.Get("x-scope-orgid"), headers.Get("authorization"),
 						resource.Resource().Attributes().AsRaw(), profile.Time(), profile.DurationNano(), sample.Values().AsRaw(),
-						d.valueType(profile.SampleType()), profile.Period(), d.valueType(profile.PeriodType()), d.stack(sample.StackIndex()))
+						d.valueType(profile.SampleType()), profile.Period(), d.valueType(profile.PeriodType()), d.stack(sample.StackIndex())+d.context(sample))
 				}
 			}
 		}
@@ -90,6 +90,15 @@ func (d dictionary) attributes(indexes pcommon.Int32Slice) (text string) {
 	for _, index := range indexes.All() {
 		attribute := d.AttributeTable().At(int(index))
 		text += " " + d.text(attribute.KeyStrindex()) + "=" + attribute.Value().AsString()
+	}
+	return text
+}
+
+func (d dictionary) context(sample pprofile.Sample) string {
+	text := d.attributes(sample.AttributeIndices())
+	if index := sample.LinkIndex(); index != 0 {
+		link := d.LinkTable().At(int(index))
+		text += fmt.Sprintf(" in span %s of trace %s", link.SpanID(), link.TraceID())
 	}
 	return text
 }

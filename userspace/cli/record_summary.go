@@ -34,6 +34,9 @@ func printSummary(w io.Writer, profile *stack.Profile, stats collector.Stats) {
 	}) {
 		lines = append(lines, fmt.Sprintf("  %d (%s) incomplete: %s", stats.Incomplete[reason], share(stats.Incomplete[reason]), reason))
 	}
+	if stats.Limited > 0 {
+		lines = append(lines, fmt.Sprintf("  %d (%s) past the limits on labels", stats.Limited, share(stats.Limited)))
+	}
 	if hint := haskellHint(profile, stats.GHCVersions); hint != "" {
 		lines = append(lines, hint)
 	}

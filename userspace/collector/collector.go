@@ -24,7 +24,10 @@ import (
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
-const defaultMemoryLimit = 1 << 30
+const (
+	defaultMemoryLimit = 1 << 30
+	defaultMaxSpans    = 50_000
+)
 
 // Options say what to record. The zero value samples the CPU time of everything in our PID namespace and below it.
 type Options struct {
@@ -77,6 +80,8 @@ type Options struct {
 	Label func(Process) (labels map[string]string, keep bool)
 	// MemoryLimit bounds the bytes of tables and symbols, of which the coldest are evicted. The default is 1 GiB.
 	MemoryLimit int64
+	// MaxSpans bounds the spans of distributed traces that a profile keeps apart. The default is 50,000.
+	MaxSpans int
 	// DebugDirs are searched for debug files before /usr/lib/debug.
 	DebugDirs []string
 	// DebuginfodWait is how long naming may wait, in all, for the servers in $DEBUGINFOD_URLS.
@@ -155,6 +160,9 @@ func Start(options Options) (_ *Collector, err error) {
 // checkOptions refuses what no source could make sense of.
 func (c *Collector) checkOptions() (err error) {
 	o := &c.options
+	if o.MaxSpans < 0 {
+		return errors.New("a limit on spans must be positive")
+	}
 	if c.events, err = trigger.Parse(o.Events, trigger.Settings{Frequency: o.Frequency, Period: o.Period, Weight: o.Weight}); err != nil {
 		return err
 	}
@@ -174,7 +182,7 @@ func (c *Collector) checkOptions() (err error) {
 // listenTo starts the stages after a source. walker is nil unless the source is one.
 func (c *Collector) listenTo(samples source.Source, walker source.Walker) {
 	o := &c.options
-	c.source, c.gathered = samples, newGathered()
+	c.source, c.gathered = samples, c.newGathered()
 	c.files = naming.NewFiles(naming.Options{
 		Mirror: samples, Walker: walker, Runtimes: c.runtimes, Recognised: c.noteBuild, Limit: o.MemoryLimit,
 		Symbols: symbolize.Options{DebugDirs: o.DebugDirs, Debuginfod: symbolize.NewDebuginfod(o.DebuginfodWait)},
@@ -210,7 +218,7 @@ func (c *Collector) Flush() *stack.Profile {
 	c.sleeps.flushing = false
 	c.green.harvest(c, true)
 	profile := c.gathered.Profile()
-	c.gathered = newGathered()
+	c.gathered = c.newGathered()
 	c.processes.nameLate(profile.Samples)
 	if c.kernel == nil {
 		profile.Notes = append(profile.Notes, c.withoutBPF)
@@ -237,8 +245,8 @@ func (c *Collector) Flush() *stack.Profile {
 	return profile
 }
 
-func newGathered() *aggregate.Table {
-	return aggregate.New(aggregate.Options{Detail: aggregate.Everything, LimitContexts: true})
+func (c *Collector) newGathered() *aggregate.Table {
+	return aggregate.New(aggregate.Options{Detail: aggregate.Everything, LimitContexts: true, MaxSpans: cmp.Or(c.options.MaxSpans, defaultMaxSpans)})
 }
 
 func (c *Collector) types() []stack.SampleType {

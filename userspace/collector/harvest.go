@@ -70,13 +70,18 @@ func (c *Collector) harvest() {
 	profile := c.profileOf(all)
 	c.trace(traced, all, profile.Samples)
 	c.memory.own.harvest(c, profile)
-	c.gathered.Add(profile, aggregate.Filter{})
+	var limited int64
+	c.gathered.Add(profile, aggregate.Filter{Limited: func(sample int) {
+		if sample < len(all) {
+			limited += all[sample].hits
+		}
+	}})
 	c.green.harvest(c, false)
 	c.files.Free(withdrawn)
 	c.files.TrimSymbols()
 	c.receiver.forgetUnused()
 	processes := c.processes.forgetUnused()
-	c.counters.update(func(s *Stats) { s.Processes = processes })
+	c.counters.update(func(s *Stats) { s.Processes, s.Limited = processes, s.Limited+limited })
 	c.harvestDue.Reset(c.untilHarvest())
 }
 

@@ -18,6 +18,8 @@ type Stats struct {
 	Discarded int64
 	// Thinned counts the hits that got no stack of their own for lack of budget. Other stacks stand for them.
 	Thinned int64
+	// Limited counts the samples whose context was past a limit, and lost a value or all its labels.
+	Limited int64
 	// Walks is the number of walks that the kernel has begun, up to this moment.
 	Walks int64
 	// TableBytes is the size of the tables in the kernel, and MapBytes of all maps, with the room for tables.

@@ -3,6 +3,7 @@ package export
 import (
 	"bufio"
 	"encoding/binary"
+	"maps"
 
 	common "go.opentelemetry.io/proto/slim/otlp/common/v1"
 	otlp "go.opentelemetry.io/proto/slim/otlp/profiles/v1development"
@@ -18,6 +19,7 @@ type otlpWriter struct {
 	dictionary
 	profile    *stack.Profile
 	attributes numbering[attribute]
+	links      numbering[link]
 	// stackTable has an entry for each number of stacks, whose keys are the numbers of locations.
 	stacks     numbering[string]
 	stackTable []*otlp.Stack
@@ -28,6 +30,11 @@ type otlpWriter struct {
 type attribute struct {
 	key, text string
 	number    int
+}
+
+type link struct {
+	trace [16]byte
+	span  [8]byte
 }
 
 func writeOTLP(w *bufio.Writer, p *stack.Profile, _ Options) error {
@@ -118,9 +125,10 @@ func (e *otlpWriter) scope(samples []*stack.Sample) *otlp.ScopeProfiles {
 		var kept []*otlp.Sample
 		for _, s := range samples {
 			if s.Values[column] != 0 {
+				linkIndex, context := e.link(s.Context)
 				kept = append(kept, &otlp.Sample{
-					StackIndex: e.stack(s.Stack), Values: s.Values[column : column+1],
-					AttributeIndices: e.refer(withLabels(s.Context, attribute{key: "thread.name", text: s.Thread}, attribute{key: "thread.id", number: s.TID})...),
+					StackIndex: e.stack(s.Stack), Values: s.Values[column : column+1], LinkIndex: linkIndex,
+					AttributeIndices: e.refer(withLabels(context, attribute{key: "thread.name", text: s.Thread}, attribute{key: "thread.id", number: s.TID})...),
 				})
 			}
 		}
@@ -129,6 +137,18 @@ func (e *otlpWriter) scope(samples []*stack.Sample) *otlp.ScopeProfiles {
 		}
 	}
 	return scope
+}
+
+// link returns the index of a context's span, or zero, and the labels that are left.
+func (e *otlpWriter) link(context map[string]string) (int32, map[string]string) {
+	trace, span, has := stack.SpanOf(context)
+	if !has {
+		return 0, context
+	}
+	rest := maps.Clone(context)
+	delete(rest, stack.TraceIDLabel)
+	delete(rest, stack.SpanIDLabel)
+	return int32(e.links.of(link{trace, span})), rest
 }
 
 func (e *otlpWriter) event(t stack.SampleType, samples []*otlp.Sample) *otlp.Profile {
@@ -180,7 +200,8 @@ func table[K comparable, V any](entries *numbering[K], empty V, entry func(K) V)
 // tables makes each table after those that add to it.
 func (e *otlpWriter) tables() *otlp.ProfilesDictionary {
 	// The specification allows the first link empty ids or ids of zeros. Parca takes only the first.
-	d := &otlp.ProfilesDictionary{StackTable: e.stackTable, LinkTable: []*otlp.Link{{}}}
+	d := &otlp.ProfilesDictionary{StackTable: e.stackTable}
+	d.LinkTable = table(&e.links, &otlp.Link{}, func(l link) *otlp.Link { return &otlp.Link{TraceId: l.trace[:], SpanId: l.span[:]} })
 	d.LocationTable = table(&e.locations, &otlp.Location{}, e.location)
 	d.MappingTable = table(&e.objects, &otlp.Mapping{}, e.mapping)
 	d.FunctionTable = table(&e.functions, &otlp.Function{}, func(f function) *otlp.Function {

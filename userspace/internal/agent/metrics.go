@@ -77,6 +77,7 @@ func (a *agent) collectorMetrics(e *exposition) {
 	single(e, "user_space_samples_total", "Stacks that the kernel handed over to be finished.", stats.InUserSpace)
 	single(e, "lost_samples_total", "Samples that are in no profile.", stats.Lost)
 	single(e, "discarded_samples_total", "Samples of dropped processes, taken before the kernel's filter had them.", stats.Discarded)
+	single(e, "limited_samples_total", "Samples whose context was past a limit.", stats.Limited)
 	single(e, "table_bytes", "Unwind tables in the kernel.", stats.TableBytes)
 	single(e, "map_bytes", "All BPF maps, with the room for tables.", stats.MapBytes)
 	single(e, "symbol_bytes", "An estimate of the memory of symbols and names.", stats.SymbolBytes)
@@ -113,6 +114,7 @@ func pushMetrics(e *exposition, backends []push.Stats) {
 	each("push_queue_intervals", "Intervals that wait to be sent.", func(s push.Stats) uint64 { return uint64(s.Pending) })
 	each("push_sent_total", "Requests that were accepted.", func(s push.Stats) uint64 { return s.Sent })
 	each("push_failures_total", "Tries that failed.", func(s push.Stats) uint64 { return s.Failures })
+	each("push_limited_total", "Stacks whose context was past the limits on a backend's series.", func(s push.Stats) uint64 { return s.Limited })
 	each("push_dropped_total", "Requests that were refused, and intervals that expired unsent.", func(s push.Stats) uint64 { return s.Dropped })
 }
 

@@ -14,7 +14,11 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-const maxWatchers = 4
+const (
+	maxWatchers = 4
+	// maxSpans is for one flush. Ids do not compress, and this keeps them to some tens of kilobytes in an interval.
+	maxSpans = 500
+)
 
 // sampler hands what the collector has taken to the history, and to those who watch it live.
 type sampler struct {
@@ -51,7 +55,7 @@ func startSampler(options *Options, h *history.History, warn func(string)) (*sam
 	c, err := collector.Start(collector.Options{
 		Events: events, Frequency: options.frequency, Label: labeller.Label, ByThread: true, Runtimes: options.runtimes, Fallback: true,
 		Crashed:     func(event collector.Event) { h.AddCrash(crashOf(event)) },
-		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories, MemoryOf: memoryOf, Warn: warn,
+		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories, MemoryOf: memoryOf, Warn: warn, MaxSpans: maxSpans,
 	})
 	if err != nil {
 		return nil, err

@@ -40,6 +40,9 @@ type Options struct {
 	MaxBytes, MaxFrames int
 	// LimitContexts gives a table that is otherwise exact the limits on contexts of one with bounds.
 	LimitContexts bool
+	// MaxSpans is the limit on spans where contexts are limited, by default 1,000. SpansPerProfile keeps the first of
+	// many profiles from taking all that room.
+	MaxSpans, SpansPerProfile int
 	// KeepZeros keeps the samples that have no value.
 	KeepZeros bool
 }
@@ -50,6 +53,8 @@ type Filter struct {
 	Event string
 	// Owner may be nil. It must judge a sample by its owner and context alone, since it is not asked about every one.
 	Owner func(*stack.Sample) bool
+	// Limited may be nil. It is told the index of each sample whose context is past a limit.
+	Limited func(sample int)
 }
 
 // row holds numbers from a table's stacks and owners.
@@ -77,6 +82,7 @@ type Table struct {
 func New(options Options) *Table {
 	t := &Table{options: options, locations: newLocations(options.Detail&Addresses != 0)}
 	t.owners = owners{detail: options.Detail, bounded: t.bounded(), limitsContexts: t.bounded() || options.LimitContexts, coarsened: &t.coarsened}
+	t.owners.spans, t.owners.maxSpans = map[span]bool{}, cmp.Or(options.MaxSpans, defaultMaxSpans)
 	return t
 }
 
@@ -95,17 +101,21 @@ func (t *Table) Add(profile *stack.Profile, filter Filter) {
 		t.rows.reserve(len(profile.Samples))
 		t.stacks.reserve(len(profile.Samples))
 	}
+	t.chooseSpans(profile, feeds, filter.Owner)
 	owners, stacks := t.owners.finder(filter.Owner), t.stackFinder(len(profile.Samples))
 	for i := range profile.Samples {
 		sample := &profile.Samples[i]
 		if !t.options.KeepZeros && !slices.ContainsFunc(feeds, func(f feed) bool { return t.takes(sample.Values[f.from]) }) {
 			continue
 		}
-		owner, wanted := owners.find(sample)
-		if !wanted {
+		owner := owners.find(sample)
+		if !owner.wanted {
 			continue
 		}
-		number := t.rowOf(row{stacks.find(sample.Stack), owner})
+		if owner.limited && filter.Limited != nil {
+			filter.Limited(i)
+		}
+		number := t.rowOf(row{stacks.find(sample.Stack), owner.number})
 		for _, f := range feeds {
 			if value := sample.Values[f.from]; t.takes(value) {
 				f.to.totals[number] = plus(f.to.totals[number], times(value, f.factor))

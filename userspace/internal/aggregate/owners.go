@@ -41,6 +41,9 @@ type owners struct {
 	// Each owner is counted once, for its finest detail.
 	contexts, threads, pids, processes int
 	contextValues                      map[string]map[string]bool
+	// spans holds those that are kept apart.
+	spans                map[span]bool
+	maxSpans, spanOwners int
 }
 
 type labelSet struct {
@@ -61,27 +64,37 @@ func LabelsKey(labels map[string]string) string {
 // intern takes a sample without stack or values.
 func (o *owners) intern(s stack.Sample) uint32 {
 	if o.limitsContexts {
+		if ids, has := spanOf(s.Context); has {
+			return o.internWithSpan(s, ids)
+		}
 		s.Context = o.limitValues(s.Context)
 	}
 	if o.bounded && s.Process == Rare { // the first release left no note of it
 		*o.coarsened |= CoarseProcesses
 	}
 	for {
-		key := ownerKey{s.Process, LabelsKey(s.Labels), s.Thread, LabelsKey(s.Context), s.PID, s.TID}
+		key := keyOf(&s)
 		if number, known := o.numbers[key]; known {
 			return number
 		}
-		if (o.bounded || o.limitsContexts && len(s.Context) > 0) && !o.admit(&s) {
-			continue
+		if !o.bounded && (!o.limitsContexts || len(s.Context) == 0) || o.admit(&s) {
+			return o.add(key, s)
 		}
-		if o.numbers == nil {
-			o.numbers, o.sets = map[ownerKey]uint32{}, map[string]labelSet{}
-		}
-		key.labels, s.Labels = o.share(key.labels, s.Labels)
-		key.context, s.Context = o.share(key.context, s.Context)
-		o.numbers[key], o.list = uint32(len(o.list)), append(o.list, s)
-		return o.numbers[key]
 	}
+}
+
+func keyOf(s *stack.Sample) ownerKey {
+	return ownerKey{s.Process, LabelsKey(s.Labels), s.Thread, LabelsKey(s.Context), s.PID, s.TID}
+}
+
+func (o *owners) add(key ownerKey, s stack.Sample) uint32 {
+	if o.numbers == nil {
+		o.numbers, o.sets = map[ownerKey]uint32{}, map[string]labelSet{}
+	}
+	key.labels, s.Labels = o.share(key.labels, s.Labels)
+	key.context, s.Context = o.share(key.context, s.Context)
+	o.numbers[key], o.list = uint32(len(o.list)), append(o.list, s)
+	return o.numbers[key]
 }
 
 func (o *owners) share(key string, labels map[string]string) (string, map[string]string) {
@@ -170,14 +183,15 @@ type sighting struct {
 
 type finding struct {
 	number uint32
-	wanted bool
+	// limited says that the owner has less of a context than the sample.
+	wanted, limited bool
 }
 
 func (o *owners) finder(wants func(*stack.Sample) bool) *ownerFinder {
 	return &ownerFinder{owners: o, wants: wants, seen: map[sighting]finding{}}
 }
 
-func (f *ownerFinder) find(s *stack.Sample) (number uint32, wanted bool) {
+func (f *ownerFinder) find(s *stack.Sample) finding {
 	key := sighting{process: s.Process, thread: s.Thread, labels: reflect.ValueOf(s.Labels).Pointer(), context: reflect.ValueOf(s.Context).Pointer()}
 	if f.detail&Addresses != 0 {
 		if key.pid = s.PID; f.detail&Threads != 0 {
@@ -192,7 +206,7 @@ func (f *ownerFinder) find(s *stack.Sample) (number uint32, wanted bool) {
 		}
 		f.last, f.lastFinding = key, found
 	}
-	return f.lastFinding.number, f.lastFinding.wanted
+	return f.lastFinding
 }
 
 func (f *ownerFinder) judge(s *stack.Sample, key sighting) finding {
@@ -206,5 +220,6 @@ func (f *ownerFinder) judge(s *stack.Sample, key sighting) finding {
 	if f.detail&Contexts != 0 {
 		owner.Context = s.Context
 	}
-	return finding{f.intern(owner), true}
+	number := f.intern(owner)
+	return finding{number, true, !maps.Equal(f.list[number].Context, owner.Context)}
 }

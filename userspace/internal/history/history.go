@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -120,7 +120,11 @@ func (h *History) Add(profile *stack.Profile) {
 	h.writing.Lock()
 	defer h.writing.Unlock()
 	if h.open != nil {
-		profile = export.Merge(h.open, profile)
+		// Each query adds a profile, so their own limits do not bound the interval.
+		sum := aggregate.New(aggregate.Options{Detail: aggregate.Everything, KeepZeros: true, LimitContexts: true})
+		sum.Add(h.open, aggregate.Filter{})
+		sum.Add(profile, aggregate.Filter{})
+		profile = sum.Profile()
 	}
 	h.mutex.Lock()
 	defer h.mutex.Unlock()

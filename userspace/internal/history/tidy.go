@@ -14,7 +14,7 @@ import (
 )
 
 // mergedFile bounds a merge's memory, and what a query over a day has to read.
-var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 6 << 20, MaxFrames: 300_000}
+var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 6 << 20, MaxFrames: 300_000, SpansPerProfile: 25}
 
 // Tidy merges the files that are due, and removes those past the limits of age and size.
 func (h *History) Tidy(ctx context.Context, now time.Time) error {

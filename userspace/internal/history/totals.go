@@ -45,7 +45,9 @@ func totalsOf(profile *stack.Profile) totals {
 		sample.Stack = nil
 		bare.Samples[i] = sample
 	}
-	sum := aggregate.New(mergedFile)
+	options := mergedFile
+	options.SpansPerProfile = 0
+	sum := aggregate.New(options)
 	sum.Add(&bare, aggregate.Filter{})
 	summed := sum.Profile()
 	var t totals

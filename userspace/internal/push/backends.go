@@ -28,6 +28,10 @@ type backend struct {
 	needsService        bool
 	// divideLabels returns the labels that make a series, and those to leave on its samples.
 	divideLabels func(map[string]string) (shared, own map[string]string)
+	// A context's labels go to contextPlace, under contextName. Of a span's, it gets those that start no series there.
+	contextPlace place
+	contextName  func(string) string
+	spanLabels   []string
 	// maxSeries bounds the series of a request.
 	maxSeries int
 	// dropsRepeats is set if the server may keep only one of a series' profiles that start in the same millisecond.
@@ -35,6 +39,14 @@ type backend struct {
 
 	encode func(p part, grpc bool) ([]byte, error)
 }
+
+type place int
+
+const (
+	onSample place = iota
+	onSeries
+	asContext
+)
 
 const serviceLabel = "service_name"
 
@@ -51,6 +63,7 @@ var backends = [...]*backend{
 			delete(labels, serviceLabel)
 			return shared, labels
 		},
+		contextPlace: onSample, contextName: identifier, spanLabels: []string{stack.SpanIDLabel},
 		// A request with several series is not atomic, so a retry could count some twice.
 		maxSeries: 1, dropsRepeats: true,
 		encode: encodePyroscope,
@@ -63,8 +76,9 @@ var backends = [...]*backend{
 		labelName: identifier,
 		// The server ignores the samples' labels.
 		divideLabels: func(labels map[string]string) (shared, own map[string]string) { return labels, nil },
-		maxSeries:    maxPartSamples,
-		encode:       encodeParca,
+		contextPlace: onSeries, contextName: identifier,
+		maxSeries: maxPartSamples,
+		encode:    encodeParca,
 	},
 	{
 		name: "otlp", usage: "the OTLP receiver at `URL`, such as http://localhost:4318 or grpc://localhost:4317",
@@ -75,6 +89,7 @@ var backends = [...]*backend{
 		cpu: stack.SampleType{Event: "samples", Unit: "samples"}, offCPU: "off_cpu",
 		labelName: func(name string) string { return cmp.Or(otlpNames[name], name) }, needsService: true,
 		divideLabels: func(labels map[string]string) (shared, own map[string]string) { return labels, labels },
+		contextPlace: asContext, contextName: func(name string) string { return name }, spanLabels: []string{stack.TraceIDLabel, stack.SpanIDLabel},
 		// The receiver may be Pyroscope, which takes up to half a second for each resource, one after the other.
 		maxSeries: 8, dropsRepeats: true,
 		encode: encodeOTLP,

@@ -62,7 +62,8 @@ func TestTheCollectorsReceiverGetsWhatWasRecorded(t *testing.T) {
 	shop := &stack.Object{Path: "/bin/shop", BuildID: "aa11", Start: 0x1000, Limit: 0x9000}
 	recorded := interval(onCPU("mill", 1, "bad\xffname"), stack.Sample{
 		Process: "shop", PID: 7, Values: []int64{3, 50, 2},
-		Labels: map[string]string{"node": "n1", "namespace": "sales", "container": "till", "team": "a"},
+		Labels:  map[string]string{"node": "n1", "namespace": "sales", "container": "till", "team": "a"},
+		Context: map[string]string{"http.route": "/pay", "trace_id": traceID, "span_id": spanID},
 		Stack: []*stack.Location{
 			{Kind: stack.Kernel, Address: 0xffffffff81000010, Lines: []stack.Line{{Function: "vfs_read"}}},
 			{Object: shop, Address: 0x1210, Lines: []stack.Line{{Function: "add", File: "till.h", Line: 12, Column: 7}, {Function: "bill", File: "shop.c", Line: 54}}},
@@ -73,7 +74,7 @@ func TestTheCollectorsReceiverGetsWhatWasRecorded(t *testing.T) {
 	const frames = " {@0xffffffff81000010 profile.frame.type=kernel vfs_read(:0:0)}" +
 		" {/bin/shop@0x1210 process.executable.build_id.gnu=aa11 profile.frame.type=native add(till.h:12:7) bill(shop.c:54:0)}" +
 		" {/bin/shop@0x1300 process.executable.build_id.gnu=aa11 profile.frame.type=native shop+0x1300(:0:0)}" +
-		" {@0x0 [incomplete: too deep](:0:0)}"
+		" {@0x0 [incomplete: too deep](:0:0)} http.route=/pay in span " + spanID + " of trace " + traceID
 	from := func(resource string) string {
 		return fmt.Sprintf("[team] [Bearer word] map[%s] at %d for 10000000000: ", resource, started.UnixNano())
 	}

@@ -16,7 +16,8 @@ import (
 
 // Options says where to push. The zero value pushes nowhere.
 type Options struct {
-	endpoints [len(backends)]endpointOptions
+	endpoints       [len(backends)]endpointOptions
+	withoutContexts bool
 }
 
 type endpointOptions struct {
@@ -27,6 +28,7 @@ type endpointOptions struct {
 
 // AddFlags adds the same flags for each backend.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.withoutContexts, "no-push-contexts", false, "keep the labels that programs give their own work, and spans, out of pushes")
 	for i, backend := range backends {
 		e, name := &o.endpoints[i], backend.name
 		flags.StringVar(&e.url, name, "", "push to "+backend.usage)

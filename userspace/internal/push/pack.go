@@ -84,6 +84,7 @@ func (s *sizer) addLabels(labels map[string]string) {
 func (s *sizer) add(sample *stack.Sample) {
 	s.bytes += 32 + 3*len(sample.Stack)
 	s.addLabels(sample.Labels)
+	s.addLabels(sample.Context)
 	for _, location := range sample.Stack {
 		if s.locations[location] {
 			continue

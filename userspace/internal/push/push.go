@@ -29,6 +29,8 @@ type Stats struct {
 	// Sent counts accepted requests and Failures the tries that failed. Dropped counts the requests that were refused,
 	// in whole or in part, and the intervals that expired unsent.
 	Sent, Failures, Dropped uint64
+	// Limited counts the stacks whose context was past the limits on series.
+	Limited uint64
 }
 
 // Start checks the options and starts to send to each backend that they name, if any.
@@ -50,7 +52,7 @@ func Start(options Options, h *history.History, logger *log.Logger) (*Pusher, er
 		if err != nil {
 			return nil, err
 		}
-		p.senders = append(p.senders, &sender{client: client, cursor: cursor, log: logger, delay: firstDelay})
+		p.senders = append(p.senders, &sender{client: client, cursor: cursor, log: logger, delay: firstDelay, withoutContexts: options.withoutContexts})
 	}
 	requests, abort := context.WithCancel(context.Background())
 	waiting, stopWaiting := context.WithCancel(requests)
@@ -66,7 +68,7 @@ func Start(options Options, h *history.History, logger *log.Logger) (*Pusher, er
 func (p *Pusher) Stats() []Stats {
 	stats := make([]Stats, len(p.senders))
 	for i, s := range p.senders {
-		stats[i] = Stats{s.name, s.cursor.Pending(), s.sent.Load(), s.failures.Load(), s.dropped.Load() + s.cursor.Missed()}
+		stats[i] = Stats{s.name, s.cursor.Pending(), s.sent.Load(), s.failures.Load(), s.dropped.Load() + s.cursor.Missed(), s.limited.Load()}
 	}
 	return stats
 }

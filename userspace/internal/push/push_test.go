@@ -213,7 +213,7 @@ func TestARoundThatFailsInPartIsNotRepeatedAfterARestart(t *testing.T) {
 
 func TestAnOTLPRequestHasFewResources(t *testing.T) {
 	resources := 0
-	for _, part := range backends[2].split(services(100)) {
+	for _, part := range backends[2].split(services(100), true) {
 		if resources += len(part.series); len(part.series) > 8 || !part.header.Start.Equal(started) {
 			t.Errorf("a part has %d resources, and starts at %s", len(part.series), part.header.Start)
 		}
@@ -239,7 +239,7 @@ func TestALargeIntervalFitsPyroscopesLimits(t *testing.T) {
 	p.Samples = append(p.Samples, deep)
 	// Of a series' profiles that start in one millisecond, Pyroscope keeps one.
 	kept := map[string]int64{}
-	for _, part := range backends[0].split(p) {
+	for _, part := range backends[0].split(p, true) {
 		body, err := encodePyroscope(part, false)
 		check(t, err)
 		request := httptest.NewRequest(http.MethodPost, backends[0].httpPath, bytes.NewReader(body))

@@ -34,7 +34,10 @@ type sender struct {
 	log               *log.Logger
 	waiting, requests context.Context
 
-	sent, failures, dropped            atomic.Uint64
+	withoutContexts bool
+	limits          contextLimits
+
+	sent, failures, dropped, limited   atomic.Uint64
 	lastFailure, lastDrop, lastWarning time.Time
 	// accepting is set while the server takes requests. Until then they go one at a time, a delay apart.
 	accepting bool
@@ -75,7 +78,7 @@ func (s *sender) run() {
 //
 // Parts go in rounds of several at once, since Pyroscope holds each answer until it next flushes, twice a second.
 func (s *sender) sendInterval(interval *stack.Profile, sent history.Progress) bool {
-	parts := s.split(interval)
+	parts := s.split(interval, !s.withoutContexts)
 	var round []*request
 	for sent.First() < len(parts) {
 		if len(round) == 0 {
@@ -110,7 +113,9 @@ func (s *sender) prepare(parts []part, sent history.Progress) (round []*request)
 			break
 		}
 		r := &request{part: i, start: parts[i].header.Start}
-		if r.body, r.err = s.body(parts[i]); r.err != nil {
+		sendable, limited := s.limits.apply(s.backend, parts[i])
+		s.limited.Add(limited)
+		if r.body, r.err = s.body(sendable); r.err != nil {
 			r.body, r.err = nil, &refusal{verdict: final, status: "cannot be encoded", message: r.err.Error()}
 		}
 		round = append(round, r)

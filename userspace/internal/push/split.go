@@ -18,12 +18,12 @@ const (
 )
 
 // split cuts an interval into parts. It gives the same parts each time, so that a restart can go on in the middle.
-func (b *backend) split(interval *stack.Profile) (parts []part) {
+func (b *backend) split(interval *stack.Profile, withContexts bool) (parts []part) {
 	hasCPU := false
 	for column, t := range interval.Types {
 		isCPU := !hasCPU && t.Unit == "samples" && t.Period > 0
 		hasCPU = hasCPU || isCPU
-		event := b.extract(interval, column, isCPU)
+		event := b.extract(interval, column, isCPU, withContexts)
 		parts = append(parts, b.pack(event, b.group(event.Samples))...)
 	}
 	return parts
@@ -37,25 +37,28 @@ type series struct {
 
 // group sorts samples into series, and puts them in the backend's terms.
 func (b *backend) group(samples []stack.Sample) []*series {
-	type owner struct{ process, labels string }
+	type owner struct{ process, labels, context string }
 	type filing struct {
 		series *series
 		labels map[string]string
 	}
 	filings, all := map[owner]filing{}, map[string]*series{}
 	for _, sample := range samples {
-		who := owner{sample.Process, aggregate.LabelsKey(sample.Labels)}
+		who := owner{process: sample.Process, labels: aggregate.LabelsKey(sample.Labels)}
+		if b.contextPlace == onSeries {
+			who.context = aggregate.LabelsKey(sample.Context)
+		}
 		f, known := filings[who]
 		if !known {
 			shared, own := b.divideLabels(b.labels(&sample))
-			key := aggregate.LabelsKey(shared)
+			key := aggregate.LabelsKey(shared) + "\x00" + who.context
 			if all[key] == nil {
 				all[key] = &series{labels: shared}
 			}
 			f = filing{all[key], own}
 			filings[who] = f
 		}
-		f.series.samples = append(f.series.samples, stack.Sample{Stack: b.shorten(sample.Stack), Values: sample.Values, Labels: f.labels})
+		f.series.samples = append(f.series.samples, stack.Sample{Stack: b.shorten(sample.Stack), Values: sample.Values, Labels: f.labels, Context: sample.Context})
 	}
 	var sorted []*series
 	for _, key := range slices.Sorted(maps.Keys(all)) {
@@ -65,7 +68,7 @@ func (b *backend) group(samples []stack.Sample) []*series {
 }
 
 // extract returns one event in the backend's terms. Process ids go, since each would start a series.
-func (b *backend) extract(interval *stack.Profile, column int, isCPU bool) *stack.Profile {
+func (b *backend) extract(interval *stack.Profile, column int, isCPU, withContexts bool) *stack.Profile {
 	t, scale := interval.Types[column], int64(1)
 	switch {
 	case isCPU:
@@ -82,8 +85,12 @@ func (b *backend) extract(interval *stack.Profile, column int, isCPU bool) *stac
 	event := &stack.Profile{Types: []stack.SampleType{t}, Start: interval.Start, Duration: interval.Duration}
 	for _, sample := range interval.Samples {
 		if value := sample.Values[column]; value > 0 {
+			var context map[string]string
+			if withContexts && len(sample.Context) > 0 {
+				context = b.context(sample.Context, b.labels(&sample))
+			}
 			event.Samples = append(event.Samples, stack.Sample{
-				Stack: sample.Stack, Values: []int64{value * scale}, Process: sample.Process, Labels: sample.Labels,
+				Stack: sample.Stack, Values: []int64{value * scale}, Process: sample.Process, Labels: sample.Labels, Context: context,
 			})
 		}
 	}
@@ -133,9 +140,7 @@ func (b *backend) labels(sample *stack.Sample) map[string]string {
 	add := func(name, value string) {
 		name = b.labelName(name)
 		if value != "" && len(name) <= maxLabelName && !strings.HasPrefix(name, "__") && (b.maxLabels == 0 || len(labels) < b.maxLabels) {
-			// A selector cannot hold U+FFFD, which a process name that was cut within a character ends in.
-			value = strings.ReplaceAll(strings.ToValidUTF8(value, "\ufffd"), "\ufffd", "?")
-			labels[name] = strings.ToValidUTF8(value[:min(len(value), maxLabelValue)], "")
+			labels[name] = labelValueOf(value)
 		}
 	}
 	if b.needsService {
@@ -145,6 +150,12 @@ func (b *backend) labels(sample *stack.Sample) map[string]string {
 		add(name, sample.Labels[name])
 	}
 	return labels
+}
+
+func labelValueOf(value string) string {
+	// A selector cannot hold U+FFFD, which a process name that was cut within a character ends in.
+	value = strings.ReplaceAll(strings.ToValidUTF8(value, "\ufffd"), "\ufffd", "?")
+	return strings.ToValidUTF8(value[:min(len(value), maxLabelValue)], "")
 }
 
 func serviceName(sample *stack.Sample) string {

@@ -22,6 +22,8 @@ type Runtime struct {
 	Optional bool
 	// OnDemand keeps an optional runtime out of the kernel until one of its files is met, unless a command is recorded.
 	OnDemand bool
+	// Sought has the kernel look for its file among a process's mappings, since that need not be on any stack.
+	Sought bool
 
 	// Recognise returns the copy of the runtime that a file holds, or nil. It sees every file as it is opened, so it
 	// must refuse most in a few reads. An *Unread error says that the file holds a runtime whose functions cannot be

@@ -11,6 +11,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/hotspot"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/jitdump"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/luajit"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/otel"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perfmap"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/perl"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/php"
@@ -32,6 +33,7 @@ var List = runtimes.List{
 	&perl.Runtime,
 	&beam.Runtime,
 	&luajit.Runtime,
+	&otel.Runtime,
 	&jitdump.Runtime,
 	&perfmap.Runtime,
 	&unread.Runtime,

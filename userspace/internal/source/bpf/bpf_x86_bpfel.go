@@ -23,7 +23,7 @@ type bpfChainRecord struct {
 		Id         uint64
 		Present    uint32
 		IsRecalled uint32
-		Instances  [10]struct {
+		Instances  [11]struct {
 			_      structs.HostLayout
 			Bias   uint64
 			File   uint32
@@ -289,13 +289,15 @@ const (
 )
 
 type bpfSlotControl struct {
-	_       structs.HostLayout
-	Busy    uint32
-	Epoch   uint32
-	Claims  uint32
-	Index   uint32
-	Lost    uint64
-	Thinned uint64
+	_           structs.HostLayout
+	Busy        uint32
+	Epoch       uint32
+	Claims      uint32
+	Index       uint32
+	Lost        uint64
+	Thinned     uint64
+	Sought      uint32
+	SoughtFiles uint32
 }
 
 type bpfSpecialRegister uint32
@@ -410,6 +412,7 @@ const (
 	bpfMapRuleCaches            = "rule_caches"
 	bpfMapRuntimeFiles          = "runtime_files"
 	bpfMapSeen                  = "seen"
+	bpfMapSightings             = "sightings"
 	bpfMapSlabs                 = "slabs"
 	bpfMapSleeps                = "sleeps"
 	bpfMapSlots                 = "slots"
@@ -549,6 +552,7 @@ type bpfMapSpecs struct {
 	RuleCaches            *ebpf.MapSpec `ebpf:"rule_caches"`
 	RuntimeFiles          *ebpf.MapSpec `ebpf:"runtime_files"`
 	Seen                  *ebpf.MapSpec `ebpf:"seen"`
+	Sightings             *ebpf.MapSpec `ebpf:"sightings"`
 	Slabs                 *ebpf.MapSpec `ebpf:"slabs"`
 	Sleeps                *ebpf.MapSpec `ebpf:"sleeps"`
 	Slots                 *ebpf.MapSpec `ebpf:"slots"`
@@ -636,6 +640,7 @@ type bpfMaps struct {
 	RuleCaches            *ebpf.Map `ebpf:"rule_caches"`
 	RuntimeFiles          *ebpf.Map `ebpf:"runtime_files"`
 	Seen                  *ebpf.Map `ebpf:"seen"`
+	Sightings             *ebpf.Map `ebpf:"sightings"`
 	Slabs                 *ebpf.Map `ebpf:"slabs"`
 	Sleeps                *ebpf.Map `ebpf:"sleeps"`
 	Slots                 *ebpf.Map `ebpf:"slots"`
@@ -667,6 +672,7 @@ func (m *bpfMaps) Close() error {
 		m.RuleCaches,
 		m.RuntimeFiles,
 		m.Seen,
+		m.Sightings,
 		m.Slabs,
 		m.Sleeps,
 		m.Slots,

@@ -2,15 +2,19 @@ package bpf
 
 import (
 	"encoding/binary"
+	"encoding/hex"
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 const (
 	// labelUnread is LABEL_UNREAD, and labelAddressAt the index in a text's bytes of its second word.
 	labelUnread, labelAddressAt = 0x80, 7
-	unreadLabel                 = "[unreadable]"
+	// labelSpan is LABEL_SPAN.
+	labelSpan   = 0x40
+	unreadLabel = "[unreadable]"
 )
 
 func decodeContext(pid int, texts []bpfLabelText) (context map[string]string) {
@@ -18,7 +22,9 @@ func decodeContext(pid int, texts []bpfLabelText) (context map[string]string) {
 		if context == nil {
 			context = map[string]string{}
 		}
-		if texts[0].Size > 0 {
+		if ids := texts[0].Bytes[labelAddressAt:]; texts[0].Size == labelSpan {
+			context[stack.TraceIDLabel], context[stack.SpanIDLabel] = hex.EncodeToString(ids[:16]), hex.EncodeToString(ids[16:24])
+		} else if texts[0].Size > 0 {
 			context[decodeLabelText(pid, texts[0])] = decodeLabelText(pid, texts[1])
 		}
 	}

@@ -35,6 +35,9 @@ func (k *Kernel) SetFile(key source.FileKey, state source.FileState) error {
 	if err := k.Map("files").Put(&key, &value); err != nil {
 		return fmt.Errorf("register file: %w", err)
 	}
+	if state.Runtime != nil && k.reloader.config.Runtimes[state.Runtime.Number].Sought {
+		k.slots.seek(state.Runtime.Number)
+	}
 	return nil
 }
 

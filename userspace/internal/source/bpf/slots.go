@@ -65,6 +65,14 @@ func (k *Kernel) NextEpoch() (tallies []source.Tally) {
 	return tallies
 }
 
+// seek has every process searched anew for the files of a runtime.
+func (s *slots) seek(runtime int) {
+	for _, control := range s.controls {
+		atomic.OrUint32(&control.Sought, 1<<runtime)
+		atomic.AddUint32(&control.SoughtFiles, 1)
+	}
+}
+
 // Lost counts the samples that found no free slot, or no room in the ring even for their count. It reads no map.
 func (k *Kernel) Lost() int64 { return k.slots.counts().Lost }
 
