@@ -13,6 +13,7 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/filter"
+	"github.com/stackweave/stackweave/userspace/internal/timeline"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -40,7 +41,8 @@ type outputTarget struct {
 // addFlags adds -o, --select, the filters and the view's flags.
 func (o *outputs) addFlags(cmd *cobra.Command, defaults ...string) {
 	cmd.Flags().StringArrayVarP(&o.paths, "output", "o", defaults,
-		"write `FILE`: .html, .svg, .folded, .pb.gz, .pprof or .speedscope.json, or - for folded on standard output (repeatable)")
+		"write `FILE`: .html, .svg, .folded, .pb.gz, .pprof or .speedscope.json; a timeline as .timeline.html, .trace.json or "+
+			".firefox.json; or - for folded on standard output (repeatable)")
 	cmd.Flags().StringVar(&o.options.Event, "select", "", "the `EVENT` for .folded and .svg, which hold only one")
 	o.flags = cmd.Flags()
 	o.flags.StringVar(&o.focus, "focus", "", "keep only the stacks with a function, source file or object that matches `REGEX`")
@@ -119,6 +121,9 @@ func (o *outputs) writeFiles(all *stack.Profile) (err error) {
 	}
 	p, options := o.filter.Apply(all), o.options
 	options.Base = o.filter.Apply(options.Base)
+	if p != all {
+		p.Timeline = timeline.Filter(all.Timeline, o.filter)
+	}
 	if len(p.Samples) == 0 && len(all.Samples) > 0 {
 		fmt.Fprintln(os.Stderr, "stackweave: warning: the filters keep no samples")
 	}

@@ -26,6 +26,8 @@ type recording struct {
 	duration time.Duration
 	out      outputs
 	trace    traceFlags
+	// keeper is nil unless an output is a timeline.
+	keeper *collector.Keeper
 }
 
 func warn(text string) { fmt.Fprintln(os.Stderr, "stackweave: warning:", text) }
@@ -37,8 +39,9 @@ func recordCommand() *cobra.Command {
 		Short: "Take stacks and write a flame graph or a profile",
 		Long: "Take stacks of a command and its descendants, of some processes, or with no target of the whole machine.\n" +
 			"Ctrl-C ends the recording and writes it.",
-		Example: "  stackweave record -d 10s\n  stackweave record -F 499 -o build.pb.gz -- make\n  stackweave record -p 1234 -e off-cpu",
-		RunE:    r.run,
+		Example: "  stackweave record -d 10s\n  stackweave record -F 499 -o build.pb.gz -- make\n  stackweave record -p 1234 -e off-cpu\n" +
+			"  stackweave record -p 1234 -d 10s -o slow.timeline.html",
+		RunE: r.run,
 	}
 	flags, o := cmd.Flags(), &r.options
 	flags.SetInterspersed(false)
@@ -80,13 +83,16 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	if r.options.Command != nil {
 		where = inTitle
 	}
-	stop := where.show(r.options.Trace == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
+	stop := where.show(r.trace.stdout == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
 	received := target.await(r.duration, signals)
 	stop()
 	err = source.Stop()
 	target.end(received)
-	stop = onLastLine.show(r.options.Trace == nil, func() string { return "symbolizing" })
+	stop = onLastLine.show(r.trace.stdout == nil, func() string { return "symbolizing" })
 	profile := source.Flush()
+	if r.keeper != nil {
+		r.keeper.Finish(profile)
+	}
 	err = errors.Join(err, r.trace.finish(), r.out.write(profile))
 	stop()
 	printSummary(os.Stderr, profile, source.Stats())
@@ -106,6 +112,7 @@ func (r *recording) prepare(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("count") && o.Period == 0 {
 		return errors.New("-c must be at least 1")
 	}
+	r.chooseTimelineEvents()
 	events, err := trigger.Parse(o.Events, trigger.Settings{Frequency: o.Frequency, Period: o.Period, Weight: o.Weight})
 	if err != nil {
 		return err
@@ -131,5 +138,6 @@ func (r *recording) prepare(cmd *cobra.Command, args []string) error {
 	if err := r.trace.prepare(cmd, o, &r.out); err != nil {
 		return err
 	}
+	r.keepTimeline()
 	return r.out.prepare(names)
 }

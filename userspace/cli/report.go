@@ -13,6 +13,7 @@ import (
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/userspace/internal/filter"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
@@ -28,6 +29,7 @@ type report struct {
 	basePaths []string
 	symbolize bool
 	debugDirs []string
+	timeline  timelineFlags
 }
 
 func reportCommand() *cobra.Command {
@@ -35,14 +37,16 @@ func reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report FILE...",
 		Short: "Print a saved profile's top functions, convert it, or compare it with another",
-		Long: "Report adds up pprof and folded files (- is standard input) and prints the top functions.\n" +
+		Long: "Report adds up pprof files, folded files, timelines and JSON traces (- is standard input) and prints the top functions.\n" +
 			"With -o it writes another format instead, and with --base it shows the difference.",
 		Example: "  stackweave report cpu.pb.gz\n  stackweave report a.folded b.folded -o both.html\n" +
 			"  stackweave report after.pb.gz --base before.pb.gz -o difference.html\n" +
-			"  stackweave report after.pb.gz --base before.pb.gz --fail-above 5%\n  stackweave report cpu.pb.gz --list parse",
+			"  stackweave report after.pb.gz --base before.pb.gz --fail-above 5%\n  stackweave report cpu.pb.gz --list parse\n" +
+			"  stackweave report slow.trace.json --waits\n  stackweave report slow.trace.json --from 2s --to 2.5s -o part.html",
 		RunE: r.run,
 	}
 	r.addFlags(cmd)
+	r.timeline.addFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVarP(&r.options.Event, "event", "e", "", "the `EVENT` to show; the same as --select")
 	flags.StringArrayVar(&r.basePaths, "base", nil, "show the difference from `FILE` (repeatable)")
@@ -58,6 +62,7 @@ func (r *report) run(cmd *cobra.Command, paths []string) error {
 	if err := r.check(cmd, paths); err != nil {
 		return err
 	}
+	r.timeline.byThread = r.timeline.byThread || slices.ContainsFunc(r.labels, func(label string) bool { return filter.LabelIn(label) == "thread" })
 	in, err := r.load(cmd, paths)
 	if err != nil {
 		return err
@@ -70,10 +75,16 @@ func (r *report) run(cmd *cobra.Command, paths []string) error {
 	if gated && r.options.Base == nil {
 		return errors.New("--fail-above needs a profile to compare with: give --base FILE")
 	}
+	if r.wantsTimeline() && in.sum.Timeline == nil {
+		return errors.New("a timeline can be made only from one timeline, or one file of record --trace=json: others have no times")
+	}
 	defer r.close()
 	r.defaultEvent = in.sum.DefaultEvent
 	if err := r.prepare(events); err != nil {
 		return err
+	}
+	if r.timeline.waits {
+		return r.printWaits(cmd, in.sum)
 	}
 	table := len(r.paths) == 0 || r.asksForView()
 	if !table && !r.json && !gated {
@@ -103,6 +114,8 @@ func (r *report) check(cmd *cobra.Command, paths []string) error {
 		return fmt.Errorf("--root is auto, process or function, not %q", r.root)
 	case slices.Contains(r.paths, "-") && (r.json || cmd.Flags().Changed("fail-above")):
 		return errors.New("-o - cannot share standard output with --json or --fail-above: write a .folded file")
+	case r.timeline.waits && (len(r.paths) > 0 || len(r.basePaths) > 0 || r.view.list != ""):
+		return errors.New("--waits cannot be used with -o, --base or --list")
 	}
 	return nil
 }
@@ -133,6 +146,9 @@ func (r *report) load(cmd *cobra.Command, paths []string) (in inputs, err error)
 	for i, path := range all {
 		if profiles[i], err = readProfile(path); err != nil {
 			return in, fmt.Errorf("read %s: %w", path, err)
+		}
+		if profiles[i], err = r.timeline.narrow(cmd, profiles[i], i >= len(paths)); err != nil {
+			return in, fmt.Errorf("%s: %w", printable.String(path), err)
 		}
 		if len(profiles[i].Samples) == 0 {
 			cmd.PrintErrf("stackweave: warning: %s has no samples\n", printable.String(path))
@@ -217,7 +233,9 @@ func (r *report) symbolizeAgain(profiles []*stack.Profile) (improved int) {
 	options := symbolize.Options{DebugDirs: r.debugDirs, Debuginfod: symbolize.NewDebuginfod(30 * time.Second)}
 	defer options.Debuginfod.Close()
 	for _, profile := range profiles {
-		improved += symbolize.Again(profile, options)
+		if profile.Timeline == nil { // its frames have no addresses
+			improved += symbolize.Again(profile, options)
+		}
 	}
 	return improved
 }

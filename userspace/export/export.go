@@ -1,5 +1,5 @@
-// Package export writes profiles as pprof, folded stacks, flame graphs, speedscope and OTLP, reads the first two back,
-// and merges profiles.
+// Package export writes profiles as pprof, folded stacks, flame graphs, speedscope and OTLP, and timelines for
+// Perfetto and the Firefox Profiler. It reads pprof, folded stacks and timelines back, and merges profiles.
 package export
 
 import (
@@ -10,6 +10,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/stackweave/stackweave/userspace/internal/flamegraph"
 	"github.com/stackweave/stackweave/userspace/internal/listing"
@@ -30,6 +32,24 @@ const (
 	// OTLP is the body of an OpenTelemetry request to export profiles. No file name asks for it.
 	OTLP Format = "otlp"
 )
+
+// The formats that need a profile with a timeline. HTML shows one too, if there is any.
+const (
+	TimelinePage Format = "timeline-html"
+	// Chrome is the Trace Event Format, which Perfetto reads. Firefox is the Firefox Profiler's processed format.
+	Chrome      Format = "chrome"
+	ChromeGzip  Format = "chrome-gzip"
+	Firefox     Format = "firefox"
+	FirefoxGzip Format = "firefox-gzip"
+)
+
+// IsTimeline reports whether a format needs a profile with a timeline.
+func (f Format) IsTimeline() bool {
+	return slices.Contains([]Format{TimelinePage, Chrome, ChromeGzip, Firefox, FirefoxGzip}, f)
+}
+
+// ErrNoTimeline is the error for writing a timeline of a profile that has only sums.
+var ErrNoTimeline = errors.New("the profile has no times")
 
 // Options adjusts what is written.
 type Options struct {
@@ -69,6 +89,19 @@ var formats = []formatSpec{
 	{Pprof, []string{".pb.gz", ".pprof"}, "application/octet-stream", false, writePprof},
 	{Speedscope, []string{".speedscope.json"}, "application/json", false, writeSpeedscope},
 	{OTLP, nil, "application/x-protobuf", false, writeOTLP},
+	{TimelinePage, []string{".timeline.html"}, "text/html; charset=utf-8", false, writePage},
+	{Chrome, []string{".trace.json"}, "application/json", false, writeChrome},
+	{ChromeGzip, []string{".trace.json.gz"}, "application/gzip", false, compressed(writeChrome)},
+	{Firefox, []string{".firefox.json"}, "application/json", false, writeFirefox},
+	{FirefoxGzip, []string{".firefox.json.gz"}, "application/gzip", false, compressed(writeFirefox)},
+}
+
+func compressed(write writer) writer {
+	return func(w *bufio.Writer, p *stack.Profile, options Options) error {
+		zipped := gzip.NewWriter(w)
+		out := bufio.NewWriterSize(zipped, 64<<10)
+		return cmp.Or(write(out, p, options), out.Flush(), zipped.Close())
+	}
 }
 
 func (o Options) graph(p *stack.Profile) flamegraph.Options {
@@ -90,13 +123,17 @@ func writePage(w *bufio.Writer, p *stack.Profile, options Options) error {
 // FormatOf returns the format that a file's name asks for.
 func FormatOf(path string) (Format, error) {
 	var endings []string
+	var found Format
 	for _, spec := range formats {
 		for _, ending := range spec.endings {
 			if strings.HasSuffix(strings.ToLower(path), ending) {
-				return spec.format, nil
+				found = spec.format // .timeline.html comes after .html
 			}
 		}
 		endings = append(endings, spec.endings...)
+	}
+	if found != "" {
+		return found, nil
 	}
 	return "", fmt.Errorf("unknown format: the name must end in one of %s", strings.Join(endings, ", "))
 }
@@ -124,7 +161,7 @@ func (f Format) Check(events []string, options Options) error {
 	if err != nil {
 		return err
 	}
-	if options.Base != nil && (f == Speedscope || f == OTLP) {
+	if options.Base != nil && (f == Speedscope || f == OTLP || f.IsTimeline()) {
 		return fmt.Errorf("%s cannot show a difference", f)
 	}
 	if spec.oneEvent && options.Event == "" && len(events) > 1 {
@@ -151,6 +188,9 @@ func Write(w io.Writer, format Format, p *stack.Profile, options Options) error 
 	}
 	if err := format.Check(events, options); err != nil {
 		return err
+	}
+	if format.IsTimeline() && p.Timeline == nil {
+		return ErrNoTimeline
 	}
 	spec, _ := format.spec()
 	if len(p.Types) == 0 {

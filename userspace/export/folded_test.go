@@ -111,6 +111,9 @@ func FuzzRead(f *testing.F) {
 	}
 	ours, _ := io.ReadAll(unzipped)
 	f.Add(ours)
+	f.Add(written(f, Chrome, queue(), Options{}))
+	f.Add(written(f, Firefox, queue(), Options{}))
+	f.Add([]byte(tracedLines))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		p, err := Read(bytes.NewReader(data))
 		if err != nil || len(p.Types) > 1 && p.Types[0].Event == "" {
@@ -118,7 +121,9 @@ func FuzzRead(f *testing.F) {
 		}
 		options := Options{Event: p.Types[0].Event}
 		for _, spec := range formats {
-			written(t, spec.format, p, options)
+			if p.Timeline != nil || !spec.format.IsTimeline() {
+				written(t, spec.format, p, options)
+			}
 		}
 		parsedByPprof(t, written(t, Pprof, Merge(p, p), options))
 		options.Base = p

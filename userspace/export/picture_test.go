@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -69,9 +71,12 @@ func TestSVGBoxesAreAsWideAsTheirShare(t *testing.T) {
 func TestEmptyProfilesCanBeWritten(t *testing.T) {
 	for _, p := range []*stack.Profile{{}, {Types: shop().Types[:1]}} {
 		for _, spec := range formats {
+			if p.Timeline = nil; spec.format.IsTimeline() {
+				p.Timeline = aggregate.NewTimeline(aggregate.DefaultTimelineLimits).Finish(time.Time{}, 0, 0)
+			}
 			data := written(t, spec.format, p, Options{})
 			if slices.Contains([]Format{Pprof, Folded}, spec.format) && len(read(t, data).Samples) != 0 ||
-				spec.format == Speedscope && !json.Valid(data) {
+				spec.format.ContentType() == "application/json" && !json.Valid(data) {
 				t.Errorf("%s: %q", spec.format, data)
 			}
 		}

@@ -28,7 +28,8 @@ const (
 
 var errTooDeep = fmt.Errorf("a stack of more than %d frames", maxDepth)
 
-// Read reads a pprof or a folded file, gzipped or not. A folded file has the one event "samples".
+// Read reads a pprof file, a folded file, a timeline that Write wrote as JSON, or what "record --trace=json" printed,
+// gzipped or not. A folded file has the one event "samples". The last two give a profile with a timeline.
 func Read(r io.Reader) (*stack.Profile, error) {
 	in := bufio.NewReaderSize(r, 64<<10)
 	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" {
@@ -42,6 +43,11 @@ func Read(r io.Reader) (*stack.Profile, error) {
 	if err != nil && err != io.EOF {
 		return nil, explainTruncation(err)
 	}
+	if read := timelineReaderFor(in); read != nil {
+		p, err := readTimeline(in, read)
+		return p, explainTruncation(err)
+	}
+	head, _ = in.Peek(len(head))
 	if err := refuseOtherFormats(head); err != nil {
 		return nil, err
 	}
@@ -66,9 +72,9 @@ func refuseOtherFormats(head []byte) error {
 		{"\xfe\xff", "UTF-16 text: save it as UTF-8"},
 		{"PERFILE2", "a perf.data file: fold its stacks first"},
 		{"\x7fELF", "an ELF file, not a profile"},
-		{"<!doctype html", "a web page: only pprof and folded files can be read"},
-		{"<?xml", "a picture: only pprof and folded files can be read"},
-		{`{"`, "JSON: only pprof and folded files can be read"},
+		{"<!doctype html", "a web page: only pprof, folded and timeline files can be read"},
+		{"<?xml", "a picture: only pprof, folded and timeline files can be read"},
+		{`{"`, "JSON: of that, only Stackweave's own timelines and traces can be read"},
 	} {
 		if bytes.HasPrefix(head, []byte(other.magic)) {
 			return errors.New("this is " + other.what)

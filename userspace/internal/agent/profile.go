@@ -105,6 +105,9 @@ func (p parameters) format() (export.Format, error) {
 	if err := format.Check(nil, options); err != nil {
 		return "", badRequest{err}
 	}
+	if format.IsTimeline() {
+		return "", badRequest{export.ErrNoTimeline}
+	}
 	return format, nil
 }
 

@@ -5,10 +5,12 @@ import (
 	"bufio"
 	"cmp"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
+	"github.com/stackweave/stackweave/userspace/internal/timeline"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -44,6 +46,7 @@ type header struct {
 	Frames       []int    `json:"frames"`
 
 	Sources map[string]map[int]string `json:"sources,omitempty"`
+	*parts
 }
 
 type event struct {
@@ -104,11 +107,31 @@ func restated(base *stack.Profile, t stack.SampleType) float64 {
 
 // WriteData writes the JSON that Flamegraph.mount takes. It has no "<", so it may stand in a script element.
 func WriteData(w io.Writer, p *stack.Profile, options Options) error {
-	t, err := stacktable.New(p, stacktable.Options{Base: options.Base, ByLine: true})
+	return writeData(w, p, options, false)
+}
+
+// writeData adds the parts of the rows for a page that has nobody to ask for another range or label.
+func writeData(w io.Writer, p *stack.Profile, options Options, standsAlone bool) error {
+	var sums timeline.Sums
+	if standsAlone && p.Timeline != nil && options.Base == nil {
+		sums = timeline.Sum(p.Timeline, slices.ContainsFunc(p.Samples, func(s stack.Sample) bool { return s.TID != 0 }))
+		p = withUntimed(sums.Profile, p)
+	}
+	divided := standsAlone && (sums.Profile != nil || hasContexts(p) || hasContexts(options.Base))
+	t, err := stacktable.New(p, stacktable.Options{Base: options.Base, ByLine: true, Locate: divided})
 	if err != nil {
 		return err
 	}
-	text, err := printable.Marshal(newHeader(p, t, options))
+	h := newHeader(p, t, options)
+	if sums.Profile != nil {
+		h.parts = newParts()
+		h.addTimeline(sums, t)
+		h.addLabelled(p, nil, t, len(sums.Samples))
+	} else if divided {
+		h.parts = newParts()
+		h.addLabelled(p, options.Base, t, 0)
+	}
+	text, err := printable.Marshal(h)
 	if err != nil {
 		return err
 	}

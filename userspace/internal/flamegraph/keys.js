@@ -9,7 +9,7 @@ class FlameKeys {
     ['f', 'Show one function, wherever it is called'],
     ['/', 'Search by text, wildcard or regular expression'],
     ['n, N', 'Go to the next match, or the one before'],
-    ['Esc', 'Clear the search, then the zoom, then the function'],
+    ['Esc', 'Clear the search, then the zoom, then the function, then the time'],
     ['c', 'Callers first, or top down'],
     ['k', 'Hide or show the kernel'],
     ['e', 'Next event'],
@@ -82,7 +82,7 @@ class FlameKeys {
       t: () => app.toggleTable(),
       Escape: () => {
         if (!this.element.hidden) this.toggleHelp();
-        else app.change(state.search ? { search: '' } : state.zoom ? { zoom: '' } : { focus: '' });
+        else app.change(state.search ? { search: '' } : state.zoom ? { zoom: '' } : state.focus ? { focus: '' } : { during: '', moment: '', tracks: '' });
       },
     };
   }

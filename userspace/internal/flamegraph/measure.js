@@ -1,7 +1,7 @@
 /** One column of values, spread over the nodes and the functions of a profile. */
 class FlameWeights {
-  /** @param {FlameProfile} profile @param {Float64Array} self The value of the stack that ends at each node. */
-  constructor({ parent, end, functionOf, functions }, self) {
+  /** @param {FlameProfile} profile @param {Float64Array} self The value of the stack that ends at each node. @param {Uint8Array} hidden */
+  constructor({ parent, end, functionOf, functions }, self, hidden) {
     const total = self.slice();
     const functionSelf = new Float64Array(functions.length);
     const functionTotal = new Float64Array(functions.length);
@@ -11,7 +11,7 @@ class FlameWeights {
     for (let node = 1; node < parent.length; node = total[node] > 0 ? node + 1 : end[node]) {
       const fn = functionOf[node];
       functionSelf[fn] += self[node];
-      if (node >= countedUntil[fn]) {
+      if (node >= countedUntil[fn] && !hidden[fn]) {
         functionTotal[fn] += total[node];
         countedUntil[fn] = end[node];
       }
@@ -31,6 +31,9 @@ class FlameWeights {
  * @property {Uint8Array | null} only Stacks must have one of these frames.
  * @property {Uint8Array | null} ignore Stacks must have none of these.
  * @property {boolean} hideKernel Whether kernel frames give their time to their caller.
+ * @property {Uint8Array | null} contexts Samples must have one of these.
+ * @property {FlameRange | null} during The part of a timeline that stands for all, with these threads.
+ * @property {Set<number>} tracks
  */
 
 /** One event of a profile, filtered, with its base scaled. */
@@ -42,9 +45,11 @@ class FlameMeasure {
     const column = named < 0 ? event : named;
     this.profile = profile;
     this.event = events[column] ?? { name: '', unit: 'samples', period: 0, gauge: false, restated: 1 };
-    this.filtered = filter.only !== null || filter.ignore !== null;
-    const values = this.read(column);
-    const base = difference ? this.read(events.length + column) : new Float64Array(0);
+    this.filtered = filter.only !== null || filter.ignore !== null || filter.contexts !== null;
+    /** Whether the event has times. */
+    this.timed = profile.timeline?.columns.has(column) ?? false;
+    const values = this.read(column, filter, null);
+    const base = difference ? this.read(events.length + column, filter, null) : new Float64Array(0);
     /** Shares are of the sums before any filter. */
     this.whole = values.reduce((sum, value) => sum + value, 0);
     const baseWhole = base.reduce((sum, value) => sum + value, 0);
@@ -58,15 +63,19 @@ class FlameMeasure {
     this.baseWhole = baseWhole * factor;
     /** The seconds that rates are over, or 0 if none are shown. */
     this.seconds = (rates && !this.event.gauge) || this.scale === 'rate' ? duration / 1e9 : 0;
+    /** Marks the functions that are hidden. A waker's stack follows a sleeper's kernel frames, so they are not only leaves. */
+    this.hidden = Uint8Array.from(profile.functions, ({ kind }) => Number(filter.hideKernel && kind.name === 'kernel'));
     const ends = this.ends(filter);
-    this.values = this.spread(values, ends, 1);
-    this.base = this.spread(base, ends, factor);
+    this.values = this.spread(filter.contexts ? this.read(column, filter, filter.contexts) : values, ends, 1);
+    this.base = this.spread(filter.contexts && difference ? this.read(events.length + column, filter, filter.contexts) : base, ends, factor);
   }
 
-  /** Returns a column's value for each row. @param {number} column */
-  read(column) {
-    const { rowValues, data } = this.profile;
+  /** Returns a column's value for each row. @param {number} column @param {FlameFilter} filter @param {Uint8Array | null} contexts */
+  read(column, { during, tracks }, contexts) {
+    const { rowValues, data, timeline, labels } = this.profile;
     const values = new Float64Array(rowValues.length);
+    if (timeline && this.timed) return timeline.weigh(values, column, during, tracks, contexts);
+    if (contexts) return labels.weigh(values, column, contexts);
     for (let row = 0; row < values.length; row++) values[row] = data.rows[rowValues[row] + column];
     return values;
   }
@@ -82,17 +91,25 @@ class FlameMeasure {
     });
   }
 
+  /** Returns the nearest caller of a node that is not hidden. @param {number} node */
+  caller(node) {
+    const { parent, functionOf } = this.profile;
+    do node = parent[node];
+    while (node > 0 && this.hidden[functionOf[node]]);
+    return node;
+  }
+
   /** @param {Float64Array} rows @param {Int32Array} ends @param {number} factor */
   spread(rows, ends, factor) {
     const self = new Float64Array(this.profile.parent.length);
     for (let row = 0; row < rows.length; row++) if (ends[row] >= 0) self[ends[row]] += rows[row] * factor;
-    return new FlameWeights(this.profile, self);
+    return new FlameWeights(this.profile, self, this.hidden);
   }
 
   /** Weighs only the stacks that end at marked nodes. @param {Uint8Array} marks @returns {FlameSides} */
   within(marks) {
     const [values, base] = [this.values, this.base].map((weights) =>
-      weights.total[0] > 0 ? new FlameWeights(this.profile, weights.self.map((value, node) => value * marks[node])) : weights);
+      weights.total[0] > 0 ? new FlameWeights(this.profile, weights.self.map((value, node) => value * marks[node]), this.hidden) : weights);
     return { values, base };
   }
 }

@@ -35,7 +35,10 @@ class FlameApp {
     /** @type {FlameTop} */
     this.top = new FlameTop((changes) => this.change(changes));
     this.top.element.hidden = host.clientWidth < 900;
-    this.element = element('div', 'sw-flamegraph', this.header, this.toolbar.element,
+    const { timeline } = this.view.profile;
+    /** @type {FlameWaits | undefined} */
+    this.waits = timeline && new FlameWaits(this, timeline);
+    this.element = element('div', 'sw-flamegraph', this.header, this.waits?.element ?? '', this.toolbar.element,
       element('div', 'sw-body', element('div', 'sw-main', this.graph.element, this.lines.element), this.top.element, this.keys.element),
       element('footer', '', this.status, this.legend));
     host.replaceChildren(this.element);
@@ -49,6 +52,7 @@ class FlameApp {
     this.listeners.abort();
     this.themes.disconnect();
     this.graph.destroy();
+    this.waits?.strips.destroy();
     this.element.remove();
   }
 
@@ -76,7 +80,7 @@ class FlameApp {
     this.onChange?.(this.view.state, step);
   }
 
-  /** @param {'search' | 'only' | 'ignore'} key @param {string} text */
+  /** @param {'search' | 'only' | 'ignore' | 'context'} key @param {string} text */
   type(key, text) {
     this.change({ [key]: text }, key);
   }
@@ -117,6 +121,7 @@ class FlameApp {
       if (view.profile !== before?.profile) this.showHeader();
       if (view.matches !== before?.matches) [this.visited, this.toolbar.position.value] = [-1, ''];
       this.toolbar.show(view);
+      this.waits?.show(view, before);
       if (view.tree !== before?.tree) this.lines.show(view.tree.root);
       if (view.zoomed !== before?.zoomed || view.matches !== before.matches) graph.show(view.zoomed, view.matches);
       this.empty.textContent = view.tree.root.weight > 0 ? '' : view.measure.whole > 0 ? 'No samples are left by these choices.' : 'No samples.';
@@ -153,6 +158,7 @@ class FlameApp {
     this.legend.replaceChildren(...FlameTheme.legend(this.view.profile));
     this.showTable();
     this.graph.redraw();
+    this.waits?.paint();
   }
 }
 

@@ -20,8 +20,8 @@ var Style string
 
 // Script is the component's JavaScript. It defines one global, Flamegraph, which mount.js describes.
 var Script = "const Flamegraph = (() => {\n'use strict';\n" + join(
-	"profile", "measure", "tree", "regex", "search", "view", "layout", // what is shown
-	"dom", "theme", "text", "canvas", "top", "lines", "toolbar", "keys", "mount", // and how
+	"profile", "labels", "timeline", "measure", "tree", "regex", "search", "view", "layout", // what is shown
+	"dom", "theme", "text", "canvas", "top", "lines", "strips", "waits", "toolbar", "keys", "mount", // and how
 ) + "return Flamegraph;\n})();\n"
 
 func join(names ...string) string {
@@ -53,7 +53,7 @@ func WritePage(w io.Writer, p *stack.Profile, options Options) error {
 	if _, err := fmt.Fprintf(w, pageStart, html.EscapeString(options.title()), Style); err != nil {
 		return err
 	}
-	if err := WriteData(w, p, options); err != nil {
+	if err := writeData(w, p, options, true); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(w, "</script>\n<script>\n%s%s</script>\n</body>\n</html>\n", Script, join("page"))

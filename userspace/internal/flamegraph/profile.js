@@ -16,6 +16,10 @@
  * @property {number[]} rows For each stack: how many frames it shares with the one before, how many follow, those
  *   frames, its value for each event and, in a difference, the base's values.
  * @property {Record<string, Record<number, string>>} [sources] Source text, by file and line.
+ * @property {string[]} [labels] Each label of a context, as "name=value".
+ * @property {number[][]} [contexts] The labels of each context. The first has none.
+ * @property {number[]} [labelled] Four numbers for each part of a row that has a context: row, context, column, value.
+ * @property {FlameTimelineData} [timeline]
  *
  * @typedef {object} FlameEvent
  * @property {string} name
@@ -47,6 +51,8 @@ class FlameProfile {
     this.rowNodes = new Int32Array(rows);
     this.rowValues = new Int32Array(rows);
     this.depth = 0;
+    this.labels = new FlameLabels(data);
+    this.timeline = data.timeline && new FlameTimeline(data.timeline, data);
     this.readRows(this.readFunctions(), width);
   }
 
@@ -130,9 +136,12 @@ class FlameProfile {
     return below;
   }
 
-  /** Searches the names of the functions. @param {string | undefined} text */
-  searchFunctions(text) {
-    return new FlameSearch(text ? this.functions.map(({ name }) => name) : [], text);
+  /** Searches the names of the functions. @param {string | undefined} text @param {boolean} hideKernel */
+  searchFunctions(text, hideKernel) {
+    const search = new FlameSearch(text ? this.functions.map(({ name }) => name) : [], text);
+    // A hidden frame in the middle of a stack has weight, but no box.
+    if (hideKernel) search.marks &&= search.marks.map((mark, fn) => mark & Number(this.functions[fn].kind.name !== 'kernel'));
+    return search;
   }
 
   /** Searches the frames as "report --focus" does: by name with or without its ending, source file or object. @param {string | undefined} text */

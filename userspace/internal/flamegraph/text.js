@@ -14,6 +14,8 @@ const FlameText = {
   meaning({ name, kind }) {
     if (name === '[GC]') return 'The garbage collector. Its total is all time spent collecting; the frames below it are its own.';
     if (name === '[elided]') return 'The middle of a very deep stack was left out here.';
+    if (name.startsWith('[woken ')) return 'The wait above was ended by the stack below.';
+    if (name === '[run queue]') return 'The thread could run, and waited for a CPU.';
     if (name === '[rare]') return 'Light stacks, of which only the total was kept.';
     if (name.startsWith('[incomplete')) return 'The walk stopped here, so the callers of the frames below are not known.';
     return name.endsWith('~') && kind.name === 'Haskell' ? 'A thunk or a local function of this binding.' : '';

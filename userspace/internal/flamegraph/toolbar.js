@@ -3,7 +3,7 @@ class FlameToolbar {
   /** @param {FlameApp} app */
   constructor(app) {
     const { element, button, select } = FlameDom;
-    /** @type {(key: 'search' | 'only' | 'ignore', label: string, placeholder: string) => HTMLInputElement} */
+    /** @type {(key: 'search' | 'only' | 'ignore' | 'context', label: string, placeholder: string) => HTMLInputElement} */
     const field = (key, label, placeholder) => {
       const input = Object.assign(element('input', `sw-${key}`), { type: 'search', ariaLabel: label, title: label, placeholder, spellcheck: false });
       input.addEventListener('input', () => app.type(key, input.value));
@@ -28,6 +28,10 @@ class FlameToolbar {
     this.table = button('sw-table', 'Table', 'Show or hide the top functions (t)', () => app.toggleTable());
     this.only = field('only', 'Keep only the stacks with a function, file or object that matches', 'only stacks with…');
     this.ignore = field('ignore', 'Leave out the stacks with a function, file or object that matches', 'no stacks with…');
+    this.label = field('context', 'Keep only the samples with a label, such as route=/cart. Join several with " & "', 'Label');
+    this.label.className = 'sw-label';
+    this.labels = Object.assign(element('datalist', ''), { id: 'sw-labels' });
+    this.label.setAttribute('list', this.labels.id);
     this.problems = element('output', 'sw-problem');
     this.filters = element('div', 'sw-row sw-filters', element('label', '', 'Focus', this.only), element('label', '', 'Ignore', this.ignore), this.problems);
     this.filters.hidden = true;
@@ -35,7 +39,7 @@ class FlameToolbar {
     this.explanation = element('span', 'sw-explanation');
     this.context = element('div', 'sw-row sw-context', this.focus, this.scale, this.explanation);
     this.element = element('div', 'sw-toolbar',
-      element('div', 'sw-row', this.event, this.topDown, this.callers, this.kernel, this.filter,
+      element('div', 'sw-row', this.event, this.topDown, this.callers, this.kernel, this.filter, this.label, this.labels,
         element('div', 'sw-finder', this.search, ...this.steps, this.position, this.matched),
         this.reset, this.table, button('sw-theme', 'Theme', 'Dark or light (d)', FlameTheme.toggle), button('sw-keys', '?', 'Keys (?)', () => app.keys.toggleHelp())),
       this.filters, this.context);
@@ -65,6 +69,9 @@ class FlameToolbar {
       if (this[key].value !== (state[key] ?? '')) this[key].value = state[key] ?? '';
       this[key].ariaInvalid = String(Boolean(view[key].problem));
     }
+    FlameDom.offer(this.labels, profile.labels.labels.slice(0, 2000).sort().map((label) => [label, label]));
+    if (this.label.value !== (state.context ?? '')) this.label.value = state.context ?? '';
+    Object.assign(this.label, { hidden: profile.labels.labels.length === 0, ariaInvalid: String(Boolean(view.context.problem)) });
     this.matched.title = this.matched.value = view.matched();
     this.matched.classList.toggle('sw-problem', Boolean(view.search.problem));
     for (const step of this.steps) step.hidden = !view.matches?.weightIn(tree.root);

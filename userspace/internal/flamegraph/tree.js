@@ -148,21 +148,22 @@ class FlameTree {
   /** @param {number[]} members @param {FlameBox['add']} add */
   callees(members, add) {
     const { end, functionOf } = this.profile;
+    const { hidden } = this.measure;
     for (let i = 0; i < members.length; i += 3) {
-      for (let node = members[i] + 1; node < end[members[i]]; node = end[node]) {
-        if (functionOf[node] !== this.folded) add(node, this.values[node], this.base[node]);
+      for (let node = members[i] + 1; node < end[members[i]]; node = hidden[functionOf[node]] ? node + 1 : end[node]) {
+        if (functionOf[node] !== this.folded && !hidden[functionOf[node]]) add(node, this.values[node], this.base[node]);
       }
     }
   }
 
   /** Neighbours with one caller are joined, so the work shrinks on the way up. @param {number[]} members @param {FlameBox['add']} add */
   callers(members, add) {
-    const { parent } = this.profile;
+    const { measure } = this;
     for (let i = 0; i < members.length; ) {
-      const caller = parent[members[i]];
+      const caller = measure.caller(members[i]);
       let value = 0;
       let base = 0;
-      for (; i < members.length && parent[members[i]] === caller; i += 3) {
+      for (; i < members.length && measure.caller(members[i]) === caller; i += 3) {
         value += members[i + 1];
         base += members[i + 2];
       }
@@ -179,7 +180,7 @@ class FlameTree {
     for (let i = 0; i < members.length; i += 3) {
       const start = members[i];
       let depth = 0;
-      for (let node = start; node > 0 && depth < chain.length && functionOf[node] === chain[depth].fn; node = parent[node]) depth++;
+      for (let node = start; node > 0 && depth < chain.length && functionOf[node] === chain[depth].fn; node = this.measure.caller(node)) depth++;
       if (depth < chain.length) continue;
       marks[start] = 1;
       for (let node = start + 1; !this.fromLeaves && node < end[start]; ) {

@@ -8,6 +8,11 @@
  * @property {string} [only] A search that stacks must match.
  * @property {string} [ignore] A search that stacks must not match.
  * @property {string} [kernel] "hide" to give kernel time to the frame that called the kernel.
+ * @property {string} [context] A label that samples must have, or a search for some.
+ * @property {string} [during] The range of a timeline that the graph shows, as "from-to" in nanoseconds.
+ * @property {string} [window] The range that the strips show.
+ * @property {string} [tracks] The threads that the graph shows, as numbers and commas.
+ * @property {string} [moment] The chosen wait or sample.
  * @property {string} [scale] A FlameScale.
  * @property {string} [sort] "total" to sort the table by total.
  * @property {string} [order] "grew" or "shrank", to sort a difference with its sign.
@@ -16,7 +21,8 @@
 /** All that follows from a profile and a state. It takes over from the view before whatever has not changed. */
 class FlameView {
   /** @type {(keyof FlameState)[]} */
-  static keys = ['event', 'view', 'focus', 'zoom', 'search', 'only', 'ignore', 'kernel', 'scale', 'sort', 'order'];
+  static keys = ['event', 'view', 'focus', 'zoom', 'search', 'only', 'ignore', 'kernel', 'scale', 'sort', 'order',
+    'context', 'during', 'window', 'tracks', 'moment'];
 
   /** @param {FlameProfile} profile @param {FlameState} state @param {FlameView} [before] */
   constructor(profile, state, before) {
@@ -33,11 +39,15 @@ class FlameView {
       return entry.value;
     };
     const { event, view, focus, zoom, kernel, scale } = this.state;
-    const search = keep('search', [profile, state.search?.trim() || ''], () => profile.searchFunctions(state.search));
+    const search = keep('search', [profile, state.search?.trim() || '', kernel], () => profile.searchFunctions(state.search, kernel === 'hide'));
     const only = keep('only', [profile, state.only?.trim() || ''], () => profile.searchFrames(state.only));
     const ignore = keep('ignore', [profile, state.ignore?.trim() || ''], () => profile.searchFrames(state.ignore));
-    const measure = keep('measure', [profile, event, scale, kernel, only, ignore], () =>
-      new FlameMeasure(profile, event, scale, { only: only.marks, ignore: ignore.marks, hideKernel: kernel === 'hide' }));
+    const { timeline } = profile;
+    const context = keep('context', [profile, this.state.context], () => profile.labels.search(state.context));
+    const during = keep('during', [profile, this.state.during], () => timeline?.parseRange(state.during) ?? null);
+    const tracks = keep('tracks', [profile, this.state.tracks], () => timeline?.parseTracks(state.tracks) ?? /** @type {Set<number>} */ (new Set()));
+    const measure = keep('measure', [profile, event, scale, kernel, only, ignore, context, during, tracks], () => new FlameMeasure(profile, event, scale,
+      { only: only.marks, ignore: ignore.marks, hideKernel: kernel === 'hide', contexts: context.marks, during, tracks }));
     const callersFirst = view === 'callers';
     const sought = callersFirst && !focus && search.marks?.includes(1) ? search.marks : null;
     const tree = keep('tree', [measure, callersFirst, focus, sought], () => new FlameTree(measure, callersFirst, profile.named(focus), sought));
@@ -45,6 +55,11 @@ class FlameView {
     this.search = search;
     this.only = only;
     this.ignore = ignore;
+    this.context = context;
+    this.during = during;
+    this.tracks = tracks;
+    this.window = timeline?.parseRange(state.window) ?? null;
+    this.moment = timeline?.parseMoment(state.moment) ?? null;
     this.measure = measure;
     this.tree = tree;
     this.zoomed = zoomed;
@@ -67,6 +82,14 @@ class FlameView {
     return [`Matched ${share}${before}`, FlameText.quantity(value, { ...measure.event, period: 0 }), reading && `as a ${reading}`].filter(Boolean).join(' · ');
   }
 
+  /** Says what part of a timeline the graph shows. */
+  part() {
+    const { during, tracks, profile, measure } = this;
+    if (!measure.timed) return `The event ${measure.event.name} has no times, so the graph shows all of it.`;
+    const who = tracks.size === 1 ? profile.timeline?.tracks[[...tracks][0]].name : `${tracks.size || 'all'} threads`;
+    return `The graph shows ${who}${during ? `, for ${FlameWaits.time(during.to - during.from)}` : ''}.`;
+  }
+
   /** Says what the graph is, where that is not plain. */
   explanation() {
     const { profile, measure, tree, state } = this;
@@ -82,6 +105,8 @@ class FlameView {
     } else if (tree.callersFirst) {
       sentences.push('The first row is the functions that match, each with the time of its callees. Their callers are below.');
     }
+    if (this.during || this.tracks.size > 0) sentences.push(this.part());
+    if (this.context.problem) sentences.push(`The label is not applied. ${this.context.problem}.`);
     if (measure.filtered) sentences.push(`The filters keep ${FlameText.percent(measure.values.total[0], measure.whole)} of all.`);
     if (profile.data.difference) sentences.push(FlameText.comparison(measure));
     return sentences.filter(Boolean).join(' ');

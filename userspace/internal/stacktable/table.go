@@ -18,6 +18,8 @@ type Table struct {
 	// Frames is sorted by name.
 	Frames []Frame
 	Rows   []Row
+	// RowOf has the row of each sample, and then of each of the base's, if Options.Locate is set. One with no values has -1.
+	RowOf []int32
 }
 
 // Frame is one name in a stack. Its text is printable.
@@ -49,6 +51,8 @@ type Options struct {
 	ByLine bool
 	// Spell, if set, rewrites each name.
 	Spell func(string) string
+	// Locate asks for Table.RowOf.
+	Locate bool
 }
 
 type builder struct {
@@ -58,6 +62,8 @@ type builder struct {
 	locations map[*stack.Location][]int32
 	ids       Arena[int32]
 	values    Arena[int64]
+	// located has each sample's row as it was added. Its frames are renumbered in place.
+	located []Row
 }
 
 // New builds a table. It fails if the base has none of the events.
@@ -79,6 +85,13 @@ func New(p *stack.Profile, options Options) (*Table, error) {
 	}
 	b.sortFrames()
 	b.sortRows()
+	for _, row := range b.located {
+		index := -1
+		if row.Values != nil {
+			index, _ = slices.BinarySearchFunc(b.Rows, row, compareRows)
+		}
+		b.RowOf = append(b.RowOf, int32(index))
+	}
 	table := b.Table
 	return &table, nil
 }
@@ -92,6 +105,9 @@ func (b *builder) add(p *stack.Profile, from, to int) {
 	for i := range p.Samples {
 		sample := &p.Samples[i]
 		copy(values[to:to+len(b.Types)], sample.Values[from:])
+		if b.Locate {
+			b.located = append(b.located, Row{})
+		}
 		if !slices.ContainsFunc(values, func(value int64) bool { return value != 0 }) {
 			continue
 		}
@@ -102,6 +118,9 @@ func (b *builder) add(p *stack.Profile, from, to int) {
 			ids = append(ids, b.unfold(location)...)
 		}
 		b.Rows = append(b.Rows, Row{b.ids.Clone(ids), b.values.Clone(values)})
+		if b.Locate {
+			b.located[len(b.located)-1] = b.Rows[len(b.Rows)-1]
+		}
 	}
 }
 
@@ -184,9 +203,11 @@ func (t *Table) sortFrames() {
 	}
 }
 
+func compareRows(a, b Row) int { return slices.Compare(a.Frames, b.Frames) }
+
 // sortRows also adds up the rows that are equal.
 func (t *Table) sortRows() {
-	slices.SortFunc(t.Rows, func(a, b Row) int { return slices.Compare(a.Frames, b.Frames) })
+	slices.SortFunc(t.Rows, compareRows)
 	kept := t.Rows[:0]
 	for _, row := range t.Rows {
 		if last := len(kept) - 1; last >= 0 && slices.Equal(kept[last].Frames, row.Frames) {

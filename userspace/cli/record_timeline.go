@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/stackweave/stackweave/userspace/collector"
+	"github.com/stackweave/stackweave/userspace/export"
+)
+
+// wantsTimeline reports whether an output needs the times of samples.
+func (o *outputs) wantsTimeline() bool {
+	return slices.ContainsFunc(o.paths, func(path string) bool {
+		format, _ := export.FormatOf(path)
+		return format.IsTimeline()
+	})
+}
+
+// chooseTimelineEvents has a timeline show running, waiting and wakers, unless events were chosen.
+func (r *recording) chooseTimelineEvents() {
+	if len(r.options.Events) == 0 && r.out.wantsTimeline() {
+		r.options.Events, r.options.Wakers = []string{"wall"}, true
+	}
+}
+
+// keepTimeline has the trace kept, if an output needs it, besides its being printed.
+func (r *recording) keepTimeline() {
+	if !r.out.wantsTimeline() {
+		return
+	}
+	printEvents := r.options.Trace
+	r.keeper = new(collector.Keeper)
+	r.options.Trace = func(events []collector.Event) {
+		if r.keeper.Add(events); printEvents != nil {
+			printEvents(events)
+		}
+	}
+}
