@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -53,6 +54,12 @@ func TestWaitersLeadToTheHolder(t *testing.T) {
 		all.RequireNear(t, audit, 0.1, byHolder("audit"))
 	}
 	requireText(t, r.Summary, " 0 lost")
+	table, _ := testkit.Run(t, testkit.Stackweave(t), "report", r.Path, "-e", "off-cpu", "--focus", "^serve$", "--ignore", "sem_wait", "-n", "1")
+	if !regexp.MustCompile(`in wakers\n.*pthread_mutex_lock.* < serve < .*\n  woken by wakers\n.*pthread_mutex_unlock.* < compact < locks < `).MatchString(table) {
+		t.Errorf("the table does not lead to the holder:\n%s", table)
+	}
+	top, _ := testkit.Run(t, "go", "tool", "pprof", "-symbolize=none", "-top", "-nodefraction=0", "-sample_index=0", "-focus", "^serve$", r.Path)
+	requireText(t, top, "[woken by wakers]", " compact", " audit", "[run queue]")
 }
 
 // A trace harvests several times in each of these sleeps, and user space counts them.

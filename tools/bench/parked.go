@@ -20,6 +20,7 @@ var waitingModes = []struct{ flags, output string }{
 	{"-e parked", "profile.pb.gz"},
 	{"-e cpu-clock", "profile.pb.gz"},
 	{"-e off-cpu", "profile.pb.gz"},
+	{"-e off-cpu --wakers", "profile.pb.gz"},
 }
 
 const (

@@ -69,6 +69,7 @@ type eventSummary struct {
 	Base      *totals            `json:"base,omitempty"`
 	Functions []topFunction      `json:"functions"`
 	Listings  []*listing.Listing `json:"listings,omitempty"`
+	Waits     []*wokenWait       `json:"waits,omitempty"`
 	Gate      *gate.Verdict      `json:"gate,omitempty"`
 
 	sampleType stack.SampleType
@@ -120,6 +121,9 @@ func (v *view) summarize(all *stack.Profile, options export.Options, keep filter
 			e.Base = new(totalsOf(allBase, base, column))
 		}
 		v.rank(e, table, i)
+		if base == nil {
+			e.Waits = v.wokenWaits(p, column)
+		}
 		if v.listed != nil {
 			e.Listings = v.listings(p, base, column)
 		}
@@ -154,6 +158,7 @@ func (s summary) print(w io.Writer) error {
 		e.printHeading(&text, s.Duration)
 		if !s.listed {
 			e.printTop(&text)
+			e.printWokenWaits(&text)
 		}
 		for _, listing := range e.Listings {
 			e.printListing(&text, listing)
