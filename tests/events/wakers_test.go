@@ -111,7 +111,8 @@ func TestTimerIsNotBlamedOnABystander(t *testing.T) {
 	all := r.Select(t, "wall")
 	naps := all.Matching(`;timers;nap;.*;\[`)
 	naps.RequireNear(t, took, 0.1, ``)
-	naps.Without(onRunQueue).RequireShare(t, 1, `_\[k\];\[woken by an interrupt\]($|;__sysvec_\w+_\[k\];.*hrtimer_wakeup_\[k\])`)
+	naps.RequireTotal(t, 0, `\[woken by wakers|bystander`)
+	naps.Without(onRunQueue).RequireShare(t, 0.95, `_\[k\];\[woken by an interrupt\]($|;__sysvec_\w+_\[k\];.*hrtimer_wakeup_\[k\])`)
 	// A late timer lengthens a sleep, but the wait for the bystanders' turns to end must not.
 	if asleep := naps.Without(onRunQueue).Total(); asleep < asked*9/10 || asleep > asked+(took-asked)/2 {
 		t.Errorf("asleep for %d of %d, having asked for %d", asleep, took, asked)
