@@ -28,8 +28,10 @@ type wait struct {
 	context map[string]string
 	bytes   int
 
-	time  time.Duration
-	looks int64
+	// threads is how many were last seen in it.
+	threads int
+	time    time.Duration
+	looks   int64
 }
 
 // thread is what is known of a green thread. Its times are on the sampler's clock.
@@ -56,6 +58,8 @@ type ledger struct {
 	threads []*thread
 	waits   map[string]*wait
 	bytes   int
+	// unparked counts the threads that are in no wait.
+	unparked int
 	// alive is when the process was last known to run, and ended says that it is followed no more.
 	alive time.Duration
 	ended bool
@@ -75,32 +79,47 @@ func (l *ledger) add(key uint64, since time.Duration) *thread {
 	defer l.mutex.Unlock()
 	t := &thread{key: key, counted: since, index: int32(len(l.threads))}
 	l.threads = append(l.threads, t)
+	l.unparked++
 	return t
 }
 
 func (l *ledger) remove(t *thread) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	*l.countOf(t.wait)--
 	last := len(l.threads) - 1
 	l.threads[t.index], l.threads[last].index = l.threads[last], t.index
 	l.threads = slices.Delete(l.threads, last, last+1)
 }
 
 // count records a look. encode is called for a wait that is new.
-func (l *ledger) count(t *thread, now time.Duration, sight *runtimes.Sight, encode func(*runtimes.Sight) *wait) {
+func (l *ledger) count(t *thread, now time.Duration, sight runtimes.Sight, encode func(*runtimes.Sight) *wait) {
 	var found *wait
 	if sight.State == runtimes.Parked {
-		found = l.intern(sight, encode)
+		parked := sight // only this copy goes to the heap
+		found = l.intern(&parked, encode)
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if t.seen = true; sight.State != runtimes.Unchanged {
+		*l.countOf(t.wait)--
+		*l.countOf(found)++
 		t.wait = found
 	}
 	if t.advance(now); t.wait != nil {
 		t.wait.looks++
 	}
 }
+
+func (l *ledger) countOf(w *wait) *int {
+	if w == nil {
+		return &l.unparked
+	}
+	return &w.threads
+}
+
+// company is the number of threads in a thread's state. It is for the watcher, which alone changes that.
+func (l *ledger) company(t *thread) int { return *l.countOf(t.wait) }
 
 func (t *thread) advance(to time.Duration) {
 	if t.wait != nil && to > t.counted {
@@ -148,12 +167,8 @@ func appendKey(key []byte, sight *runtimes.Sight) []byte {
 func (l *ledger) sweep() {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	held := map[*wait]bool{}
-	for _, t := range l.threads {
-		held[t.wait] = true
-	}
 	maps.DeleteFunc(l.waits, func(_ string, w *wait) bool {
-		unused := !held[w] && w.time == 0
+		unused := w.threads == 0 && w.time == 0
 		if unused {
 			l.bytes -= w.bytes
 		}

@@ -30,11 +30,11 @@ func TestEachSpanIsCountedOnce(t *testing.T) {
 		}
 	}
 	early, late := l.add(1, 0), l.add(2, 0)
-	l.count(early, 10, &runtimes.Sight{State: runtimes.Parked, Reason: "lock"}, encodeReason)
+	l.count(early, 10, runtimes.Sight{State: runtimes.Parked, Reason: "lock"}, encodeReason)
 	require(15, map[string]time.Duration{"lock": 15})
-	l.count(early, 20, &runtimes.Sight{State: runtimes.Unchanged}, encodeReason)
-	l.count(early, 30, &runtimes.Sight{State: runtimes.Unparked}, encodeReason)
-	l.count(late, 30, &runtimes.Sight{State: runtimes.Parked, Reason: "sleep"}, encodeReason)
+	l.count(early, 20, runtimes.Sight{State: runtimes.Unchanged}, encodeReason)
+	l.count(early, 30, runtimes.Sight{State: runtimes.Unparked}, encodeReason)
+	l.count(late, 30, runtimes.Sight{State: runtimes.Parked, Reason: "sleep"}, encodeReason)
 	require(40, map[string]time.Duration{"lock": 5, "sleep": 40})
 	l.remove(early)
 	l.ended, l.alive = true, 50
@@ -51,7 +51,7 @@ func TestEndlessLabelsAndStacksLoseNoTime(t *testing.T) {
 	for i := range looks {
 		sight := runtimes.Sight{State: runtimes.Parked, Context: map[string]string{"request": strconv.Itoa(i)}}
 		sight.Frames = []stack.Frame{{PC: uint64(max(i, looks/2))}}
-		l.count(one, time.Duration(i+1), &sight, encodeReason)
+		l.count(one, time.Duration(i+1), sight, encodeReason)
 	}
 	var all, rare, cut time.Duration
 	taken := l.take(looks)

@@ -22,7 +22,7 @@ type memory struct {
 	code      []proc.Mapping
 	codePages map[uint64]*[pageSize]byte
 	windows   [4]window
-	next      int
+	last      int
 	// gone says that the process has ended, and refusal that it may not be read.
 	gone    bool
 	refusal error
@@ -30,7 +30,7 @@ type memory struct {
 
 type window struct {
 	start, size uint64
-	data        [readAhead]byte
+	data        [pageSize]byte
 }
 
 // Forget implements runtimes.Running.
@@ -38,6 +38,13 @@ func (m *memory) Forget() {
 	for i := range m.windows {
 		m.windows[i].size = 0
 	}
+}
+
+// recall makes some bytes all that has been read.
+func (m *memory) recall(address uint64, data []byte) {
+	m.Forget()
+	w := &m.windows[(m.last+1)%len(m.windows)]
+	w.start, w.size = address, uint64(copy(w.data[:], data))
 }
 
 // Executable implements runtimes.Running.
@@ -62,8 +69,14 @@ func (m *memory) Read(address uint64, into []byte) error {
 		}
 		return err
 	}
-	w := &m.windows[m.next]
-	m.next, w.start, w.size = (m.next+1)%len(m.windows), address, min(readAhead, pageSize-inPage)
+	// Reads that run on are of a deep stack.
+	ahead := uint64(readAhead)
+	if last := &m.windows[m.last]; last.size > 0 && address-last.start-last.size < pageSize {
+		ahead = pageSize
+	}
+	m.last = (m.last + 1) % len(m.windows)
+	w := &m.windows[m.last]
+	w.start, w.size = address, min(ahead, pageSize-inPage)
 	if err := m.fetch(address, w.data[:w.size]); err != nil {
 		w.size = 0
 		return err

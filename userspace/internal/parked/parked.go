@@ -24,8 +24,8 @@ const (
 	shortestListing, longestPause = 20 * time.Millisecond, time.Second
 	// A process with no runtime may yet load one. It is searched again at twice its age, or after this long.
 	longestSearchPause = time.Minute
-	// patience bounds the wait for a process whose files or memory do not answer.
-	patience = 2 * time.Second
+	// patience bounds the wait for a process whose files or memory do not answer, or that has very many threads.
+	patience = 5 * time.Second
 )
 
 // Options say what to sample.
@@ -48,11 +48,11 @@ type Sampler struct {
 	options Options
 	files   *files
 	namer   *naming.Namer
-	// begun is closed once origin is set, and quit once end is.
-	origin      time.Time
-	end         atomic.Int64
-	begun, quit chan struct{}
-	running     sync.WaitGroup
+	// origin is nil before Begin, and end is zero until quit is about to be closed.
+	origin  atomic.Pointer[time.Time]
+	end     atomic.Int64
+	quit    chan struct{}
+	running sync.WaitGroup
 	// candidates is used by one listing at a time.
 	candidates map[int]*candidate
 	watching   atomic.Int32
@@ -71,11 +71,12 @@ type candidate struct {
 	busy atomic.Bool
 }
 
-// New finds the runtimes in the processes that there are now. The sampler must be closed.
+// New reads the threads of the processes that there are now, so that even a short recording has them all.
+// The sampler must be closed.
 func New(options Options) *Sampler {
 	cache := naming.NewFiles(naming.Options{Runtimes: options.Runtimes, Symbols: options.Symbols, Limit: options.Limit})
 	s := &Sampler{
-		options: options, namer: naming.NewNamer(cache, options.Options), begun: make(chan struct{}), quit: make(chan struct{}), notes: map[string]bool{},
+		options: options, namer: naming.NewNamer(cache, options.Options), quit: make(chan struct{}), notes: map[string]bool{},
 		files: &files{
 			cache: cache, symbols: options.Symbols, runtimes: options.Runtimes, held: map[source.FileKey]*file{}, plain: map[source.FileKey]bool{},
 		},
@@ -86,8 +87,7 @@ func New(options Options) *Sampler {
 
 // Begin starts the clock.
 func (s *Sampler) Begin() {
-	s.origin = time.Now()
-	close(s.begun)
+	s.origin.Store(new(time.Now()))
 	s.running.Go(func() {
 		for pause := shortestListing; ; pause = min(max(s.list()*listingShare, shortestListing), longestPause) {
 			select {
@@ -99,13 +99,17 @@ func (s *Sampler) Begin() {
 	})
 }
 
-// now stands still once the sampler has stopped.
-func (s *Sampler) now() time.Duration {
+// at returns a time on the sampler's clock, which stands still before Begin and after Stop.
+func (s *Sampler) at(moment time.Time) time.Duration {
 	if end := s.end.Load(); end != 0 {
 		return time.Duration(end)
+	} else if origin := s.origin.Load(); origin != nil {
+		return max(0, moment.Sub(*origin))
 	}
-	return time.Since(s.origin)
+	return 0
 }
+
+func (s *Sampler) now() time.Duration { return s.at(time.Now()) }
 
 // list starts to follow the processes that are new, and returns the time that finding them took.
 func (s *Sampler) list() time.Duration {
@@ -133,7 +137,7 @@ func (s *Sampler) list() time.Duration {
 		if c := listed[pid]; !c.busy.Load() && !began.Before(c.search) && s.end.Load() == 0 {
 			c.busy.Store(true)
 			searched := make(chan struct{})
-			s.running.Go(func() { s.follow(pid, c, began, searched) })
+			s.running.Go(func() { s.follow(pid, c, began, sync.OnceFunc(func() { close(searched) })) })
 			select {
 			case <-searched:
 			case <-time.After(patience):
@@ -143,27 +147,24 @@ func (s *Sampler) list() time.Duration {
 	return cost
 }
 
-// follow seeks a runtime in a process, and watches it for as long as it can.
-func (s *Sampler) follow(pid int, c *candidate, listed time.Time, searched chan<- struct{}) {
+// follow seeks a runtime in a process, and watches it for as long as it can. The listing waits for it to be ready.
+func (s *Sampler) follow(pid int, c *candidate, listed time.Time, ready func()) {
+	defer ready()
 	defer c.busy.Store(false)
 	w := s.newWatcher(pid)
-	close(searched)
 	if w == nil {
 		c.search = listed.Add(min(listed.Sub(c.noticed), longestSearchPause))
 		return
 	}
-	select {
-	case <-s.begun:
-	case <-s.quit:
-		return
+	if w.discovered = s.at(listed); s.origin.Load() != nil {
+		ready()
 	}
-	w.discovered = max(0, listed.Sub(s.origin))
 	s.mutex.Lock()
 	s.watchers, s.hasFound = append(s.watchers, w), true
 	s.mutex.Unlock()
 	s.watching.Add(1)
 	defer s.watching.Add(-1)
-	w.run()
+	w.run(ready)
 	c.noticed = time.Now()
 }
 
@@ -187,7 +188,7 @@ func (s *Sampler) newWatcher(pid int) *watcher {
 
 // Stop ends the sampling. What has been counted is still there for Take.
 func (s *Sampler) Stop() {
-	if !s.end.CompareAndSwap(0, int64(max(1, time.Since(s.origin)))) {
+	if !s.end.CompareAndSwap(0, int64(max(1, s.now()))) {
 		return
 	}
 	close(s.quit)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -14,44 +15,21 @@ import (
 
 // The budget. All processes share the two fractions of one CPU.
 const (
-	// revisitShare is for looking at threads again, and totalShare for all of the work, after each process's reserve.
-	revisitShare, totalShare = 0.02, 0.03
-	reserve                  = 2 * time.Second
+	// revisitShare is for the threads that are idle or crowded, and totalShare for all of the work. A process's reserve pays only
+	// for listing its threads and for first looks.
+	revisitShare, totalShare = 0.015, 0.03
+	reserve, threadReserve   = time.Second, 50 * time.Microsecond
 	// longestRound keeps a burst of new threads from hiding the others for long.
-	longestRound = 50 * time.Millisecond
-	// wakeCost stands for what a round costs outside its own clock.
-	wakeCost = 30 * time.Microsecond
-	// batch is the number of looks between two readings of the clocks.
-	batch = 16
+	longestRound = 20 * time.Millisecond
+	// wakeCost stands for what a round costs outside its own clock, mostly in Go's scheduler.
+	wakeCost = 100 * time.Microsecond
+	// A batch is the looks between two readings of the clocks. Idle threads are cheap, as their records come in one call.
+	busyBatch, idleBatch = 8, 64
 	// tries bounds the looks in a row at a thread that keeps moving.
 	tries = 3
 	// checkInterval is how often a process's mappings are read again. One that fails for so long is reported.
 	checkInterval = time.Second
 )
-
-// Threads are queued by how long ago they were last seen to change, and each queue gets the same number of looks. So
-// a few busy threads are followed closely beside any number of idle ones.
-var ages = [...]time.Duration{4 * time.Second, time.Minute}
-
-// queue is first in, first out.
-type queue struct {
-	threads []*thread
-	head    int
-}
-
-func (q *queue) len() int { return len(q.threads) - q.head }
-
-func (q *queue) push(t *thread) {
-	if q.head > 0 && q.head >= q.len() {
-		q.threads, q.head = q.threads[:copy(q.threads, q.threads[q.head:])], 0
-	}
-	q.threads = append(q.threads, t)
-}
-
-func (q *queue) pop() *thread {
-	q.head++
-	return q.threads[q.head-1]
-}
 
 // watcher follows one process, in a goroutine of its own, since a read of its memory can hang.
 type watcher struct {
@@ -63,8 +41,12 @@ type watcher struct {
 	// taken says that the ledger has waits to free.
 	taken atomic.Bool
 
+	batch    [idleBatch]*thread
+	records  [idleBatch]unix.RemoteIovec
+	gathered []byte
+
 	fresh  queue
-	queues [len(ages) + 1]queue
+	queues [classes]queue
 	// discovered is the time of the last discovery, from which a new thread counts. hasListed says that one succeeded.
 	discovered time.Duration
 	hasListed  bool
@@ -79,10 +61,11 @@ func cpuTime() time.Duration {
 	return time.Duration(now.Nano())
 }
 
-// run returns when the process has ended or become another, or when the sampler stops.
-func (w *watcher) run() {
+// run returns when the process has ended or become another, or when the sampler stops. It calls ready whenever
+// each thread has had a look.
+func (w *watcher) run(ready func()) {
 	s := w.sampler
-	timer, credit, last := time.NewTimer(0), reserve, s.now()
+	timer, credit, last, mostThreads := time.NewTimer(0), reserve, s.now(), 0
 	defer timer.Stop()
 	for {
 		select {
@@ -92,44 +75,69 @@ func (w *watcher) run() {
 		}
 		now, sharers := s.now(), float64(max(1, s.watching.Load()))
 		earned := float64(now-last) / sharers
-		cost, goesOn := w.round(now, min(time.Duration(earned*revisitShare), longestRound))
+		listing, revisiting, goesOn := w.round(now, min(time.Duration(earned*revisitShare), longestRound))
 		if !goesOn {
 			w.ledger.locked(func() { w.ledger.ended = true })
 			return
 		}
-		credit, last = min(credit+time.Duration(earned*totalShare), reserve)-cost-wakeCost, now
+		if w.fresh.len() == 0 {
+			ready()
+		}
+		added := max(0, len(w.ledger.threads)-mostThreads)
+		mostThreads += added
+		credit += time.Duration(earned*totalShare) + time.Duration(added)*threadReserve
+		credit, last = min(credit, reserve+time.Duration(mostThreads)*threadReserve)-listing-revisiting-wakeCost, now
+		pause := max(s.options.Tick, time.Duration(float64(max(revisiting+wakeCost, -credit))*sharers/totalShare))
 		// Rounds are uneven, so that work which keeps time with them is not seen in one phase only.
-		timer.Reset(max(s.options.Tick/2+rand.N(s.options.Tick), time.Duration(float64(-credit)*sharers/totalShare)))
+		timer.Reset(pause/2 + rand.N(pause))
 	}
 }
 
-// round looks at the new threads, and at as many of the others as an allowance of CPU time pays for.
-func (w *watcher) round(now, allowance time.Duration) (cost time.Duration, goesOn bool) {
+// round looks at the new and the busy threads, and at as many others as an allowance pays for. It returns CPU times.
+func (w *watcher) round(now, allowance time.Duration) (listing, revisiting time.Duration, goesOn bool) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	began := cpuTime()
 	if !w.discover(now) {
-		return 0, false
+		return 0, 0, false
 	}
 	if w.taken.Swap(false) {
 		w.ledger.sweep()
 	}
-	var due [len(w.queues)]int
-	for i := range due {
-		due[i] = w.queues[i].len()
+	var due [classes]int
+	for c := range classes {
+		due[c] = w.queues[c].len()
 	}
-	for left, from := w.fresh.len(), cpuTime(); left > 0 && cpuTime()-from < longestRound; {
-		left -= w.visit(&w.fresh, left)
+	order := []class{idle, crowded, idle | crowded}
+	// What a short queue leaves goes to the longer ones.
+	slices.SortFunc(order, func(a, b class) int { return due[a] - due[b] })
+	// A burst of new threads does not hold up those that come after it.
+	listed := w.visitFor(w.fresh.takeNewest, w.fresh.len(), w.fresh.len() > many, cpuTime(), longestRound)
+	// Were the busy ones seen less often than new ones are found, those that end would lose more than they had gained.
+	at := w.visitFor(w.queues[busy].takeOldest, due[busy], false, listed, reserve)
+	end := at + allowance
+	for i, c := range order {
+		at = w.visitFor(w.queues[c].takeOldest, due[c], true, at, (end-at)/time.Duration(len(order)-i))
 	}
-	for from := cpuTime(); due != [len(due)]int{}; {
-		for i := range due {
-			due[i] -= w.visit(&w.queues[i], due[i])
-		}
-		if cpuTime()-from >= allowance {
+	return listed - began, at - listed, !w.gone
+}
+
+// visitFor takes threads from a queue until an allowance is spent, but one batch in any case. It is given the CPU time,
+// and returns it.
+func (w *watcher) visitFor(take func([]*thread), due int, areIdle bool, at, allowance time.Duration) time.Duration {
+	size := busyBatch
+	if areIdle {
+		size = idleBatch
+	}
+	for end := at + allowance; due > 0; due -= size {
+		batch := w.batch[:min(due, size)]
+		take(batch)
+		w.visit(batch, areIdle)
+		if at = cpuTime(); at >= end {
 			break
 		}
 	}
-	return cpuTime() - began, !w.gone
+	return at
 }
 
 func (w *watcher) discover(now time.Duration) (goesOn bool) {
@@ -144,7 +152,7 @@ func (w *watcher) discover(now time.Duration) (goesOn bool) {
 		t := w.ledger.add(key, w.discovered)
 		// Of those that were there before, most have long been idle.
 		if t.changed = now; !w.hasListed {
-			t.changed -= ages[len(ages)-1]
+			t.changed -= idleAfter
 		}
 		w.fresh.push(t)
 	})
@@ -170,13 +178,35 @@ func (w *watcher) discover(now time.Duration) (goesOn bool) {
 	return true
 }
 
-// visit looks at a batch from the head of a queue, of at most some threads, and returns its size.
-func (w *watcher) visit(q *queue, most int) int {
+// gather fetches the records of some threads, as far as they can be read.
+func (w *watcher) gather(threads []*thread) []byte {
+	total := 0
+	for i, t := range threads {
+		address, size := w.threads.Record(t.key)
+		w.records[i], total = unix.RemoteIovec{Base: uintptr(address), Len: size}, total+size
+	}
+	w.gathered = slices.Grow(w.gathered[:0], total)[:total]
+	return w.gathered[:w.source.Gather(w.gathered, w.records[:len(threads)])]
+}
+
+// visit looks at some threads, and queues them again.
+func (w *watcher) visit(batch []*thread, areIdle bool) {
 	now := w.sampler.now()
-	for range min(most, batch) {
-		t := q.pop()
-		var sight runtimes.Sight
-		for try := 0; try < tries && sight.State == runtimes.Unsure && !w.gone; try++ {
+	var gathered []byte
+	if areIdle {
+		gathered = w.gather(batch)
+	}
+	for i, t := range batch {
+		w.Forget()
+		if record := w.records[i]; len(gathered) >= record.Len && len(gathered) > 0 {
+			w.recall(uint64(record.Base), gathered[:record.Len])
+			gathered = gathered[record.Len:]
+		} else {
+			gathered = nil
+		}
+		sight := w.threads.Look(t.key, t.print)
+		for try := 1; try < tries && sight.State == runtimes.Unsure && !w.gone; try++ {
+			w.Forget()
 			sight = w.threads.Look(t.key, t.print)
 		}
 		switch sight.State {
@@ -190,13 +220,18 @@ func (w *watcher) visit(q *queue, most int) int {
 				t.changed = now
 			}
 			t.print = sight.Print
-			w.ledger.count(t, now, &sight, w.encode)
+			w.ledger.count(t, now, sight, w.encode)
 		}
-		level := 0
-		for level < len(ages) && now-t.changed >= ages[level] {
-			level++
-		}
-		w.queues[level].push(t)
+		w.queues[w.classOf(t, now, sight.State == runtimes.Unchanged)].push(t)
 	}
-	return min(most, batch)
+}
+
+func (w *watcher) classOf(t *thread, now time.Duration, stayed bool) (c class) {
+	if now-t.changed >= idleAfter {
+		c |= idle
+	}
+	if company := w.ledger.company(t); stayed && company > crowdSize || max(company, w.queues[c].len()) > many {
+		c |= crowded
+	}
+	return c
 }

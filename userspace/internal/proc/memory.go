@@ -29,6 +29,16 @@ func (m Memory) ReadAt(data []byte, address int64) (int, error) {
 	return n, nil
 }
 
+// Gather reads many small ranges in one call, one after another into data. It returns how many bytes it has read
+// before the first range that fails.
+func (m Memory) Gather(data []byte, ranges []unix.RemoteIovec) int {
+	if len(data) == 0 {
+		return 0
+	}
+	n, _ := unix.ProcessVMReadv(int(m), []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}}, ranges, 0)
+	return max(n, 0)
+}
+
 // VDSO returns the image of the kernel's shared library, which all 64-bit processes share. Callers must not change it.
 var VDSO = sync.OnceValues(func() ([]byte, error) {
 	mappings, err := ownMaps()

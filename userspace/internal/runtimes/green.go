@@ -28,9 +28,13 @@ type Running interface {
 
 // GreenThreads reads the threads that a runtime schedules itself, for the event parked.
 type GreenThreads interface {
-	// Discover gives the key of each thread that is new since the last call. Its cost should not grow with the others.
+	// Discover gives the key of each thread that is new since the last call, the oldest first. Its cost should not grow
+	// with the others.
 	Discover(found func(key uint64)) error
-	// Look returns the state of a thread. It reads no stack if the thread's print is the known one.
+	// Record returns the memory from which a look reads a thread's print, so that many can be fetched at once.
+	Record(key uint64) (address uint64, size int)
+	// Look returns the state of a thread. It reads no stack if the thread's print is the known one. The caller has
+	// forgotten all else.
 	Look(key, known uint64) Sight
 }
 

@@ -70,9 +70,11 @@ func (w *watched) Discover(found func(key uint64)) error {
 	return nil
 }
 
-// read copies a g as it is now, and returns its print or zero.
+func (w *watched) Record(key uint64) (address uint64, size int) { return key, len(w.data) }
+
+// read copies a g, and returns its print or zero.
 func (w *watched) read(address uint64) (hash uint64) {
-	if w.process.Forget(); w.process.Read(address, w.data) != nil {
+	if w.process.Read(address, w.data) != nil {
 		return 0
 	}
 	hash = w.status.in(w.data) &^ beingScanned
@@ -106,7 +108,7 @@ func (w *watched) Look(key, known uint64) runtimes.Sight {
 	if w.labels.Labels != 0 {
 		sight.Context = w.labels.read(w.process, field{offset: uint64(w.labels.Labels), size: wordSize}.in(w.data))
 	}
-	if w.read(key) == sight.Print {
+	if w.process.Forget(); w.read(key) == sight.Print {
 		sight.State = runtimes.Parked
 	}
 	return sight

@@ -3,6 +3,7 @@ package haskell
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -78,6 +79,7 @@ func (w *watched) Discover(found func(key uint64)) (err error) {
 	w.discoveries++
 	w.labels = nil
 	var collections uint64
+	var ids []uint64
 	for i := len(w.generations) - 1; i >= 0; i-- {
 		g := &w.generations[i]
 		// A collection can cut any of this short. The next discovery then lists the generation again.
@@ -90,7 +92,7 @@ func (w *watched) Discover(found func(key uint64)) (err error) {
 			for address := range w.linked(head) {
 				if address == g.head {
 					break
-				} else if !w.note(address, found) {
+				} else if !w.note(address, &ids) {
 					err = fmt.Errorf("only %d are followed", runtimes.MaxGreenThreads)
 				}
 			}
@@ -99,11 +101,15 @@ func (w *watched) Discover(found func(key uint64)) (err error) {
 			}
 		})
 	}
+	slices.Sort(ids)
+	for _, id := range ids {
+		found(id)
+	}
 	return err
 }
 
-// note records where a thread is. It fails if there is no room for a new one.
-func (w *watched) note(address uint64, found func(key uint64)) bool {
+// note records where a thread is, and adds it to the ids if it is new. It fails if there is no room for a new one.
+func (w *watched) note(address uint64, ids *[]uint64) bool {
 	id, ended := w.idOf(address), w.hasEnded(address+w.header)
 	_, known := w.places[id]
 	switch {
@@ -112,16 +118,19 @@ func (w *watched) note(address uint64, found func(key uint64)) bool {
 	case !known && len(w.places) >= runtimes.MaxGreenThreads:
 		return false
 	case !known:
-		found(id)
+		*ids = append(*ids, id)
 	}
 	w.places[id] = place{address: address}
 	return true
 }
 
-// read finds a thread as it is now. A thread that runs allocates, if only for its place in a queue, and a collection
+func (w *watched) Record(id uint64) (address uint64, size int) {
+	return w.places[id].address, int(w.header+w.shift) + threadAllocated + 2*word
+}
+
+// read finds a thread and its print. A thread that runs allocates, if only for its place in a queue, and a collection
 // leaves that count alone. The waits for which the plain runtime allocates nothing have their time or descriptor.
 func (w *watched) read(id, was uint64) (address, hash uint64, wait Wait) {
-	w.process.Forget()
 	address = w.newest(was)
 	fields, allocated := address+w.header, threadAllocated+w.shift
 	if w.ownLabels {
@@ -129,7 +138,7 @@ func (w *watched) read(id, was uint64) (address, hash uint64, wait Wait) {
 	}
 	w.require(w.typeOf(address) == threadObject && w.idOf(address) == id)
 	wait = w.waitOf(fields)
-	hash = runtimes.Mix(runtimes.Mix(w.word(fields+allocated), 0), w.word(fields+threadWhatNext)&0xffff)
+	hash = runtimes.Mix(0, w.word(fields+allocated))
 	for i := range len(wait) {
 		hash = runtimes.Mix(hash, uint64(wait[i]))
 	}
@@ -166,6 +175,7 @@ func (w *watched) Look(id, known uint64) (sight runtimes.Sight) {
 			sight.State = runtimes.Unparked
 		default:
 			w.describe(&sight, id, address, wait)
+			w.process.Forget()
 			if again, hash, _ := w.read(id, address); w.require(again == address && hash == sight.Print) {
 				sight.State = runtimes.Parked
 			}
