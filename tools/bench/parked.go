@@ -21,6 +21,8 @@ var waitingModes = []struct{ flags, output string }{
 	{"-e cpu-clock", "profile.pb.gz"},
 	{"-e off-cpu", "profile.pb.gz"},
 	{"-e off-cpu --wakers", "profile.pb.gz"},
+	{"-e wall --wakers", "profile.pb.gz"},
+	{"-e wall --wakers", "timeline.trace.json"},
 }
 
 const (
