@@ -37,7 +37,10 @@ GLOBAL int hotspot_load_heap(struct scratch *s, __u64 index, __u64 address)
 	return 0;
 }
 
-/* Finds the code cache and the interpreter, and returns whether the build is known. */
+/*
+ * Finds the code cache and the interpreter, and returns whether the build is known. The interpreter gives the room that it
+ * has not used to other code, so what is found is kept only once a walk has shown that Java runs.
+ */
 GLOBAL int hotspot_load(struct scratch *s)
 {
 	if (!s)
@@ -53,13 +56,12 @@ GLOBAL int hotspot_load(struct scratch *s)
 	*b = file->build.hotspot;
 	h->file = in->file;
 	h->owner = s->space.id;
-	/* The interpreter is made last, so it is read first. */
 	__u64 queue = user_word(in->bias + b->interpreter), list = in->bias + b->heaps, count = 1;
 	h->interpreter = user_word(queue + b->queue_start);
 	h->interpreter_size = (__u32)user_word(queue + b->queue_size);
 	h->call_return = user_word(in->bias + b->call_return);
 	h->collections_address = user_word(in->bias + b->collected_heap) + b->collections;
-	h->has_started = h->interpreter_size != 0;
+	h->has_started = 0;
 	if (!b->has_one_heap) {
 		list = user_word(list);
 		count = (__u32)user_word(list + b->array_length);

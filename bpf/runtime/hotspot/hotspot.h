@@ -275,6 +275,7 @@ INLINE int hotspot_step(struct scratch *s)
 	int answer, is_guess = s->at.site + 1 != h->call_return || s->at.exact;
 	if (hotspot_is_interpreter(h, s->at.site))
 		return hotspot_step_interpreted(s);
+	h->has_started |= !is_guess;
 	if (!is_guess)
 		answer = hotspot_pop(s, s->at.bp + 16, 0);
 	else if (!hotspot_find_blob(s, s->at.site))

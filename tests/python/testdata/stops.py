@@ -18,7 +18,9 @@ def stop(_, frame):
     busy, calls = True, []
     while frame:
         code = frame.f_code
-        calls.append(f"{getattr(code, 'co_qualname', code.co_name)} ({code.co_filename.rpartition('/')[2]}):{frame.f_lineno or 0}")
+        name = getattr(code, "co_qualname", "")
+        name = name if f".{name}".endswith(f".{code.co_name}") else code.co_name  # as a traceback shows it after code.replace
+        calls.append(f"{name} ({code.co_filename.rpartition('/')[2]}):{frame.f_lineno or 0}")
         frame = frame.f_back
     os.write(log, (";".join(reversed(calls)) + "\n").encode())
     os.getppid()

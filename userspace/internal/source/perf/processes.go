@@ -19,6 +19,11 @@ type processes struct {
 	lastID uint64
 	// dropped holds the ids of processes. Any goroutine may add one.
 	dropped sync.Map
+	// ended has the latest names, by PID. A process is still sampled while its memory is freed, after its exit is reported.
+	ended [64]struct {
+		pid  int
+		name string
+	}
 }
 
 type process struct {
@@ -91,7 +96,10 @@ func (all *processes) get(pid int) *process {
 		return p
 	}
 	status, _ := proc.ReadStatus(pid)
-	name, _ := proc.Name(pid)
+	name, err := proc.Name(pid)
+	if ended := all.ended[pid%len(all.ended)]; err != nil && ended.pid == pid {
+		name = ended.name
+	}
 	p := all.add(pid, status.Parent, name)
 	threads, _ := proc.Threads(pid)
 	for _, tid := range threads {
@@ -139,6 +147,8 @@ func (all *processes) apply(r record) {
 	case *exited:
 		if p := all.byPID[body.pid]; p != nil {
 			if delete(p.threads, body.tid); len(p.threads) == 0 {
+				ended := &all.ended[p.pid%len(all.ended)]
+				ended.pid, ended.name = p.pid, p.name
 				all.remove(body.pid)
 			}
 		}
