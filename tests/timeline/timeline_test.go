@@ -33,9 +33,18 @@ func buildShop(t *testing.T) string {
 	return testkit.Build(t, "shop", "gcc", "-O2", "-g", "-fno-optimize-sibling-calls", "-pthread", "testdata/shop.c")
 }
 
+var command string
+
+func stackweave(t *testing.T) string {
+	if command == "" {
+		command = testkit.Stackweave(t)
+	}
+	return command
+}
+
 func report(t *testing.T, args ...string) string {
 	t.Helper()
-	text, _ := testkit.Run(t, testkit.Stackweave(t), append([]string{"report"}, args...)...)
+	text, _ := testkit.Run(t, stackweave(t), append([]string{"report"}, args...)...)
 	return text
 }
 
@@ -56,7 +65,7 @@ func TestOneRequestInAThousandStalls(t *testing.T) {
 	for _, name := range []string{"x.trace.json", "x.firefox.json.gz", "x.timeline.html", "x.folded"} {
 		args = append(args, "-o", r.path(name))
 	}
-	printed, _ := testkit.Run(t, testkit.Stackweave(t), append(args, "--", "sh", "-c", `"$0" >"$1"; echo bye`, buildShop(t), r.path("stalls"))...)
+	printed, _ := testkit.Run(t, stackweave(t), append(args, "--", "sh", "-c", `"$0" >"$1"; echo bye`, buildShop(t), r.path("stalls"))...)
 	said, err := os.ReadFile(r.path("stalls"))
 	for line := range strings.Lines(string(said)) {
 		var tid int
@@ -186,7 +195,7 @@ func (r recording) pageLeadsToTheHolder(t *testing.T, b *browser.Browser) {
 	b.Run(t, "wait", func(t *testing.T, p *browser.Tab) {
 		p.Open("file://" + r.path("x.timeline.html"))
 		p.Screenshot("timeline-whole")
-		p.Choose(".sw-longest", p.Value(`[...$('.sw-longest').options].find((option) => option.text.includes('mutex_lock')).value`))
+		p.Choose(".sw-longest", p.Value(`[...$('.sw-longest').options].find((option) => option.text.includes('< look_up_price') && !option.text.includes('preempted')).value`))
 		for i, want := range []string{"look_up_price", "reload_prices", "sort_catalogue"} {
 			p.Expect(fmt.Sprintf(".sw-card:nth-child(%d)", i+1), want)
 		}
@@ -216,7 +225,7 @@ func TestRefusals(t *testing.T) {
 		"a.json --from 1s --to 0":              "--to must be after --from",
 		"a.json --waits -o x.html":             "--waits cannot be used with",
 	} {
-		cmd := testkit.Command(t, testkit.Stackweave(t), strings.Fields("report "+args)...)
+		cmd := testkit.Command(t, stackweave(t), strings.Fields("report "+args)...)
 		cmd.Dir = directory
 		if text, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(text), want) {
 			t.Errorf("report %s: %v: %s", args, err, text)

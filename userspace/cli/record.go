@@ -112,7 +112,7 @@ func (r *recording) prepare(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("count") && o.Period == 0 {
 		return errors.New("-c must be at least 1")
 	}
-	r.chooseTimelineEvents()
+	r.chooseTimelineEvents(cmd)
 	events, err := trigger.Parse(o.Events, trigger.Settings{Frequency: o.Frequency, Period: o.Period, Weight: o.Weight})
 	if err != nil {
 		return err

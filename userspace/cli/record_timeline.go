@@ -3,6 +3,8 @@ package cli
 import (
 	"slices"
 
+	"github.com/spf13/cobra"
+
 	"github.com/stackweave/stackweave/userspace/collector"
 	"github.com/stackweave/stackweave/userspace/export"
 )
@@ -16,9 +18,9 @@ func (o *outputs) wantsTimeline() bool {
 }
 
 // chooseTimelineEvents has a timeline show running, waiting and wakers, unless events were chosen.
-func (r *recording) chooseTimelineEvents() {
+func (r *recording) chooseTimelineEvents(cmd *cobra.Command) {
 	if len(r.options.Events) == 0 && r.out.wantsTimeline() {
-		r.options.Events, r.options.Wakers = []string{"wall"}, true
+		r.options.Events, r.options.Wakers = []string{"wall"}, r.options.Wakers || !cmd.Flags().Changed("wakers")
 	}
 }
 

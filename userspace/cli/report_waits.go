@@ -26,14 +26,13 @@ type longWait struct {
 	Time   time.Duration `json:"time_ns"`
 	Length time.Duration `json:"length_ns"`
 	Queued time.Duration `json:"queued_ns"`
-	// Count and Median are of all waits with the stack.
-	Count   int               `json:"count"`
-	Median  time.Duration     `json:"median_ns"`
-	Idle    bool              `json:"idle"`
-	Context map[string]string `json:"context,omitempty"`
-	Wakers  []waitWaker       `json:"wakers"`
-
-	preempted bool
+	// Count and Median are of all sleeps with the stack, or of all preemptions.
+	Count     int               `json:"count"`
+	Median    time.Duration     `json:"median_ns"`
+	Idle      bool              `json:"idle"`
+	Context   map[string]string `json:"context,omitempty"`
+	Wakers    []waitWaker       `json:"wakers"`
+	Preempted bool              `json:"preempted"`
 }
 
 type threadStack struct {
@@ -118,14 +117,14 @@ func (w *longWait) print(text io.Writer) {
 	line := func(format string, args ...any) { _, _ = fmt.Fprintf(text, format+"\n", args...) }
 	length := func(d time.Duration) string { return stacktable.Amount(int64(d), "nanoseconds") }
 	frames := func(names []string) { line("      %s", cmp.Or(strings.Join(names, " < "), "(no stack)")) }
-	how, others := "", "the only wait with this stack"
-	if w.preempted {
-		how = " for a CPU"
+	how, others, alike := "", "the only wait with this stack", "with this stack"
+	if w.Preempted {
+		how, others, alike = " for a CPU", "the only preemption", "preemptions"
 	} else if len(w.Wakers) > 0 {
 		how = fmt.Sprintf(" (%s of it on the run queue)", length(w.Queued))
 	}
 	if w.Count > 1 {
-		others = fmt.Sprintf("the median of %d with this stack is %s", w.Count, length(w.Median))
+		others = fmt.Sprintf("the median of %d %s is %s", w.Count, alike, length(w.Median))
 	}
 	if w.Idle {
 		others += "; a thread is here most of the time"

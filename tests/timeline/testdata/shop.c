@@ -33,6 +33,9 @@ NAMED static void reload_prices(void)
 {
 	pthread_mutex_lock(&prices);
 	sem_post(&taken);
+	/* However busy the machine, the request is then waiting for all of the work. glibc marks a lock that has a waiter with 2. */
+	while (__atomic_load_n(&prices.__data.__lock, __ATOMIC_RELAXED) != 2)
+		;
 	sort_catalogue();
 	pthread_mutex_unlock(&prices);
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// maxPlaces bounds the page's list of long waits.
+// maxPlaces bounds the page's list of long waits, and apart from those its idle ones.
 const maxPlaces = 50
 
 // parts says how the values of rows divide among contexts, or in time. profile.js and timeline.js describe the fields.
@@ -162,8 +162,10 @@ func (parts *parts) addTimeline(sums timeline.Sums, table *stacktable.Table) {
 		data.Moments.add(int64(m.Time-before.Time), m.Value, int64(m.Queued), activities[m.Activity])
 		before = m
 	}
-	places := timeline.Places(t, tracks, func(stack.Moment) bool { return true })
-	for _, place := range places[:min(len(places), maxPlaces)] {
-		data.Places.add(int64(place.Longest), int64(place.Count), int64(place.Median), map[bool]int64{true: 1}[place.Idle])
+	listed := map[bool]int{}
+	for _, place := range timeline.Places(t, tracks, func(stack.Moment) bool { return true }) {
+		if listed[place.Idle]++; listed[place.Idle] <= maxPlaces {
+			data.Places.add(int64(place.Longest), int64(place.Count), int64(place.Median), map[bool]int64{true: 1}[place.Idle])
+		}
 	}
 }

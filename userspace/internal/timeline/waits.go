@@ -12,7 +12,7 @@ import (
 // maxLinks bounds a chain of wakers. timeline.js follows chains in the same way.
 const maxLinks = 16
 
-// Place is the waits that have one stack.
+// Place is the sleeps that have one stack, or else all preemptions, whose stacks are chance.
 type Place struct {
 	// Longest is the index of a moment.
 	Longest int
@@ -30,9 +30,11 @@ func Places(t *stack.Timeline, tracks []*Track, wanted func(stack.Moment) bool) 
 		spent := map[stack.Activity]time.Duration{}
 		for _, span := range track.Spans {
 			if m := t.Moments[span.Moment]; m.IsWait() {
-				key := stack.Activity{Stack: m.Stack, State: m.State}
-				if spent[key] += span.To - span.From; spent[key] > t.Duration/2 {
-					idle[key] = true
+				key := stack.Activity{State: m.State}
+				if m.State == stack.Asleep {
+					key.Stack = m.Stack
+					spent[key] += span.To - span.From
+					idle[key] = idle[key] || spent[key] > t.Duration/2
 				}
 				if wanted(m) {
 					waits[key] = append(waits[key], span.Moment)
