@@ -54,8 +54,12 @@ GLOBAL int seek_instances(struct scratch *s)
 	struct sighting *last = bpf_map_lookup_elem(&sightings, &index);
 	if (!last)
 		return 0;
-	if (last->space != s->space.id)
+	if (last->space != s->space.id) {
 		*last = (struct sighting){s->space.id};
+		/* A process that is soon gone is not worth a look on the off chance. */
+		if (!s->control.sought)
+			return 0;
+	}
 	if ((s->copy.cursor = last->address))
 		seek_in_area(s);
 	__u64 version = bpf_get_current_task_btf()->mm->exec_vm + ((__u64)s->control.sought_files << 40);
