@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/internal/testkit/browser"
 )
 
 func TestAnswersAreNarrowedByAGoroutinesLabels(t *testing.T) {
@@ -43,4 +44,22 @@ func TestSlowRequestKeepsItsSpanAmongMany(t *testing.T) {
 	if listed := a.get("/api/v1/labels?label=comm=work"); !strings.Contains(listed, `"`+slowSpan+`"`) {
 		t.Errorf("the span is not among %.300s", listed)
 	}
+}
+
+func testFilterBySpan(p page) {
+	const sources, paying = "../events/testdata/spans/", "2021222324252627"
+	program := testkit.Build(p.t, "work", "gcc", "-O2", "-pthread", "-Wl,--export-dynamic-symbol=otel_thread_ctx_v1", sources+"work.c", sources+"publish.c")
+	a := start(p.t, p.t.TempDir(), "-F", "999", "--interval", "500ms", "--config", keepOnly(p.t, "work"))
+	testkit.Run(p.t, program, "8")
+	a.finishInterval()
+	p.Open(a.url)
+	p.total(a.folded("").Total())
+	p.Until("[...$('#label-name').options].some(option => option.value === 'span_id')")
+	p.Choose("#label-name", "span_id")
+	p.Until("$('#label-values').options[0]?.value === '" + paying + "'")
+	p.Fill("#label-value", paying)
+	p.Keys(browser.Enter)
+	within := a.folded("label=span_id=" + paying)
+	within.RequireShare(p.t, 0.95, `;burn`)
+	p.total(within.Total())
 }

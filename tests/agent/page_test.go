@@ -26,7 +26,7 @@ func TestPage(t *testing.T) {
 			run  func(page)
 		}{
 			{"week", w.testWeek}, {"typed", w.testTypedRanges}, {"compare", w.testCompare}, {"filters", w.testFilters},
-			{"keyboard", w.testKeyboard}, {"narrow", w.testNarrow}, {"token", testTokenAndTLS},
+			{"keyboard", w.testKeyboard}, {"narrow", w.testNarrow}, {"token", testTokenAndTLS}, {"span", testFilterBySpan},
 			{"live", func(p page) { testLive(p, work) }}, {"now", func(p page) { testUntilNow(p, work) }},
 		} {
 			b.Run(t, test.name, func(t *testing.T, tab *browser.Tab) {
