@@ -28,7 +28,7 @@ func requireWaits(t *testing.T, all testkit.Folded, output string) {
 	all.RequireComplete(t, 1)
 	all.RequireShare(t, 1, `;main\.`)
 	for function, reason := range reasons {
-		all.RequireNear(t, testkit.Waited(t, output, function), 0.1, `;runtime/pprof.Do;main.main.func1;main.`+function+`;.*;\[`+reason+`\]`)
+		all.RequireNear(t, testkit.Waited(t, output, function), 0.1, `;runtime/pprof.Do;main.main.func\d;main.`+function+`;(.*;)?\[`+reason+`\]`)
 	}
 }
 
@@ -111,6 +111,12 @@ func TestShortWaits(t *testing.T) {
 	all := r.Select(t, "parked")
 	all.RequireComplete(t, 1)
 	all.RequireNear(t, testkit.Waited(t, r.Summary, "query"), 0.2, `;main.query;`)
+}
+
+func TestProgramThatStartsItselfAgain(t *testing.T) {
+	t.Setenv("WAITS_AGAIN", "1")
+	r := testkit.RecordEvents(t, "-e", "parked", "--", testkit.BuildGo(t, "go", "waits", source), "2s")
+	requireWaits(t, labelled.Stacks(t, r, "parked"), r.Summary)
 }
 
 func TestProgramWithoutGreenThreads(t *testing.T) {

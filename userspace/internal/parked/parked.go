@@ -4,6 +4,7 @@
 package parked
 
 import (
+	"errors"
 	"maps"
 	"os"
 	"slices"
@@ -129,6 +130,8 @@ func (s *Sampler) list() time.Duration {
 			listed[pid] = c
 		case err == nil:
 			listed[pid] = &candidate{executable: executable, noticed: began}
+		case errors.Is(err, os.ErrPermission):
+			s.note(refusedNote)
 		}
 	}
 	s.candidates = listed

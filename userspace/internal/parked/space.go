@@ -20,6 +20,8 @@ type space struct {
 	// home is the mapping of the file that holds the runtime, whose number is runtime.
 	home    proc.Mapping
 	runtime int
+	// vdso is an address that an exec changes, even of the same program.
+	vdso uint64
 	// opened has nil for a file that cannot be read. The others are held until the process's last waits have names.
 	opened map[proc.Mapping]*file
 
@@ -41,17 +43,27 @@ func (s *space) findScheduler() (runtimes.GreenThreads, error) {
 		}
 		tid, _ := proc.LiveThread(s.pid)
 		bias, _ := f.Object().Bias(m.Start, m.Offset)
-		s.source, s.home, s.runtime = proc.Memory(tid), m, f.runtime
+		s.source, s.home, s.runtime, s.vdso = proc.Memory(tid), m, f.runtime, s.findVDSO()
 		return f.scheduler(s, bias), nil
 	}
 	return nil, nil
 }
 
-// refresh reads the mappings again, and reports whether the process still has its runtime and its name.
+func (s *space) findVDSO() uint64 {
+	for i := range s.code {
+		if s.code[i].IsVDSO() {
+			return s.code[i].Start
+		}
+	}
+	return 0
+}
+
+// refresh reads the mappings again, and reports whether the process still runs the same program under the same name.
 func (s *space) refresh() bool {
 	s.code, _ = proc.ExecutableMaps(s.pid)
 	name, _ := proc.Name(s.pid)
-	return name == s.name && slices.ContainsFunc(s.code, func(m proc.Mapping) bool { return m.Start == s.home.Start && m.Inode == s.home.Inode })
+	return name == s.name && s.findVDSO() == s.vdso &&
+		slices.ContainsFunc(s.code, func(m proc.Mapping) bool { return m.Start == s.home.Start && m.Inode == s.home.Inode })
 }
 
 func (s *space) close() {

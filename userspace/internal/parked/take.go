@@ -17,6 +17,7 @@ const (
 	unseenNote    = "%d green threads of %s had not been read when the profile ended, for lack of budget, and are not in it."
 	coarsenedNote = "The parked threads of %s have too many distinct stacks and labels: some have lost their labels' values, or their stacks."
 	noneNote      = "No recorded process has goroutines or Haskell threads, so parked is empty: off-cpu has the waits of OS threads."
+	refusedNote   = "Some processes may not be read without CAP_SYS_PTRACE, so their parked threads are missing."
 	maxNotes      = 32
 )
 
@@ -100,7 +101,8 @@ func (s *Sampler) appendNamed(totals []Total, w *watcher, waits []wait, markers 
 		if len(namedClues[i]) > 0 {
 			named.Clue = namedClues[i][0]
 		}
-		reason := s.options.Runtimes[w.runtime].Explain(named)
+		s.options.Runtimes[w.runtime].Explain(&named)
+		reason := named.Reason
 		if reason == "" {
 			continue
 		}
@@ -108,7 +110,7 @@ func (s *Sampler) appendNamed(totals []Total, w *watcher, waits []wait, markers 
 			markers[reason] = stack.NewMarker(reason)
 		}
 		totals = append(totals, Total{
-			Sample: stack.Sample{Stack: slices.Insert(locations, 0, markers[reason]), Process: w.name, PID: w.pid, Labels: w.labels, Context: waits[i].context},
+			Sample: stack.Sample{Stack: slices.Insert(named.Stack, 0, markers[reason]), Process: w.name, PID: w.pid, Labels: w.labels, Context: waits[i].context},
 			Time:   waits[i].time, Looks: waits[i].looks, Incomplete: waits[i].Incomplete,
 		})
 	}

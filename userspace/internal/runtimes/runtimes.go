@@ -59,8 +59,8 @@ type Runtime struct {
 
 	// Scheduler returns how to read the green threads of the runtime in a file, or nil if the file does not hold it.
 	Scheduler func(*File) (Scheduler, error)
-	// Explain returns the reason to show for a wait, or "" for one of the runtime's own threads, which is left out.
-	Explain func(Wait) string
+	// Explain makes a wait what a profile shows. One that it leaves without a reason is left out.
+	Explain func(*Wait)
 }
 
 // Options are the user's choices that runtimes heed.

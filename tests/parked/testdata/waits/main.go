@@ -2,7 +2,8 @@
 //
 //	waits DURATION [IDLE]
 //
-// With IDLE, that many goroutines wait first, and the others start once standard input ends.
+// With IDLE, that many goroutines wait first, and the others start once standard input ends. With $WAITS_AGAIN,
+// it first replaces itself with itself.
 package main
 
 import (
@@ -14,6 +15,7 @@ import (
 	"runtime/pprof"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -63,6 +65,13 @@ func idle(ready *sync.WaitGroup) {
 
 func main() {
 	length, _ = time.ParseDuration(os.Args[1])
+	if os.Getenv("WAITS_AGAIN") != "" {
+		for i := 0; i < 100; i++ {
+			go func() { <-never }()
+		}
+		time.Sleep(length / 10)
+		panic(syscall.Exec(os.Args[0], os.Args, nil))
+	}
 	listener, _ = net.Listen("tcp", "127.0.0.1:0")
 	var all sync.WaitGroup
 	if len(os.Args) > 2 {

@@ -114,10 +114,11 @@ func (w *watched) Look(key, known uint64) runtimes.Sight {
 	return sight
 }
 
-// explain leaves out the collector's workers and their like, which wait all their lives.
-func explain(wait runtimes.Wait) string {
+// explain ends a stack at the function that waited, since the reason says what the runtime's frames would. It leaves
+// out the collector's workers and their like, which wait all their lives.
+func explain(wait *runtimes.Wait) {
 	if !slices.ContainsFunc(wait.Stack, outsideRuntime) {
-		return ""
+		wait.Reason = ""
 	}
-	return wait.Reason
+	wait.Stack = wait.Stack[runtimeFrames(wait.Stack):]
 }

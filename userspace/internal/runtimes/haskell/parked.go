@@ -218,19 +218,16 @@ func (w *watched) describe(sight *runtimes.Sight, id, address uint64, wait Wait)
 
 // explain tells the threaded runtime's delays and I/O from other waits for an MVar. The library waits for those under
 // a handler of exceptions, which is the clue.
-func explain(wait runtimes.Wait) string {
-	if wait.Reason == string(ReadFile) || wait.Reason == string(WriteFile) {
-		return inputOutput
-	} else if wait.Clue == nil {
-		return wait.Reason
+func explain(wait *runtimes.Wait) {
+	var function string
+	var inManager bool
+	if wait.Clue != nil {
+		// From 9.10 on the module is GHC.Internal.Event.Thread. Its other handler, threadWait's, may have no name.
+		_, function, inManager = strings.Cut(strings.Replace(wait.Clue.Name(0), "Internal.", "", 1), "GHC.Event.Thread")
 	}
-	// From 9.10 on the module is GHC.Internal.Event.Thread. Its other handler, threadWait's, may have no name of its own.
-	_, function, found := strings.Cut(strings.Replace(wait.Clue.Name(0), "Internal.", "", 1), "GHC.Event.Thread")
-	switch {
-	case !found:
-		return wait.Reason
-	case strings.Contains(function, "threadDelay"):
-		return string(Delay)
+	if strings.Contains(function, "threadDelay") {
+		wait.Reason = string(Delay)
+	} else if inManager || wait.Reason == string(ReadFile) || wait.Reason == string(WriteFile) {
+		wait.Reason = inputOutput
 	}
-	return inputOutput
 }
