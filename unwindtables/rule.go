@@ -10,7 +10,7 @@ import (
 // RuleKind says how a Rule finds the CFA. Unless a kind says otherwise, the return address is at CFA-8.
 type RuleKind uint8
 
-// The kinds of rule, as in bpf/rule.h.
+// The kinds of rule, as in bpf/core/rule.h.
 const (
 	RuleNone           RuleKind = iota // no row covers the address
 	RuleSP                             // CFA = rsp + Offset
@@ -30,7 +30,7 @@ const (
 	RuleDerived RuleKind = 0x80
 )
 
-// Rule is the part of a Row that the kernel walks with. It has the layout of struct rule in bpf/rule.h.
+// Rule is the part of a Row that the kernel walks with. It has the layout of struct rule in bpf/core/rule.h.
 type Rule struct {
 	Offset int32
 	Kind   RuleKind

@@ -8,7 +8,7 @@ import (
 // LineSize is the size of a table's lines, which is that of a cache line.
 const LineSize = 64
 
-// The layout that bpf/table.h describes.
+// The layout that bpf/core/table.h describes.
 const (
 	spanBits  = 15
 	spanSize  = 1 << spanBits

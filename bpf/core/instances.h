@@ -18,6 +18,18 @@ struct {
 
 INLINE struct runtime_file *runtime_file_of(__u32 id) { return bpf_map_lookup_elem(&runtime_files, &id); }
 
+/* Copies the process's build into a runtime's walk, where it stays until another file is met. Gives whether it is known. */
+#define LOAD_BUILD(s, name) \
+	({ \
+		__u32 id = (s)->space.instances[RUNTIME_##name].file; \
+		struct runtime_file *other = (s)->name.file == id ? 0 : runtime_file_of(id); \
+		if (other) { \
+			(s)->name.build = other->build.name; \
+			(s)->name.file = id; \
+		} \
+		(s)->name.file == id; \
+	})
+
 INLINE int is_present(struct scratch *s, enum runtime runtime) { return s->space.present >> runtime & 1; }
 
 /* A memo is a word that a runtime would like to keep. It lies in the rule cache, and may be gone at any time. */

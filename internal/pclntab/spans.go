@@ -5,7 +5,7 @@ import "bytes"
 // Step says how to get from a frame to its caller.
 type Step uint8
 
-// The steps. Unless one says otherwise, the return address is at CFA-8. bpf/golang.h has the same numbers.
+// The steps. Unless one says otherwise, the return address is at CFA-8. enum go_step has the same numbers.
 const (
 	// BySP has the CFA at rsp + Offset.
 	BySP Step = iota

@@ -39,6 +39,16 @@ func TestPerl(t *testing.T) {
 	script{perl, "testdata/chains.pl"}.requireDump(t, ` main::doze \(chains\.pl\) .*chains\.pl:\d+\n.* <sort> \(chains\.pl\)(.*\n)+.* main::hang \(chains\.pl\)`)
 }
 
+// The recorder stands still for all of the child's life, so the child's names are those that the kernel has copied.
+func TestPerlThatHasExitedKeepsItsNames(t *testing.T) {
+	testkit.NeedRoot(t)
+	const script = `sub Ledger::close { getppid for 1 .. 200 } sub leave { Ledger::close(); exit }
+		getppid, select undef, undef, undef, 0.02 for 1 .. 20;
+		kill STOP => getppid; fork or leave(); wait; kill CONT => getppid`
+	recorded, _ := testkit.Record(t, "-e", "syscalls:sys_enter_getppid", "--", testkit.Need(t, "/usr/bin/perl"), "-e", script)
+	recorded.Matching(`main::leave`).RequireShare(t, 1, `;main::leave \(-e\);Ledger::close \(-e\);`)
+}
+
 func TestPerlThroughLibperl(t *testing.T) {
 	flags, _ := testkit.Run(t, "/usr/bin/perl", "-MExtUtils::Embed", "-e", "ccopts", "-e", ";ldopts")
 	embedded := testkit.Build(t, "embed", "gcc", append([]string{"-O2", "testdata/embed.c"}, strings.Fields(flags)...)...)

@@ -139,7 +139,7 @@ func Start(options Options) (_ *Collector, err error) {
 		return nil, err
 	}
 	config := c.kernelConfig()
-	if err = doctor.Gate(); err == nil {
+	if err = doctor.RequireSafeKernel(); err == nil {
 		c.kernel, err = bpf.Load(config)
 	}
 	switch {

@@ -20,9 +20,13 @@ GLOBAL int luajit_claim(struct scratch *s)
 		return DECLINED;
 	s->luajit.frame = s->at.sp + 15 & ~15ULL;
 #pragma nounroll
-	for (int tries = 0; !luajit_is_frame(s); s->luajit.frame += 16)
-		if (++tries == LUAJIT_TRIES || s->window.fault)
+	for (int tries = 0; !luajit_is_frame(s); s->luajit.frame += 16) {
+		if (++tries == LUAJIT_TRIES || s->window.fault) {
+			/* A search that has run off the stack is no fault of the step that follows. */
+			s->window.fault = 0;
 			return DECLINED;
+		}
+	}
 	__u64 frame = s->luajit.frame;
 	note_address(s);
 	push_frame(s, s->at.site + s->mapping.bias);

@@ -119,18 +119,10 @@ LOOP_BODY(perl_step)
 
 GLOBAL int perl_walk_chain(struct scratch *s)
 {
-	if (!s)
+	if (!s || !LOAD_BUILD(s, perl))
 		return 0;
 	struct perl_walk *p = &s->perl;
-	struct instance *in = &s->space.instances[RUNTIME_perl];
-	if (p->file != in->file) {
-		struct runtime_file *file = runtime_file_of(in->file);
-		if (!file)
-			return 0;
-		p->build = file->build.perl;
-		p->file = in->file;
-	}
-	__u64 base = in->bias;
+	__u64 base = s->space.instances[RUNTIME_perl].bias;
 	if (p->build.has_threads && !(base = thread_local_word(p->build.module_slot ? base + p->build.module_slot : 0, p->build.offset)))
 		return 0;
 	forget_views(s);

@@ -19,20 +19,7 @@ struct php_frame {
 enum { PHP_CALLED_FROM_C = 1 << 17, PHP_THIS_IS_OBJECT = 8 };
 enum { PHP_INSTRUCTION_BYTES = 32, PHP_INSTRUCTION_LINE = 24, PHP_GENERATOR_FRAME = 56, PHP_GENERATOR_PARENT = 152 };
 
-GLOBAL int php_open_build(struct scratch *s)
-{
-	if (!s)
-		return 0;
-	__u32 id = s->space.instances[RUNTIME_php].file;
-	if (s->php.file == id)
-		return 1;
-	struct runtime_file *file = runtime_file_of(id);
-	if (!file)
-		return 0;
-	s->php.build = file->build.php;
-	s->php.file = id;
-	return 1;
-}
+GLOBAL int php_load_build(struct scratch *s) { return s && LOAD_BUILD(s, php); }
 
 /* The same as lineOf. */
 INLINE __u32 php_line(struct scratch *s, void *function, __u64 instruction)
@@ -125,7 +112,7 @@ INLINE __u64 php_current_frame(struct php_build *b, __u64 bias)
 
 GLOBAL int php_walk_chain(struct scratch *s)
 {
-	if (!s || !php_open_build(s))
+	if (!s || !php_load_build(s))
 		return 0;
 	struct php_walk *p = &s->php;
 	forget_views(s);
@@ -140,7 +127,7 @@ GLOBAL int php_walk_chain(struct scratch *s)
 	return 0;
 }
 
-GLOBAL int php_claim(struct scratch *s) { return s && php_open_build(s) ? php_enter_loop(s) : DECLINED; }
+GLOBAL int php_claim(struct scratch *s) { return s && php_load_build(s) ? php_enter_loop(s) : DECLINED; }
 
 INLINE int php_hook(struct scratch *s, enum hook hook)
 {

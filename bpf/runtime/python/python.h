@@ -188,17 +188,9 @@ LOOP_BODY(python_step)
 
 GLOBAL int python_walk_chain(struct scratch *s)
 {
-	if (!s)
+	if (!s || !LOAD_BUILD(s, python))
 		return 0;
 	struct python_walk *p = &s->python;
-	struct instance *in = &s->space.instances[RUNTIME_python];
-	if (p->file != in->file) {
-		struct runtime_file *file = runtime_file_of(in->file);
-		if (!file)
-			return 0;
-		p->build = file->build.python;
-		p->file = in->file;
-	}
 	if (p->code_type_owner != s->who.process)
 		p->code_type = -1;
 	p->code_type_owner = s->who.process;

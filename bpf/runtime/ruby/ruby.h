@@ -15,20 +15,7 @@ enum { RUBY_METHOD, RUBY_OUTER, RUBY_FLAGS };
 enum { RUBY_IS_LOCAL = 2, RUBY_ENDS_RUN = 0x20, RUBY_IS_C = 0x80, RUBY_MAGIC = 0x7fff0001 };
 enum { RUBY_IN_METHOD = 0x11110001, RUBY_IN_TOP = 0x44440001, RUBY_IN_FUNCTION = 0x55550001, RUBY_IN_DUMMY = 0x79990001 };
 
-GLOBAL int ruby_load_build(struct scratch *s)
-{
-	if (!s)
-		return 0;
-	__u32 id = s->space.instances[RUNTIME_ruby].file;
-	if (s->ruby.file == id)
-		return 1;
-	struct runtime_file *file = runtime_file_of(id);
-	if (!file)
-		return 0;
-	s->ruby.build = file->build.ruby;
-	s->ruby.file = id;
-	return 1;
-}
+GLOBAL int ruby_load_build(struct scratch *s) { return s && LOAD_BUILD(s, ruby); }
 
 /* Brings the values up to an address into the view, since callers' environments lie just below. */
 GLOBAL int ruby_fill_view(struct scratch *s, __u64 end)

@@ -9,24 +9,10 @@
 #define V8_LARGEST_FRAME (64 << 20)
 #define V8_MAX_NOTED 4096
 
-INLINE int v8_load_build(struct scratch *s)
-{
-	struct v8_walk *w = &s->v8;
-	__u32 id = s->space.instances[RUNTIME_v8].file;
-	if (id == w->file)
-		return 1;
-	struct runtime_file *file = runtime_file_of(id);
-	if (!file)
-		return 0;
-	w->build = file->build.v8;
-	w->file = id;
-	return 1;
-}
-
 /* Whether s->mapping has a site in code that a JIT made, or in the builtins, which V8 may have mapped a second time. */
 GLOBAL int v8_is_own_code(struct scratch *s, __u64 site)
 {
-	if (!s || !v8_load_build(s))
+	if (!s || !LOAD_BUILD(s, v8))
 		return 0;
 	struct v8_walk *w = &s->v8;
 	__u64 offset = site + s->mapping.bias - ((__u64)w->file << 32) - w->build.builtins;

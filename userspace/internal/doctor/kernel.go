@@ -34,13 +34,13 @@ func (v version) locksUp() bool {
 	return !v.before(version{5, 19}) && v.before(version{6, 1, 36}) || !v.before(version{6, 2}) && v.before(version{6, 3, 10})
 }
 
-// Gate refuses a kernel that sampling could hang.
-func Gate() error {
+// RequireSafeKernel refuses a kernel that sampling could hang.
+func RequireSafeKernel() error {
 	running, _ := runningVersion()
-	return gate(running, os.Getenv(overrideVariable) != "")
+	return requireSafe(running, os.Getenv(overrideVariable) != "")
 }
 
-func gate(running version, trusted bool) error {
+func requireSafe(running version, trusted bool) error {
 	if running.locksUp() && !trusted {
 		return fmt.Errorf("this kernel, Linux %s, %w: %s", running, errLockUp, lockUpRemedy)
 	}
@@ -52,7 +52,7 @@ func checkKernel() (state, remedy string) {
 	switch {
 	case err != nil:
 		return "Linux " + readLine("/proc/sys/kernel/osrelease"), ""
-	case Gate() != nil:
+	case RequireSafeKernel() != nil:
 		return fmt.Sprintf("Linux %s %v", running, errLockUp), lockUpRemedy
 	}
 	return "Linux " + running.String(), ""

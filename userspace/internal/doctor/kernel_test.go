@@ -6,16 +6,16 @@ import (
 	"testing"
 )
 
-func TestGateRefusesKernelsThatLockUp(t *testing.T) {
+func TestKernelsThatLockUpAreRefused(t *testing.T) {
 	for running, refused := range map[version]bool{
 		{5, 18, 19}: false, {5, 19, 0}: true, {6, 0, 255}: true, {6, 1, 25}: true, {6, 1, 35}: true, {6, 1, 36}: false,
 		{6, 1, 195}: false, {6, 2, 16}: true, {6, 3, 9}: true, {6, 3, 10}: false, {6, 4, 0}: false, {7, 1, 2}: false, {}: false,
 	} {
-		err := gate(running, false)
+		err := requireSafe(running, false)
 		if errors.Is(err, errLockUp) != refused || refused && !strings.Contains(err.Error(), overrideVariable) {
 			t.Errorf("Linux %s: got %v, want refused=%t", running, err, refused)
 		}
-		if err := gate(running, true); err != nil {
+		if err := requireSafe(running, true); err != nil {
 			t.Errorf("Linux %s, trusted: %v", running, err)
 		}
 	}

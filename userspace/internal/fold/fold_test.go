@@ -72,3 +72,15 @@ func TestThreads(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestFunctionsThatInlineTheSameOneDiffer(t *testing.T) {
+	parkedIn := func(function string) stack.Backtrace {
+		lines := []stack.Line{{Function: "LockSupport.park", Line: 211}, {Function: function}}
+		return stack.Backtrace{Frames: []stack.Frame{{Runtime: "hotspot", Location: &stack.Location{Lines: lines}}}}
+	}
+	threads := []stack.Backtrace{parkedIn("Reader.run"), parkedIn("Writer.run"), parkedIn("Reader.run")}
+	got := Threads(threads, func(b *stack.Backtrace) (*stack.Backtrace, string) { return b, "" })
+	if want := [][]*stack.Backtrace{{&threads[0], &threads[2]}, {&threads[1]}}; !slices.EqualFunc(got, want, slices.Equal) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

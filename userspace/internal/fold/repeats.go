@@ -83,10 +83,16 @@ var seed = maphash.MakeSeed()
 // identityOf is a frame's PC, but for a script frame, which shares that with all the others of its run.
 func identityOf(frame *stack.Frame) uint64 {
 	switch {
-	case frame.Runtime == "":
+	case frame.Runtime == "" || frame.Location == nil:
 		return frame.PC
 	case len(frame.Location.Lines) == 0:
 		return frame.Location.Address
 	}
-	return maphash.Comparable(seed, frame.Location.Lines[0])
+	// Two functions can have the same one inlined in them, so every line counts.
+	var hash maphash.Hash
+	hash.SetSeed(seed)
+	for _, line := range frame.Location.Lines {
+		maphash.WriteComparable(&hash, line)
+	}
+	return hash.Sum64()
 }

@@ -1,5 +1,5 @@
 // Package gate finds the functions whose share of a profile grew by more than noise explains.
-// docs/outputs.md derives the statistic.
+// docs/gate.md derives the statistic.
 package gate
 
 import (

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/stackweave/stackweave/internal/x86"
 )
 
 const (
@@ -169,19 +171,14 @@ func (c *Code) findReferences(code []byte, address uint64) (targets []uint64) {
 // argumentOf returns the address that a short function passes to the first one that it calls, or zero.
 func argumentOf(image Image, function uint64) (argument uint64) {
 	const longest = 48
-	const endBranch = "\xf3\x0f\x1e\xfa"
 	code := image.Bytes(function, longest)
-	at := 0
-	if len(code) >= len(endBranch) && string(code[:len(endBranch)]) == endBranch {
-		at = len(endBranch)
-	}
-	for at < len(code) {
-		inst, err := x86asm.Decode(code[at:], 64)
+	for at := 0; at < len(code); {
+		inst, ok := x86.Decode(code[at:])
 		at += inst.Len
 		source := operands(&inst, function+uint64(at))[1]
 		_, loads := inst.Args[1].(x86asm.Mem)
 		switch {
-		case err != nil || inst.Op == 0:
+		case !ok:
 			return 0
 		case inst.Op == x86asm.CALL || inst.Op == x86asm.JMP:
 			return argument

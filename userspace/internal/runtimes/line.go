@@ -23,3 +23,9 @@ func (f Function) Locate(line uint32) *stack.Location {
 		{Function: shown, SystemName: f.Name, File: f.File, StartLine: f.FirstLine, Line: int(line)},
 	}}
 }
+
+// Fixed is Code that has one location at every position. With none, its frames are hidden.
+type Fixed struct{ Location *stack.Location }
+
+// Locate implements Code.
+func (f Fixed) Locate(uint32) *stack.Location { return f.Location }

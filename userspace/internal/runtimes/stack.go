@@ -2,6 +2,8 @@ package runtimes
 
 import (
 	"os"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/stackweave/stackweave/unwindtables"
@@ -58,10 +60,9 @@ type AddressNamer interface {
 	Close()
 }
 
-// Hide removes the entries that a function picks. It is told whether script frames lie on an entry's leaf side, and
-// on its root side. A stack with no script frame stays as it is.
-func (s *Stack) Hide(isPlumbing func(index int, aboveScript, belowScript bool) bool) {
-	leaf, root := -1, -1
+// Scripts returns the indexes of the innermost and the outermost script frame, or -1 for both.
+func (s *Stack) Scripts() (leaf, root int) {
+	leaf, root = -1, -1
 	for i := range s.Entries {
 		if s.Entries[i].Frame.Kind() == source.InScript {
 			if root = i; leaf < 0 {
@@ -69,6 +70,13 @@ func (s *Stack) Hide(isPlumbing func(index int, aboveScript, belowScript bool) b
 			}
 		}
 	}
+	return leaf, root
+}
+
+// Hide removes the entries that a function picks. It is told whether script frames lie on an entry's leaf side, and
+// on its root side. A stack with no script frame stays as it is.
+func (s *Stack) Hide(isPlumbing func(index int, aboveScript, belowScript bool) bool) {
+	leaf, root := s.Scripts()
 	if leaf < 0 {
 		return
 	}
@@ -87,6 +95,11 @@ func (e *Entry) Function() string {
 		return ""
 	}
 	return e.Location.Lines[len(e.Location.Lines)-1].Function
+}
+
+// BeginsWithAny reports whether a text has one of some prefixes.
+func BeginsWithAny(text string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
 // Christen gives a name to an entry that has none. renamed keeps the new locations of its file, for stacks to share.

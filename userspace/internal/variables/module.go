@@ -47,25 +47,14 @@ func NewModule(reader *debuginfo.Reader, binary, debug *elffile.File) *Module {
 func (m *Module) symbolsNamed(name string) []elf.Symbol {
 	if m.symbols == nil {
 		m.symbols = map[string][]elf.Symbol{}
-		_ = m.readSymbols() // what is missing stays unknown
-	}
-	return m.symbols[name]
-}
-
-func (m *Module) readSymbols() (err error) {
-	const maxTableSize = 256 << 20
-	defer elffile.Guard(&err)
-	table := m.described.SectionByType(elf.SHT_SYMTAB)
-	if table == nil || table.Size > maxTableSize || m.described.Sections[table.Link].Size > maxTableSize {
-		return nil
-	}
-	symbols, err := m.described.Symbols()
-	for _, symbol := range symbols {
-		if name, _, _ := strings.Cut(symbol.Name, "@"); symbol.Section != elf.SHN_UNDEF {
-			m.symbols[name] = append(m.symbols[name], symbol)
+		const maxTableSize = 256 << 20
+		for symbol := range m.described.SymbolsWithin(maxTableSize) {
+			if own, _, _ := strings.Cut(symbol.Name, "@"); symbol.Section != elf.SHN_UNDEF {
+				m.symbols[own] = append(m.symbols[own], symbol)
+			}
 		}
 	}
-	return err
+	return m.symbols[name]
 }
 
 // isProgram is false for a library.

@@ -27,8 +27,7 @@ func findAllocator(file *runtimes.File) (*runtimes.Allocator, error) {
 		return nil, nil
 	}
 	found := &runtimes.Allocator{NoHeap: noHeap}
-	symbols, _ := file.ELF.Symbols()
-	for _, symbol := range symbols {
+	for symbol := range file.ELF.SymbolsWithin(maxSymbolBytes) {
 		if strings.HasPrefix(symbol.Name, "_ZN11AllocTracer") && tracers.MatchString(symbol.Name) {
 			found.Sites = append(found.Sites, runtimes.AllocationSite{Address: symbol.Value, Operand: "8@%rdx"})
 		}

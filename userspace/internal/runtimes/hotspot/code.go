@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"unsafe"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
@@ -15,6 +16,8 @@ const (
 	between, parked = 1, 2
 
 	maxPartBytes, maxInlinedMethods, maxInlineDepth = 4 << 20, 4096, 256
+	// maxMethodBytes bounds the names and lines of all the methods in one nmethod.
+	maxMethodBytes = 4 << 20
 )
 
 var errGone = errors.New("the code is gone")
@@ -25,7 +28,7 @@ func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code
 	switch id.Print >> kindShift {
 	case kindFixed:
 		if id.Address == parked {
-			return marker{stack.NewMarker("parked frames")}, nil
+			return runtimes.Fixed{Location: stack.NewMarker("parked frames")}, nil
 		}
 		return &stub{name: "interpreter"}, nil
 	case kindMethod:
@@ -106,6 +109,8 @@ type scopeReader struct {
 	table   uint64
 	methods map[uint64]*method
 	scopes  map[uint32]*scope
+	// held counts towards maxMethodBytes.
+	held int
 }
 
 func (b *build) readCompiled(r *runtimes.Reader, found *blob) *compiled {
@@ -150,10 +155,12 @@ func (p part) in(f fields, address uint64) uint64 {
 
 func (s *scopeReader) method(address uint64) *method {
 	m, known := s.methods[address]
-	if !known && len(s.methods) < maxInlinedMethods {
+	if !known && len(s.methods) < maxInlinedMethods && s.held < maxMethodBytes {
 		r := &runtimes.Reader{Memory: s.memory}
 		head := s.readMethodHead(r, address)
-		m = s.readMethod(r, &head)
+		if m = s.readMethod(r, &head); m != nil {
+			s.held += len(m.function) + len(m.file) + len(m.lines)*int(unsafe.Sizeof(lineEntry{}))
+		}
 		s.methods[address] = m
 	}
 	return m

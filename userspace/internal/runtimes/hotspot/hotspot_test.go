@@ -16,6 +16,10 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
+func TestDescriptionIsTheKernels(t *testing.T) {
+	testkit.RequireKernelLayout(t, "hotspot_build", description{})
+}
+
 func debianImage(t testing.TB) []byte {
 	image, err := os.ReadFile("/usr/lib/jvm/java-17-openjdk-amd64/lib/server/libjvm.so")
 	if err != nil {
@@ -67,6 +71,20 @@ func TestModifiedUTF8(t *testing.T) {
 		if got := b.readSymbol(&runtimes.Reader{Memory: repeated(append([]byte{byte(len(text)), 0}, text...))}, 0); got != want {
 			t.Errorf("%q gives %q, want %q", text, got, want)
 		}
+	}
+}
+
+// In this memory every address is a method, with names of 257 bytes and a table of lines that never ends.
+func TestInlinedMethodsTakeBoundedMemory(t *testing.T) {
+	s := scopeReader{build: &build{description: description{ConstantBytes: wordSize}, hasLines: 1}, memory: repeated{1}, methods: map[uint64]*method{}}
+	read := 0
+	for address := range uint64(64) {
+		if m := s.method(address); m != nil && len(m.lines) == maxLineEntries {
+			read++
+		}
+	}
+	if read != maxMethodBytes/(8*maxLineEntries) {
+		t.Errorf("%d of the largest methods were read for one nmethod", read)
 	}
 }
 

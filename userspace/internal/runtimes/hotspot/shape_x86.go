@@ -1,7 +1,6 @@
 package hotspot
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -33,9 +32,7 @@ const (
 	jumpAbove, jumpUnequal = "\x0f\x87", "\x0f\x85"
 )
 
-func begins(code string, starts ...string) bool {
-	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(code, start) })
-}
+func begins(code string, starts ...string) bool { return runtimes.BeginsWithAny(code, starts...) }
 
 // around returns the eight bytes on each side of an address, or zeros.
 func (m *machine) around(pc uint64) (before, next string) {

@@ -1,9 +1,6 @@
 package hotspot
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
@@ -23,9 +20,5 @@ func stitch(s *runtimes.Stack, _ runtimes.Options) {
 }
 
 func isCaller(e *runtimes.Entry) bool {
-	if runtimes.BuildIn[*build](e) == nil || len(e.Location.Lines) == 0 {
-		return false
-	}
-	function := e.Location.Lines[len(e.Location.Lines)-1].Function
-	return slices.ContainsFunc(callers, func(prefix string) bool { return strings.HasPrefix(function, prefix) })
+	return runtimes.BuildIn[*build](e) != nil && runtimes.BeginsWithAny(e.Function(), callers...)
 }

@@ -2,7 +2,6 @@ package hotspot
 
 import (
 	"bytes"
-	"debug/elf"
 	"strings"
 
 	"github.com/stackweave/stackweave/internal/elffile"
@@ -14,13 +13,8 @@ const (
 	// The tables leave out StubCodeDesc, so its list is found only in a file that has its symbols.
 	routinesSymbol = "_ZN12StubCodeDesc5_listE"
 
-	maxStubName, maxRoutines, maxSymbolBytes = 64, 1024, 16 << 20
+	maxStubName, maxRoutines, maxSymbolBytes = 64, 1024, 64 << 20
 )
-
-// marker is a frame that is always the same.
-type marker struct{ *stack.Location }
-
-func (m marker) Locate(uint32) *stack.Location { return m.Location }
 
 // stub is code that is no method's, by the names that the virtual machine has for it and for its parts.
 type stub struct {
@@ -75,16 +69,9 @@ func (b *build) readStub(r *runtimes.Reader, bias uint64, found *blob) *stub {
 }
 
 func findRoutines(file *elffile.File) uint64 {
-	var err error
-	defer elffile.Guard(&err)
-	table := file.SectionByType(elf.SHT_SYMTAB)
-	if table == nil || max(table.Size, file.Sections[table.Link].Size) > maxSymbolBytes {
-		return 0
-	}
-	symbols, _ := file.Symbols()
-	for i := range symbols {
-		if symbols[i].Name == routinesSymbol {
-			return symbols[i].Value
+	for symbol := range file.SymbolsWithin(maxSymbolBytes) {
+		if symbol.Name == routinesSymbol {
+			return symbol.Value
 		}
 	}
 	return 0

@@ -54,3 +54,34 @@ func FuzzDump(f *testing.F) {
 		}
 	})
 }
+
+// sparse is a file that begins with some bytes and goes on with a hole. It counts what is read of it.
+type sparse struct {
+	start      []byte
+	size, read int64
+}
+
+func (s *sparse) ReadAt(into []byte, offset int64) (int, error) {
+	into = into[:max(0, min(int64(len(into)), s.size-offset))]
+	clear(into)
+	copy(into, s.start[min(offset, int64(len(s.start))):])
+	s.read += int64(len(into))
+	return len(into), nil
+}
+
+func TestLongRecordIsNotRead(t *testing.T) {
+	const size = 1 << 30
+	long := record(codeLoad, "long\x00", 0, 0x3000, 0x3000, 0x20, 3)
+	le.PutUint32(long[sizeAt:], size)
+	// So many records come before it that some lie across two reads.
+	before := slices.Concat(example, bytes.Repeat(record(codeLoad, "filler\x00", 0, 0x4000, 0x4000, 8, 2), 5000))
+	file := &sparse{start: slices.Concat(before, long), size: int64(len(before)) + size - 1}
+	d := &dump{r: file}
+	for _, want := range []int{0, 1} {
+		d.update()
+		if got := d.locate([]uint64{0x3004})[0].Lines; len(got) != want || len(d.entries) != 5003+want || file.read > 1<<20 {
+			t.Fatalf("%d entries and the lines %v, after %d bytes", len(d.entries), got, file.read)
+		}
+		file.size++
+	}
+}

@@ -1,7 +1,6 @@
 package jitdump
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"io"
@@ -44,6 +43,8 @@ type dump struct {
 	r io.ReaderAt
 	// read is the offset after the last whole record.
 	read int64
+	// piece is the buffer of readAhead.
+	piece []byte
 	// entries has the latest last.
 	entries []entry
 	// lines and frames come before the code that they describe.
@@ -76,18 +77,30 @@ func (d *dump) update() {
 			d.shift = elfHeaderBytes
 		}
 	}
-	records := bufio.NewReaderSize(io.NewSectionReader(d.r, d.read, maxFileBytes-d.read), 64<<10)
-	for {
-		var head [moveEnd]byte
-		peeked, _ := records.Peek(len(head))
-		copy(head[:], peeked)
-		size := int(le.Uint32(head[sizeAt:]))
-		if _, err := records.Discard(size); err != nil || size < prefixBytes {
-			return
-		}
-		d.add(head[:], extent{d.read, int64(size)})
-		d.read += int64(size)
+	for d.readAhead() {
 	}
+}
+
+// readAhead takes the records that begin in one piece of the file, and reports whether more may follow. Of a record
+// that reaches past the piece it reads only the last byte, since a sparse file can make one of any size.
+func (d *dump) readAhead() bool {
+	const pieceBytes = 64 << 10
+	if d.piece == nil {
+		d.piece = make([]byte, pieceBytes)
+	}
+	n, _ := d.r.ReadAt(d.piece, d.read)
+	for rest := d.piece[:n]; n < pieceBytes || len(rest) >= moveEnd; {
+		var head [moveEnd]byte
+		copy(head[:], rest)
+		size := int64(le.Uint32(head[sizeAt:]))
+		if size < prefixBytes || d.read+size > maxFileBytes ||
+			size > int64(len(rest)) && (n < pieceBytes || len(d.bytes(extent{d.read + size - 1, 1})) == 0) {
+			return false
+		}
+		d.add(head[:], extent{d.read, size})
+		d.read, rest = d.read+size, rest[min(size, int64(len(rest))):]
+	}
+	return true
 }
 
 func (d *dump) add(head []byte, record extent) {

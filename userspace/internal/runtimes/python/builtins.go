@@ -17,7 +17,8 @@ const (
 	nameInModule, nameInType = 3, 26
 	// methodsSlot is Py_tp_methods, and lastSlot is above all slots' numbers.
 	methodsSlot, lastSlot = 64, 256
-	maxDataBytes          = 64 << 20
+	// maxDataBytes bounds all writable segments together.
+	maxDataBytes = 64 << 20
 )
 
 var identifier = regexp.MustCompile(`^[A-Za-z_][\w.]*$`)
@@ -27,16 +28,19 @@ type data struct {
 	file  *elffile.File
 	start uint64
 	words []uint64
+	// referrers has, for each word, the index of one that points at it, or zero.
+	referrers []int32
 }
 
 // findBuiltins returns the C functions that Python code can call, by their stated addresses, with their names in
 // Python. The name is empty where it is in doubt. These tables survive strip, which the functions' symbols do not.
 func findBuiltins(file *elffile.File) map[uint64]string {
-	builtins := map[uint64]string{}
+	builtins, room := map[uint64]string{}, uint64(maxDataBytes)
 	for _, segment := range file.Progs {
-		if segment.Type != elf.PT_LOAD || segment.Flags&elf.PF_W == 0 || segment.Filesz > maxDataBytes {
+		if segment.Type != elf.PT_LOAD || segment.Flags&elf.PF_W == 0 || segment.Filesz > room {
 			continue
 		}
+		room -= segment.Filesz
 		skipped := -segment.Vaddr % 8
 		d := data{file: file, start: segment.Vaddr + skipped}
 		image := file.Relocated(d.start, segment.Filesz-min(skipped, segment.Filesz))
@@ -61,6 +65,9 @@ func (d *data) addBuiltins(builtins map[uint64]string) {
 		}
 		if methods != nil && end+1 < len(d.words) && d.words[end]|d.words[end+1] == 0 {
 			tables[d.start+8*uint64(i)], i = methods, end
+		} else if methods != nil {
+			// The rest of these methods lack an end too.
+			i = end - methodWords
 		}
 	}
 	owners := map[uint64]string{}
@@ -120,14 +127,25 @@ func (d *data) ownerOf(i int) string {
 		return d.nameAt(i - nameInType)
 	}
 	// A list of slots may follow another's last entry, so each place that it could start at is tried.
-	for first := i - 1; first >= 0 && d.words[first]-1 < lastSlot; first -= 2 {
-		for j := nameInModule; j < len(d.words); j++ {
-			if d.words[j] == d.start+8*uint64(first) {
-				return d.nameAt(j - nameInModule)
-			}
+	for first := i - 1; first >= max(0, i-2*lastSlot) && d.words[first]-1 < lastSlot; first -= 2 {
+		if spec := d.referrerOf(first); spec != 0 {
+			return d.nameAt(spec - nameInModule)
 		}
 	}
 	return ""
+}
+
+// referrerOf returns the first word that points at another and can be a PyType_Spec's, or zero.
+func (d *data) referrerOf(i int) int {
+	if d.referrers == nil {
+		d.referrers = make([]int32, len(d.words))
+		for j := len(d.words) - 1; j >= nameInModule; j-- {
+			if at := d.words[j] - d.start; at%8 == 0 && at/8 < uint64(len(d.words)) {
+				d.referrers[at/8] = int32(j)
+			}
+		}
+	}
+	return int(d.referrers[i])
 }
 
 // nameAt returns the identifier that a word points at, or "".

@@ -3,7 +3,6 @@ package python
 import (
 	"encoding/binary"
 	"errors"
-	"path"
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -27,53 +26,44 @@ var (
 
 // code is what a code object says about itself.
 type code struct {
-	name, function, file string
-	firstLine            int
-	lines                []byte
-	lineAt               lineFormat
+	runtimes.Function
+	lines  []byte
+	lineAt lineFormat
 }
 
-// fixed is the code of a frame that is always shown the same way, or not at all.
-type fixed struct{ location *stack.Location }
-
-func (f fixed) Locate(uint32) *stack.Location { return f.location }
-
 func (c *code) Locate(position uint32) *stack.Location {
-	line := stack.Line{Function: c.function, SystemName: c.name, File: c.file, StartLine: c.firstLine}
-	if line.Line = c.firstLine; position > 0 {
-		line.Line = c.lineAt(c.lines, c.firstLine, int(position-1))
+	line := c.FirstLine
+	if position > 0 {
+		line = c.lineAt(c.lines, c.FirstLine, int(position-1))
 	}
-	return &stack.Location{Kind: stack.Script, Lines: []stack.Line{line}}
+	return c.Function.Locate(uint32(max(line, 0)))
 }
 
 // ReadCode checks the print last, in case the object is freed while it is read.
 func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code, error) {
 	if id.Address == waitingForGIL {
-		return fixed{gilWait}, nil
+		return runtimes.Fixed{Location: gilWait}, nil
 	}
 	r := runtimes.Reader{Memory: in.Memory}
 	name, file := r.Word(id.Address+uint64(b.CodeName)), r.Word(id.Address+uint64(b.CodeFile))
-	c := &code{
-		name: b.readText(&r, name), file: b.readText(&r, file), lineAt: lineFormatOf(b.Minor),
-		firstLine: int(int32(r.Uint32(id.Address + uint64(b.CodeFirstLine)))),
-		lines:     b.readLines(in.Memory, r.Word(id.Address+uint64(b.CodeLines))),
-	}
+	c := &code{lineAt: lineFormatOf(b.Minor)}
+	c.Name, c.File, c.FirstLine = b.readText(&r, name), b.readText(&r, file), int(int32(r.Uint32(id.Address+uint64(b.CodeFirstLine))))
+	c.lines = b.readLines(in.Memory, r.Word(id.Address+uint64(b.CodeLines)))
 	// code.replace(co_name=…) leaves the qualified name as it was, and a traceback shows the new name. The plain name
 	// is the field before the qualified one.
 	if b.Minor >= 11 {
 		plain := b.readText(&r, r.Word(id.Address+uint64(b.CodeName)-8))
-		if len(c.name) < maxTextBytes && !strings.HasSuffix("."+c.name, "."+plain) {
-			c.name = plain
+		if len(c.Name) < maxTextBytes && !strings.HasSuffix("."+c.Name, "."+plain) {
+			c.Name = plain
 		}
 	}
 	if b.printOf(&r, id.Address) != id.Print || r.Err != nil {
 		return nil, errors.Join(errGone, r.Err)
 	}
 	// From 3.13 on, making an object pushes a frame of the interpreter's own, whose file has its name.
-	if name == file && c.name == "__init__" {
-		return fixed{}, nil
+	if name == file && c.Name == "__init__" {
+		return runtimes.Fixed{}, nil
 	}
-	c.function = c.name + " (" + path.Base(c.file) + ")"
 	return c, nil
 }
 

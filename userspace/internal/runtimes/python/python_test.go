@@ -45,6 +45,24 @@ json.dump(list(tables(compile(open(argparse.__file__).read(), "", "exec"))), sys
 	}
 }
 
+func FuzzBuiltins(f *testing.F) {
+	f.Add([]byte{aName, aFunction, 1, 0, 0, 0, methodsSlot, dataStart})
+	f.Fuzz(func(t *testing.T, data []byte) {
+		// A byte from dataStart on points at a word.
+		words := make([]uint64, len(data))
+		for i, b := range data {
+			if words[i] = uint64(b); b > dataStart {
+				words[i] = dataStart + 8*uint64(b-dataStart)
+			}
+		}
+		for function := range findBuiltins(fileOf(t, words)) {
+			if function >= dataStart {
+				t.Errorf("%#x is no code", function)
+			}
+		}
+	})
+}
+
 func FuzzChain(f *testing.F) {
 	f.Add([]byte{1}, uint8(0))
 	f.Add([]byte{3, 1, 0, 9, 184, 2, 5, 7, 1, 1, 33}, uint8(2))

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
-	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -20,24 +19,15 @@ var (
 	collectors = []string{"gc_collect", "collect", "PyGC_Collect", "Py_RunGC"}
 )
 
-func isNamed(location *stack.Location, prefixes []string) bool {
-	if len(location.Lines) == 0 {
-		return false
-	}
-	name := strings.TrimLeft(location.Lines[len(location.Lines)-1].Function, "_")
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+func isNamed(e *runtimes.Entry, prefixes ...string) bool {
+	return runtimes.BeginsWithAny(strings.TrimLeft(e.Function(), "_"), prefixes...)
 }
 
 // stitch hides the interpreter's plumbing. It looks at each stretch of frames in the interpreter's file.
 func stitch(s *runtimes.Stack, _ runtimes.Options) {
-	isScript := func(e runtimes.Entry) bool { return e.Frame.Kind() == source.InScript }
-	leaf := slices.IndexFunc(s.Entries, isScript)
+	leaf, root := s.Scripts()
 	if leaf < 0 {
 		return
-	}
-	root := len(s.Entries) - 1
-	for !isScript(s.Entries[root]) {
-		root--
 	}
 	for start := 0; start < len(s.Entries); start++ {
 		b, end := runtimes.BuildIn[*build](&s.Entries[start]), start
@@ -63,7 +53,7 @@ func stitch(s *runtimes.Stack, _ runtimes.Options) {
 
 func hideCallers(stretch []runtimes.Entry) {
 	for i := range stretch {
-		if e := &stretch[i]; e.Location != nil && isNamed(e.Location, callers) {
+		if e := &stretch[i]; e.Location != nil && isNamed(e, callers...) {
 			e.Location = nil
 		}
 	}
@@ -79,8 +69,8 @@ func (b *build) hideBetween(stretch []runtimes.Entry) {
 			inBuiltin = true
 			continue
 		}
-		inBuiltin = inBuiltin && !isNamed(e.Location, callers) && !isNamed(e.Location, []string{"Py"})
-		if !isNamed(e.Location, collectors) && (!inBuiltin || len(e.Location.Lines) == 0) {
+		inBuiltin = inBuiltin && !isNamed(e, callers...) && !isNamed(e, "Py")
+		if !isNamed(e, collectors...) && (!inBuiltin || len(e.Location.Lines) == 0) {
 			e.Location = nil
 		}
 	}
@@ -96,7 +86,7 @@ func (b *build) hideBefore(stretch []runtimes.Entry, callsExtension bool) {
 		}
 	}
 	if builtin >= 0 || callsExtension {
-		for i := len(stretch) - 1; i > builtin && !isNamed(stretch[i].Location, collectors); i-- {
+		for i := len(stretch) - 1; i > builtin && !isNamed(&stretch[i], collectors...); i-- {
 			stretch[i].Location = nil
 		}
 	}
@@ -115,7 +105,7 @@ func (b *build) takeBuiltin(e *runtimes.Entry) bool {
 		e.Christen(name, &b.renamed)
 	}
 	// The table may hold only a wrapper that Argument Clinic has written, which jumps to the function proper.
-	return isBuiltin || len(e.Location.Lines) > 0 && isProper(e.Location.Lines[len(e.Location.Lines)-1].Function)
+	return isBuiltin || isProper(e.Function())
 }
 
 func isProper(function string) bool {

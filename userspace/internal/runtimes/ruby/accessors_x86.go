@@ -8,6 +8,7 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 
 	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/internal/x86"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
 
@@ -25,14 +26,9 @@ type accessor struct {
 func readAccessor(file *elffile.File, start, size uint64) (a accessor) {
 	code := file.Loaded(start, min(size, accessorBytes))
 	for at := 0; at < len(code); {
-		instruction, err := x86asm.Decode(code[at:], 64)
-		if err != nil || instruction.Op == 0 {
-			// The decoder does not know endbr64.
-			if !slices.Equal(code[at:min(at+4, len(code))], []byte{0xf3, 0x0f, 0x1e, 0xfa}) {
-				break
-			}
-			at += 4
-			continue
+		instruction, ok := x86.Decode(code[at:])
+		if !ok {
+			break
 		}
 		if at += instruction.Len; instruction.Op == x86asm.NOP || instruction.Op == x86asm.CALL {
 			continue

@@ -2,7 +2,6 @@ package ruby
 
 import (
 	"errors"
-	"path"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
@@ -53,13 +52,11 @@ func (b *build) openSequence(memory runtimes.Memory, address uint64) (*sequence,
 
 // Locate is given the offset of the next instruction, or zero if that is not known.
 func (s *sequence) Locate(position uint32) *stack.Location {
-	line := stack.Line{
-		Function: s.label + " (" + path.Base(s.file) + ")", SystemName: s.label, File: s.file, Line: s.firstLine, StartLine: s.firstLine,
-	}
+	line := max(s.firstLine, 0)
 	if position > 0 {
-		line.Line = s.lines.at(uint64(position) - 1)
+		line = s.lines.at(uint64(position) - 1)
 	}
-	return &stack.Location{Kind: stack.Script, Lines: []stack.Line{line}}
+	return runtimes.Function{Name: s.label, File: s.file, FirstLine: s.firstLine}.Locate(uint32(line))
 }
 
 // method is a method's entry. Each definition has a serial number of its own.
@@ -79,20 +76,15 @@ func openMethod(memory runtimes.Memory, entry uint64) (method, bool) {
 	return m, r.Err == nil
 }
 
-// fixed is the code of a frame that is always shown the same way, or not at all.
-type fixed struct{ location *stack.Location }
-
-func (f fixed) Locate(uint32) *stack.Location { return f.location }
-
-func named(line stack.Line) fixed {
-	return fixed{&stack.Location{Kind: stack.Script, Lines: []stack.Line{line}}}
+func named(line stack.Line) runtimes.Fixed {
+	return runtimes.Fixed{Location: &stack.Location{Kind: stack.Script, Lines: []stack.Line{line}}}
 }
 
 // ReadCode checks the print last, in case the object is freed while it is read.
 func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code, error) {
 	switch tag := id.Address & tagMask; tag {
 	case tagHidden:
-		return fixed{}, nil
+		return runtimes.Fixed{}, nil
 	case tagOwner, tagFunction:
 		return b.readMethod(in, id.Address-tag, id.Print, tag == tagOwner)
 	}
@@ -118,7 +110,7 @@ func (b *build) readMethod(in *runtimes.Instance, entry uint64, print uint32, as
 	case asOwner && isSame && prefix != "":
 		return named(stack.Line{Function: prefix, SystemName: ownerMark}), nil
 	case asOwner:
-		return fixed{}, nil
+		return runtimes.Fixed{}, nil
 	case !isSame || name == "":
 		return nil, errGone
 	}

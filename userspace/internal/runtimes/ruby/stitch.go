@@ -44,7 +44,7 @@ func qualify(code, owner *stack.Location) *stack.Location {
 			qualified.byParts = map[[2]*stack.Location]*stack.Location{}
 		}
 		line.Function = line.Function[:name] + owner.Lines[0].Function + line.Function[name:]
-		qualified.byParts[key] = named(line).location
+		qualified.byParts[key] = named(line).Location
 	}
 	return qualified.byParts[key]
 }
@@ -55,12 +55,9 @@ func isScript(e runtimes.Entry) bool { return e.Frame.Kind() == source.InScript 
 // among Ruby's, so that is all of the interpreter between two script frames.
 func stitch(s *runtimes.Stack, _ runtimes.Options) {
 	entries := s.Entries
-	leaf, root := slices.IndexFunc(entries, isScript), len(entries)-1
+	leaf, root := s.Scripts()
 	if leaf < 0 {
 		return
-	}
-	for !isScript(entries[root]) {
-		root--
 	}
 	hideWayIntoFunction(entries, leaf)
 	for i := range entries {
@@ -88,7 +85,7 @@ func stitch(s *runtimes.Stack, _ runtimes.Options) {
 		case leaf < i && i < root:
 		case function == "" && i == leaf-1:
 			// The loop that runs instructions.
-		case !slices.ContainsFunc(callers, func(prefix string) bool { return strings.HasPrefix(function, prefix) }):
+		case !runtimes.BeginsWithAny(function, callers...):
 			continue
 		}
 		e.Location = nil

@@ -28,11 +28,7 @@ func (d *definition) lineAt(offset int) stack.Line {
 }
 
 // regExp is the code of any regular expression.
-type regExp struct{}
-
-var regExpLocation = &stack.Location{Kind: stack.Script, Lines: []stack.Line{{Function: "<regular expression>"}}}
-
-func (regExp) Locate(uint32) *stack.Location { return regExpLocation }
+var regExp = runtimes.Fixed{Location: &stack.Location{Kind: stack.Script, Lines: []stack.Line{{Function: "<regular expression>"}}}}
 
 // unoptimised is a function whose frames stand at an offset in its bytecode, or in its baseline code.
 type unoptimised struct {
@@ -98,7 +94,7 @@ func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code
 	var code runtimes.Code
 	switch id.Address & idMask {
 	case regExpID:
-		return regExp{}, nil
+		return regExp, nil
 	case functionID:
 		if found := h.openShared(address + 1); h.require(found.print == id.Print) {
 			code = h.readUnoptimised(in, found)

@@ -30,12 +30,16 @@ var errGone = errors.New("the object is gone")
 type heap struct {
 	runtimes.Reader
 	*build
+	// sources counts the characters of the sources and source maps that were read, with those of the readers apart.
+	sources *int
 }
 
-func (b *build) heap(memory runtimes.Memory) *heap { return &heap{runtimes.Reader{Memory: memory}, b} }
+func (b *build) heap(memory runtimes.Memory) *heap {
+	return &heap{runtimes.Reader{Memory: memory}, b, new(int)}
+}
 
 // apart returns a reader whose failure does not count for this one.
-func (h *heap) apart() *heap { return h.heap(h.Memory) }
+func (h *heap) apart() *heap { return &heap{runtimes.Reader{Memory: h.Memory}, h.build, h.sources} }
 
 func isObject(w uint64) bool { return w&7 == 1 && w>>16 != 0 && w>>47 == 0 }
 

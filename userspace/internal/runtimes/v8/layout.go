@@ -1,10 +1,7 @@
 package v8
 
 import (
-	"bytes"
-	"debug/elf"
 	"encoding/binary"
-	"slices"
 	"sync"
 
 	"github.com/stackweave/stackweave/internal/elffile"
@@ -134,15 +131,13 @@ func (b *build) readCodeLayout(c *constants, version int) {
 
 // findBytecodeSizes returns nil for a stripped build that does not export the table.
 func findBytecodeSizes(file *elffile.File) []byte {
-	const name = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"
+	const name, maxSymbolBytes = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE", 256 << 20
 	symbol, found := file.Exports().Find(name)
 	if !found {
-		names, _ := file.SectionData(".strtab")
-		symbols, _ := file.SectionData(".symtab")
-		at := bytes.Index(names, []byte(name+"\x00"))
-		for entry := range slices.Chunk(symbols, elf.Sym64Size) {
-			if at >= 0 && len(entry) == elf.Sym64Size && int(binary.LittleEndian.Uint32(entry)) == at {
-				_, _ = binary.Decode(entry, binary.LittleEndian, &symbol)
+		for own := range file.SymbolsWithin(maxSymbolBytes) {
+			if own.Name == name {
+				symbol.Value, symbol.Size = own.Value, own.Size
+				break
 			}
 		}
 	}

@@ -13,7 +13,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-const maxLines = 4 << 20
+// maxAllSources bounds what one piece of code makes us read, since each function inlined in it can have a script of its own.
+const maxLines, maxAllSources = 4 << 20, maxSourceLength + maxSourceMapBytes
 
 // script is what is kept of a script and its source. Without the source it has only its file.
 type script struct {
@@ -40,15 +41,24 @@ func (h *heap) readScript(in *runtimes.Instance, object uint64) *script {
 		return known
 	}
 	s := &script{file: file, firstLine: h.integer(object, scriptLine), firstColumn: h.integer(object, scriptColumn)}
-	if h.Err != nil {
+	if h.Err != nil || *h.sources >= maxAllSources {
 		return s
+	}
+	readFile := in.ReadFile
+	if readFile != nil {
+		readFile = func(path string, limit int64) ([]byte, error) {
+			data, err := in.ReadFile(path, limit)
+			*h.sources += len(data)
+			return data, err
+		}
 	}
 	own := h.heap(withConstants{in, h.build})
 	text := own.field(object, scriptSource)
 	if length := int(own.field32(text, stringLength)); length <= maxSourceLength {
 		units := own.text(text, length)
+		*h.sources += len(units)
 		if own.require(own.field(object, scriptID) == id && own.field(object, scriptSource) == text) {
-			s.lineStarts, s.members, s.sourceMap = lineStartsOf(units), findMembers(units), readSourceMap(units, file, in.ReadFile)
+			s.lineStarts, s.members, s.sourceMap = lineStartsOf(units), findMembers(units), readSourceMap(units, file, readFile)
 		}
 	}
 	in.Codes.Share(key, s)

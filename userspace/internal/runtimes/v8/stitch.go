@@ -1,11 +1,9 @@
 package v8
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
-	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
 // plumbing holds how the names begin of the builtins and the C++ that only make calls.
@@ -18,7 +16,7 @@ var plumbing = []string{
 // stitch hides the builtins that lead from one function to another. Those at the leaf are work, such as a look-up of a
 // property, unless they are the interpreter itself.
 func stitch(s *runtimes.Stack, _ runtimes.Options) {
-	leaf := slices.IndexFunc(s.Entries, func(e runtimes.Entry) bool { return e.Frame.Kind() == source.InScript })
+	leaf, _ := s.Scripts()
 	if leaf < 0 {
 		return
 	}
@@ -33,9 +31,8 @@ func stitch(s *runtimes.Stack, _ runtimes.Options) {
 
 func (b *build) isPlumbing(e *runtimes.Entry, callsScript bool) bool {
 	isBuiltin := b.isBuiltin(uint64(e.Frame.Offset()))
-	if lines := e.Location.Lines; len(lines) > 0 && (!isBuiltin || !callsScript) {
-		name := lines[len(lines)-1].Function
-		return isBuiltin && strings.HasSuffix(name, "Handler") || slices.ContainsFunc(plumbing, func(start string) bool { return strings.HasPrefix(name, start) })
+	if name := e.Function(); name != "" && (!isBuiltin || !callsScript) {
+		return isBuiltin && strings.HasSuffix(name, "Handler") || runtimes.BeginsWithAny(name, plumbing...)
 	}
 	return isBuiltin && callsScript
 }

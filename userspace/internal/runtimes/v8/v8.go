@@ -6,6 +6,7 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -82,30 +83,31 @@ func findBuiltins(file *elffile.File) (start, end uint64) {
 		headBytes, pairBytes = 12, 8
 		lengthInFDE          = 12
 		smallest             = 512 << 10
+		largestTable         = 32 << 20
 	)
-	for _, segment := range file.Progs {
-		if segment.Type != elf.PT_GNU_EH_FRAME {
+	i := slices.IndexFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_GNU_EH_FRAME })
+	if i < 0 {
+		return 0, 0
+	}
+	segment := file.Progs[i]
+	table, err := file.Bytes(segment.Off, min(segment.Filesz, largestTable))
+	if err != nil || len(table) < headBytes || string(table[:len(usualHead)]) != usualHead {
+		return 0, 0
+	}
+	address := func(at int) uint64 { return segment.Vaddr + uint64(int32(binary.LittleEndian.Uint32(table[at:]))) }
+	for at := headBytes; at+2*pairBytes <= len(table); at += pairBytes {
+		before, after := address(at), address(at+pairBytes)
+		if after-before < max(smallest, end-start) {
 			continue
 		}
-		table, err := file.Bytes(segment.Off, segment.Filesz)
-		if err != nil || len(table) < headBytes || string(table[:len(usualHead)]) != usualHead {
+		length := file.Loaded(address(at+4)+lengthInFDE, 4)
+		if length == nil {
 			continue
 		}
-		address := func(at int) uint64 { return segment.Vaddr + uint64(int32(binary.LittleEndian.Uint32(table[at:]))) }
-		for at := headBytes; at+2*pairBytes <= len(table); at += pairBytes {
-			before, after := address(at), address(at+pairBytes)
-			if after-before < max(smallest, end-start) {
-				continue
-			}
-			length := file.Loaded(address(at+4)+lengthInFDE, 4)
-			if length == nil {
-				continue
-			}
-			before += uint64(binary.LittleEndian.Uint32(length))
-			first, _ := file.OffsetOf(before)
-			if before+max(smallest, end-start) <= after && isInOneSegment(file, before, after) {
-				start, end = first, first+after-before
-			}
+		before += uint64(binary.LittleEndian.Uint32(length))
+		first, _ := file.OffsetOf(before)
+		if before+max(smallest, end-start) <= after && isInOneSegment(file, before, after) {
+			start, end = first, first+after-before
 		}
 	}
 	return start, end

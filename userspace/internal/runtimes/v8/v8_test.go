@@ -1,6 +1,7 @@
 package v8
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"os"
@@ -123,4 +124,41 @@ func FuzzHeap(f *testing.F) {
 		in.Locate(source.ScriptFrame{CodeID: source.CodeID{Address: uint64(len(data))}})
 		h.apart().findCode(damagedStart + 100)
 	})
+}
+
+// flat is memory from damagedStart on.
+type flat []byte
+
+func (f flat) Read(address uint64, into []byte) error {
+	if at := address - damagedStart; at > uint64(len(f)) || copy(into, f[at:]) < len(into) {
+		return errors.New("not mapped")
+	}
+	return nil
+}
+
+func TestOneCodeReadsBoundedSources(t *testing.T) {
+	const scripts, scriptBytes, stringMap, file, text, first = 8, 128, 0, 32, 64, 256
+	memory := make(flat, first+scripts*scriptBytes)
+	point := func(at, to int) { binary.LittleEndian.PutUint64(memory[at:], uint64(damagedStart+to+1)) }
+	memory[stringMap+mapType] = oneByte
+	for at, content := range map[int]string{file: "/a.js", text: "//# sourceMappingURL=a.map"} {
+		point(at, stringMap)
+		memory[at+stringLength] = byte(copy(memory[at+elements:], content))
+	}
+	opened, large := 0, bytes.Repeat([]byte("x"), maxSourceMapBytes)
+	in := &runtimes.Instance{Memory: memory, Codes: new(runtimes.Codes), ReadFile: func(string, int64) ([]byte, error) {
+		opened++
+		return large, nil
+	}}
+	h := new(build).heap(memory)
+	for at := first; at < len(memory); at += scriptBytes {
+		point(at+scriptName, file)
+		point(at+scriptSource, text)
+		if s := h.apart().readScript(in, uint64(damagedStart+at+1)); s.file != "/a.js" {
+			t.Fatalf("a script of the file %q", s.file)
+		}
+	}
+	if opened != maxAllSources/maxSourceMapBytes {
+		t.Errorf("%d of the largest source maps were read", opened)
+	}
 }
