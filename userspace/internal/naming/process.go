@@ -1,23 +1,16 @@
 package naming
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
-
-// readPatience bounds the wait for a page that a process has put on a hung file system.
-const readPatience = time.Second
-
-var errStuck = errors.New("the process's memory does not answer")
 
 // Process holds the names that have a meaning only in one process. It must be closed.
 type Process struct {
@@ -132,44 +125,6 @@ func (p *Process) NameLate(nameless []**stack.Location) {
 		if found := p.names[(*location).Address]; len(found.Lines) > 0 {
 			*location = found
 		}
-	}
-}
-
-// Read reads the process's memory as it is now. After one read has hung, all fail.
-func (p *Process) Read(address uint64, into []byte) error {
-	data, err := patiently(&p.stuck, func() ([]byte, error) {
-		data := make([]byte, len(into))
-		_, err := proc.Memory(p.PID).ReadAt(data, int64(address))
-		return data, err
-	})
-	copy(into, data)
-	return err
-}
-
-// ReadFile reads a file that the live process could read itself. After one read has hung, all fail.
-func (p *Process) ReadFile(path string, limit int64) ([]byte, error) {
-	return patiently(&p.filesStuck, func() ([]byte, error) { return proc.ReadFileAs(p.PID, path, limit) })
-}
-
-func patiently[Data any](stuck *atomic.Bool, read func() (Data, error)) (none Data, _ error) {
-	if stuck.Load() {
-		return none, errStuck
-	}
-	var data Data
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		data, err = read()
-		done <- err
-	}()
-	patience := time.NewTimer(readPatience)
-	defer patience.Stop()
-	select {
-	case err := <-done:
-		return data, err
-	case <-patience.C:
-		stuck.Store(true)
-		return none, errStuck
 	}
 }
 
