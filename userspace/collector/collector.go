@@ -217,7 +217,7 @@ func (c *Collector) Flush() *stack.Profile {
 	c.harvest()
 	c.sleeps.flushing = false
 	c.green.harvest(c, true)
-	profile := c.gathered.Profile()
+	profile := c.gathered.Last()
 	c.gathered = c.newGathered()
 	c.processes.nameLate(profile.Samples)
 	if c.kernel == nil {

@@ -10,6 +10,9 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
+// maxHeldBytes of new stacks bring on a harvest, which takes several times as much while it names them.
+const maxHeldBytes = 24 << 20
+
 // takenStack is a stack before it has names.
 type takenStack struct {
 	naming.Stack
@@ -75,7 +78,7 @@ func (r *receiver) run() {
 			r.finisher.afterAll(func() { r.flushed <- flushed })
 			tallies, held = nil, 0
 		}
-		if held > c.options.MemoryLimit/16 {
+		if held > min(c.options.MemoryLimit/16, maxHeldBytes) {
 			c.askForHarvest()
 			held = 0
 		}

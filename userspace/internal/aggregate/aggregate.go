@@ -165,6 +165,12 @@ func (t *Table) addNote(note string) {
 	}
 }
 
+// Last is Profile for a table without bounds that will not be used again. It first lets go of what only adding needs.
+func (t *Table) Last() *stack.Profile {
+	t.rows.numbers, t.stacks.numbers, t.locations.numbers = nil, nil, nil
+	return t.Profile()
+}
+
 // Profile returns the sum so far, which spans the times of all inputs. The caller owns its stacks and values.
 func (t *Table) Profile() *stack.Profile {
 	order := t.rows.all()

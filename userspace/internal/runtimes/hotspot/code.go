@@ -24,7 +24,9 @@ var errGone = errors.New("the code is gone")
 
 // ReadCode implements runtimes.Scripted.
 func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code, error) {
-	r := &runtimes.Reader{Memory: paged(in.Memory)}
+	memory := paged(in.Memory)
+	defer memory.forget()
+	r := &runtimes.Reader{Memory: memory}
 	switch id.Print >> kindShift {
 	case kindFixed:
 		if id.Address == parked {
@@ -45,10 +47,10 @@ func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code
 	if !found.isMethod() {
 		return b.readStub(r, in.Bias, &found), r.Err
 	}
-	code := b.readCompiled(r, &found)
+	code := b.readCompiled(r, &found, in.Codes)
 	// What an nmethod refers to is freed only after it has lost its method or its block, so a second look settles it.
-	now := paged(in.Memory)
-	if again, used := b.readBlob(now, id.Address); code == nil || !used || again.Print != id.Print || wordAt(now, id.Address+uint64(b.nmethodMethod)) == 0 {
+	memory.forget()
+	if again, used := b.readBlob(memory, id.Address); code == nil || !used || again.Print != id.Print || wordAt(memory, id.Address+uint64(b.nmethodMethod)) == 0 {
 		return nil, errGone
 	}
 	code.isDense = b.debugEverywhere != 0 && uint8(wordAt(in.Memory, in.Bias+b.debugEverywhere)) == 1
@@ -104,6 +106,7 @@ func (c *compiled) Locate(position uint32) *stack.Location {
 // scopeReader decodes the debug information of one nmethod.
 type scopeReader struct {
 	*build
+	codes   *runtimes.Codes
 	memory  runtimes.Memory
 	data    []byte
 	table   uint64
@@ -113,9 +116,9 @@ type scopeReader struct {
 	held int
 }
 
-func (b *build) readCompiled(r *runtimes.Reader, found *blob) *compiled {
+func (b *build) readCompiled(r *runtimes.Reader, found *blob, codes *runtimes.Codes) *compiled {
 	f := readFields(r, found.Address, b.NmethodBytes)
-	s := scopeReader{build: b, memory: r.Memory, table: b.methods.in(f, found.Address), methods: map[uint64]*method{}, scopes: map[uint32]*scope{}}
+	s := scopeReader{build: b, codes: codes, memory: r.Memory, table: b.methods.in(f, found.Address), methods: map[uint64]*method{}, scopes: map[uint32]*scope{}}
 	c := &compiled{method: s.method(f.word(b.nmethodMethod))}
 	if c.method == nil {
 		return nil
@@ -158,7 +161,14 @@ func (s *scopeReader) method(address uint64) *method {
 	if !known && len(s.methods) < maxInlinedMethods && s.held < maxMethodBytes {
 		r := &runtimes.Reader{Memory: s.memory}
 		head := s.readMethodHead(r, address)
-		if m = s.readMethod(r, &head); m != nil {
+		id := source.CodeID{Address: address, Print: head.print}
+		// Most methods are inlined in many others.
+		if m, known = s.codes.Shared(id).(*method); !known {
+			if m = s.readMethod(r, &head); m != nil && r.Err == nil && head.hasLines == (m.lines != nil) {
+				s.codes.Share(id, m)
+			}
+		}
+		if m != nil {
 			s.held += len(m.function) + len(m.file) + len(m.lines)*int(unsafe.Sizeof(lineEntry{}))
 		}
 		s.methods[address] = m

@@ -76,7 +76,7 @@ func TestModifiedUTF8(t *testing.T) {
 
 // In this memory every address is a method, with names of 257 bytes and a table of lines that never ends.
 func TestInlinedMethodsTakeBoundedMemory(t *testing.T) {
-	s := scopeReader{build: &build{description: description{ConstantBytes: wordSize}, hasLines: 1}, memory: repeated{1}, methods: map[uint64]*method{}}
+	s := scopeReader{build: &build{description: description{ConstantBytes: wordSize}, hasLines: 1}, codes: new(runtimes.Codes), memory: repeated{1}, methods: map[uint64]*method{}}
 	read := 0
 	for address := range uint64(64) {
 		if m := s.method(address); m != nil && len(m.lines) == maxLineEntries {
@@ -106,7 +106,7 @@ func FuzzCode(f *testing.F) {
 		if len(data) == 0 {
 			return
 		}
-		in := &runtimes.Instance{Build: b, Memory: repeated(data)}
+		in := &runtimes.Instance{Build: b, Memory: repeated(data), Codes: new(runtimes.Codes)}
 		r := &runtimes.Reader{Memory: in.Memory}
 		blob, _ := b.readBlob(in.Memory, address)
 		head := b.readMethodHead(r, address)
@@ -118,7 +118,7 @@ func FuzzCode(f *testing.F) {
 		if _, err := b.ReadCode(in, source.CodeID{Address: address, Print: blob.Print ^ 1}); err == nil {
 			t.Error("code with another print was read")
 		}
-		if code := b.readCompiled(r, &blob); code != nil {
+		if code := b.readCompiled(r, &blob, in.Codes); code != nil {
 			code.Locate(uint32(address))
 		}
 		m := b.findMachine(in.Memory, address)

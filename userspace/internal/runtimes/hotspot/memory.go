@@ -3,6 +3,7 @@ package hotspot
 import (
 	"cmp"
 	"encoding/binary"
+	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
@@ -13,10 +14,22 @@ const pageBytes, maxPages = 4096, 1024
 // The kernel copies no whole page of what it sends along, so its copies are used only once the page is gone.
 type pages struct {
 	runtimes.Memory
-	known map[uint64][]byte
+	known map[uint64]*[pageBytes]byte
 }
 
-func paged(memory runtimes.Memory) *pages { return &pages{memory, map[uint64][]byte{}} }
+func paged(memory runtimes.Memory) *pages { return &pages{memory, map[uint64]*[pageBytes]byte{}} }
+
+var sparePages = sync.Pool{New: func() any { return new([pageBytes]byte) }}
+
+// forget has the next reads see the process as it is then.
+func (p *pages) forget() {
+	for _, page := range p.known {
+		if page != nil {
+			sparePages.Put(page)
+		}
+	}
+	clear(p.known)
+}
 
 func (p *pages) Read(address uint64, into []byte) error {
 	start := address &^ (pageBytes - 1)
@@ -28,9 +41,10 @@ func (p *pages) Read(address uint64, into []byte) error {
 	page, known := p.known[start]
 	if !known {
 		if len(p.known) == maxPages {
-			clear(p.known)
+			p.forget()
 		}
-		if page = make([]byte, pageBytes); p.Memory.Read(start, page) != nil {
+		if page = sparePages.Get().(*[pageBytes]byte); p.Memory.Read(start, page[:]) != nil {
+			sparePages.Put(page)
 			page = nil
 		}
 		p.known[start] = page
