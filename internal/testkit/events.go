@@ -33,11 +33,11 @@ func (f Folded) RequireTotal(t testing.TB, want int64, pattern string) {
 	}
 }
 
-// RequireNear is RequireTotal with a tolerance, which is a share of want.
+// RequireNear is RequireTotal with a tolerance, which is a share of want. To want nothing fails, as it proves nothing.
 func (f Folded) RequireNear(t testing.TB, want int64, tolerance float64, pattern string) {
 	t.Helper()
 	got := f.Matching(pattern).Total()
-	if ratio := float64(got) / float64(want); ratio < 1-tolerance || ratio > 1+tolerance {
+	if ratio := float64(got) / float64(want); want == 0 || ratio < 1-tolerance || ratio > 1+tolerance {
 		t.Errorf("%s has %d, want within %g%% of %d; the profile:\n%s", pattern, got, 100*tolerance, want, f)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -92,14 +93,25 @@ func Build(t testing.TB, name, compiler string, args ...string) string {
 	return output
 }
 
+// built remembers the command's path, since the go command goes through every source file to find it.
+var built struct {
+	sync.Mutex
+	path string
+}
+
 // Stackweave returns the path of the command: $STACKWEAVE_BINARY, or else a build from Go's cache.
 func Stackweave(t testing.TB) string {
 	t.Helper()
 	if path := os.Getenv("STACKWEAVE_BINARY"); path != "" {
 		return path
 	}
-	path, _ := Run(t, "go", "tool", "-n", "stackweave")
-	return strings.TrimSpace(path)
+	built.Lock()
+	defer built.Unlock()
+	if built.path == "" {
+		path, _ := Run(t, "go", "tool", "-n", "stackweave")
+		built.path = strings.TrimSpace(path)
+	}
+	return built.path
 }
 
 // Confined reports whether the test runs in PID and mount namespaces of its own. If not, it runs the test again in
