@@ -206,6 +206,7 @@ func (s *Source) Next() (any, error) {
 func (s *Source) emit(record any) { s.ready = append(s.ready, record) }
 
 func (s *Source) interpret(r record) {
+	s.processes.sweep(r.time)
 	if taken, isSample := r.body.(*sample); isSample {
 		s.queuedBytes.Add(-int64(len(taken.stack)))
 		s.take(taken, r.time)

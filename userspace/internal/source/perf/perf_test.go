@@ -1,6 +1,7 @@
 package perf
 
 import (
+	"os"
 	"slices"
 	"testing"
 
@@ -49,5 +50,32 @@ func TestProcessOutlivesItsMainThread(t *testing.T) {
 	}
 	if all.apply(record{body: &exited{worker}}); len(all.byPID) != 0 {
 		t.Errorf("left %+v", all.byPID)
+	}
+}
+
+func TestProcessSampledAfterItsExitIsForgotten(t *testing.T) {
+	const noSuchPID = 1<<22 + 1 // above the kernel's limit
+	all := processes{byPID: map[int]*process{}}
+	for _, pid := range []int{noSuchPID, os.Getpid()} {
+		all.get(pid).thread(noSuchPID)
+	}
+	all.sweep(now() + sweepInterval)
+	if all.sweep(all.sweptAt - 1); all.byPID[noSuchPID] == nil {
+		t.Fatal("it was forgotten while its records may be waiting")
+	}
+	all.sweep(now() + sweepInterval)
+	if own := all.byPID[os.Getpid()]; len(all.byPID) != 1 || own == nil || own.threads[own.pid] == nil || own.threads[noSuchPID] != nil {
+		t.Errorf("left %+v, and of this process %+v", all.byPID, own)
+	}
+}
+
+func TestUnmappedCodeDoesNotPileUp(t *testing.T) {
+	const high, size = 1 << 60, 4096
+	all, self := processes{byPID: map[int]*process{}}, thread{os.Getpid(), os.Getpid()}
+	for i := range uint64(maxGainedMappings + 10) {
+		all.apply(record{body: &mapped{self, proc.Mapping{Start: high + i*size, End: high + (i+1)*size}}})
+	}
+	if p := all.byPID[self.pid]; len(p.mappings) != p.mappingsRead+10 || p.executable == nil || !p.hasCodeAt(high+maxGainedMappings*size) {
+		t.Errorf("%d mappings, of which %d were read", len(p.mappings), p.mappingsRead)
 	}
 }

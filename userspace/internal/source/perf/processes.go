@@ -4,19 +4,27 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
-// maxSearchedMappings keeps a JIT compiler, which makes mappings all the time, from having each one searched.
-const maxSearchedMappings = 32
+const (
+	// maxSearchedMappings keeps a JIT compiler, which makes mappings all the time, from having each one searched.
+	maxSearchedMappings = 32
+	// perf reports no munmap, so a process is read anew from /proc once it has gained so many mappings.
+	maxGainedMappings = 1 << 16
+	sweepInterval     = uint64(30 * time.Second)
+)
 
 // processes follows the recorded processes through perf's side-band records.
 type processes struct {
 	files  *files
 	byPID  map[int]*process
 	lastID uint64
+	// sweptAt is when the last sweep ended, on the clock of the records.
+	sweptAt uint64
 	// dropped holds the ids of processes. Any goroutine may add one.
 	dropped sync.Map
 	// ended has the latest names, by PID. A process is still sampled while its memory is freed, after its exit is reported.
@@ -40,6 +48,8 @@ type process struct {
 	mappings   []mapping
 	executable *mapping
 	searched   int
+	// mappingsRead is how many there were in /proc, for it or for the parent that it has them from.
+	mappingsRead int
 	// listed is mappings as samples have them, or nil. It is right while files.forgotten is listedAt.
 	listed   []source.Mapping
 	listedAt uint64
@@ -50,6 +60,8 @@ type threadState struct {
 	owner owner
 	// origin is the thread whose events its samples come from, once it has one.
 	origin *int
+	// isGone says that the last sweep found it to have exited.
+	isGone bool
 }
 
 // owner says when an id was last announced, and for which process id.
@@ -113,7 +125,7 @@ func (all *processes) get(pid int) *process {
 		}
 	}
 	if err == nil {
-		p.readAt = now()
+		p.readAt, p.mappingsRead = now(), len(mappings)
 	}
 	return p
 }
@@ -133,6 +145,9 @@ func (all *processes) apply(r record) {
 	case *named:
 		all.rename(body)
 	case *mapped:
+		if p := all.byPID[body.pid]; p != nil && len(p.mappings) >= p.mappingsRead+maxGainedMappings {
+			all.remove(p.pid)
+		}
 		if p := all.get(body.pid); p != nil {
 			added := all.insert(p, body.Mapping)
 			// An exec maps its program first. A file may soon be deleted, so it is opened at once.
@@ -155,6 +170,29 @@ func (all *processes) apply(r record) {
 	}
 }
 
+// sweep is given the time of each record, and now and then forgets the threads that no exit record will remove: that
+// record was lost, or a sample came after it. Records lag, so a thread stays until all from before its end have been read.
+func (all *processes) sweep(reached uint64) {
+	if reached < all.sweptAt+sweepInterval {
+		return
+	}
+	for pid, p := range all.byPID {
+		if len(p.threads) == 0 {
+			p.thread(pid)
+		}
+		for tid, t := range p.threads {
+			wasGone := t.isGone
+			if t.isGone = !proc.IsAlive(tid); t.isGone && wasGone {
+				delete(p.threads, tid)
+			}
+		}
+		if len(p.threads) == 0 {
+			all.remove(pid)
+		}
+	}
+	all.sweptAt = now()
+}
+
 func (all *processes) fork(r *forked, time uint64) {
 	if child := all.byPID[r.child.pid]; r.child.pid <= 0 || child != nil && time < child.readAt {
 		return
@@ -169,7 +207,7 @@ func (all *processes) fork(r *forked, time uint64) {
 	}
 	if r.child.pid != r.parent.pid {
 		child := all.add(r.child.pid, r.parent.pid, name)
-		child.mappings, child.executable = slices.Clone(parent.mappings), parent.executable
+		child.mappings, child.mappingsRead, child.executable = slices.Clone(parent.mappings), parent.mappingsRead, parent.executable
 	}
 	all.byPID[r.child.pid].thread(r.child.tid).name = name
 }
@@ -193,7 +231,7 @@ func (all *processes) rename(r *named) {
 	}
 }
 
-// insert adds a mapping in place of whatever was at its addresses. perf reports no munmap.
+// insert adds a mapping in place of whatever was at its addresses.
 func (all *processes) insert(p *process, added proc.Mapping) mapping {
 	m := mapping{Mapping: added}
 	if m.Path == "" && p.searched < maxSearchedMappings {

@@ -134,7 +134,7 @@ func parseMapping(f fields) *mapped {
 	m.Device, m.Inode = unix.Mkdev(f.half(), f.half()), f.word()
 	f.take(16) // the inode's generation, the protection and the flags
 	m.Executable = true
-	m.Path, m.Deleted = strings.CutSuffix(f.text(), " (deleted)")
+	m.Path, m.Deleted = strings.CutSuffix(f.text(), proc.DeletedSuffix)
 	if m.Path == "//anon" {
 		m.Path = ""
 	}
