@@ -16,7 +16,7 @@ const (
 // DynamicValues returns the values of a tag, from the segment that the loader reads. The methods of debug/elf read
 // sections instead, of any size.
 func (f *File) DynamicValues(tag elf.DynTag) (values []uint64) {
-	for found, value := range f.dynamicEntries() {
+	for found, value := range f.DynamicEntries() {
 		if found == tag {
 			values = append(values, value)
 		}
@@ -24,7 +24,8 @@ func (f *File) DynamicValues(tag elf.DynTag) (values []uint64) {
 	return values
 }
 
-func (f *File) dynamicEntries() iter.Seq2[elf.DynTag, uint64] {
+// DynamicEntries yields each tag of that segment with its value.
+func (f *File) DynamicEntries() iter.Seq2[elf.DynTag, uint64] {
 	return func(yield func(elf.DynTag, uint64) bool) {
 		i := slices.IndexFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_DYNAMIC })
 		if i < 0 {

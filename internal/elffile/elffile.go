@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"sync"
 )
 
@@ -20,6 +21,8 @@ const (
 	smallSection = 16 << 20
 	maxNoteSize  = 1 << 20
 	noteBuildID  = 3
+	// maxIDSize bounds a build id, which is copied into every profile that has a frame in the file.
+	maxIDSize = 256
 )
 
 // ErrNotELF is returned for a file that is not a 64-bit x86 ELF file.
@@ -156,21 +159,33 @@ func (f *File) buildIDAt(offset, size uint64) string {
 
 // BuildIDIn returns the GNU build id among ELF notes, in hex, or "".
 func BuildIDIn(notes []byte) string {
-	return hex.EncodeToString(noteIn(notes, "GNU\x00", noteBuildID))
+	return hex.EncodeToString(idIn(notes, "GNU\x00", noteBuildID))
 }
 
-// noteIn returns the content of the first note of an owner and a type, or nil.
-func noteIn(notes []byte, owner string, kind uint32) []byte {
-	for len(notes) >= 12 {
-		nameSize, size := uint64(binary.LittleEndian.Uint32(notes)), uint64(binary.LittleEndian.Uint32(notes[4:]))
-		start := 12 + (nameSize+3)&^3
-		if start+size > uint64(len(notes)) {
-			break
+// idIn returns the content of the first note of an owner and a type that is short enough for an id, or nil.
+func idIn(notes []byte, owner string, kind uint32) []byte {
+	for id := range Notes(notes, owner, kind) {
+		if len(id) <= maxIDSize {
+			return id
 		}
-		if binary.LittleEndian.Uint32(notes[8:]) == kind && string(notes[12:12+nameSize]) == owner {
-			return notes[start : start+size]
-		}
-		notes = notes[min(start+(size+3)&^3, uint64(len(notes))):]
 	}
 	return nil
+}
+
+// Notes yields the content of each note of a type and an owner, whose name includes its NUL.
+func Notes(notes []byte, owner string, kind uint32) iter.Seq[[]byte] {
+	const headerSize = 12
+	return func(yield func([]byte) bool) {
+		for rest := notes; len(rest) >= headerSize; {
+			nameSize, size := uint64(binary.LittleEndian.Uint32(rest)), uint64(binary.LittleEndian.Uint32(rest[4:]))
+			start := headerSize + (nameSize+3)&^3
+			if start+size > uint64(len(rest)) {
+				return
+			}
+			if binary.LittleEndian.Uint32(rest[8:]) == kind && string(rest[headerSize:][:nameSize]) == owner && !yield(rest[start:start+size]) {
+				return
+			}
+			rest = rest[min(start+(size+3)&^3, uint64(len(rest))):]
+		}
+	}
 }

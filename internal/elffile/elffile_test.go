@@ -111,3 +111,11 @@ func TestPagedReadsWhatWasStored(t *testing.T) {
 		}
 	}
 }
+
+func TestABuildIDIsShort(t *testing.T) {
+	for size, want := range map[uint32]int{20: 40, maxIDSize + 1: 0} {
+		if id := BuildIDIn(encode(uint32(4), size, uint32(noteBuildID), []byte("GNU\x00"), make([]byte, size))); len(id) != want {
+			t.Errorf("a note of %d bytes gives an id of %d digits, want %d", size, len(id), want)
+		}
+	}
+}

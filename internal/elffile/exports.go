@@ -40,7 +40,7 @@ func (f *File) Exports() *Exports {
 	f.findExports.Do(func() {
 		e := &Exports{file: f}
 		tags := map[elf.DynTag]*uint64{elf.DT_SYMTAB: &e.symbols, elf.DT_STRTAB: &e.names, elf.DT_GNU_HASH: &e.gnu, elf.DT_HASH: &e.plain}
-		for tag, value := range f.dynamicEntries() {
+		for tag, value := range f.DynamicEntries() {
 			if into := tags[tag]; into != nil {
 				*into = value
 			}

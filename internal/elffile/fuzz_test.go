@@ -53,6 +53,12 @@ func FuzzOpen(f *testing.F) {
 			return
 		}
 		file.BuildID()
+		file.GoBuildID()
+		file.ModuleSlot()
+		if symbol, found := file.Exports().Find("s"); found {
+			file.Relocated(symbol.Value, symbol.Size)
+		}
+		_ = slices.Collect(file.DynamicSymbolsWithin(1 << 20))
 		file.DynamicStrings(elf.DT_NEEDED)
 		if data, err := file.SectionData(".debug_info"); err == nil {
 			if paged := file.Paged(".debug_info").Read(0, uint64(len(data))); len(paged) == len(data) && !bytes.Equal(paged, data) {

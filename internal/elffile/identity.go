@@ -26,13 +26,9 @@ func Hash(r io.ReaderAt, size int64) string {
 
 // GoBuildID returns what "go tool buildid" prints, or "".
 func (f *File) GoBuildID() string {
-	const longest = 256
 	at := func(offset, size uint64) string {
 		notes, _ := f.Bytes(offset, min(size, 4096)) // notes that cannot be read hold no id
-		if id := noteIn(notes, "Go\x00\x00", noteGoBuildID); len(id) <= longest {
-			return string(id)
-		}
-		return ""
+		return string(idIn(notes, "Go\x00\x00", noteGoBuildID))
 	}
 	if s := f.Section(".note.go.buildid"); s != nil {
 		return at(s.Offset, s.FileSize)

@@ -10,8 +10,17 @@ import (
 // SymbolsWithin yields the symbols of .symtab, unless they or their names take more than so many bytes. Use it in place
 // of Symbols, which copies each name, although any number of symbols can share one long one.
 func (f *File) SymbolsWithin(limit uint64) iter.Seq[elf.Symbol] {
+	return f.symbolsWithin(elf.SHT_SYMTAB, limit)
+}
+
+// DynamicSymbolsWithin is SymbolsWithin for .dynsym.
+func (f *File) DynamicSymbolsWithin(limit uint64) iter.Seq[elf.Symbol] {
+	return f.symbolsWithin(elf.SHT_DYNSYM, limit)
+}
+
+func (f *File) symbolsWithin(kind elf.SectionType, limit uint64) iter.Seq[elf.Symbol] {
 	return func(yield func(elf.Symbol) bool) {
-		table := f.SectionByType(elf.SHT_SYMTAB)
+		table := f.SectionByType(kind)
 		if table == nil || int(table.Link) >= len(f.Sections) || max(table.FileSize, f.Sections[table.Link].FileSize) > limit {
 			return
 		}

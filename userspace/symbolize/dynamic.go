@@ -4,11 +4,10 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"io"
+	"maps"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 )
-
-const maxDynamicEntries = 4096
 
 // dynamic is what the loader reads, and so is there even in a file with no section headers.
 type dynamic struct {
@@ -17,21 +16,7 @@ type dynamic struct {
 }
 
 func readDynamic(file *elffile.File) dynamic {
-	d := dynamic{file, map[elf.DynTag]uint64{}}
-	for _, segment := range file.Progs {
-		if segment.Type != elf.PT_DYNAMIC {
-			continue
-		}
-		for _, entry := range records(io.NewSectionReader(file.Reader, int64(segment.Off), int64(segment.Filesz)), 16, maxDynamicEntries) {
-			tag := elf.DynTag(binary.LittleEndian.Uint64(entry))
-			if tag == elf.DT_NULL {
-				break
-			}
-			d.tags[tag] = binary.LittleEndian.Uint64(entry[8:])
-		}
-		break
-	}
-	return d
+	return dynamic{file, maps.Collect(file.DynamicEntries())}
 }
 
 // table returns size bytes at the address that a tag holds. It is empty if there is no such tag.

@@ -3,6 +3,7 @@ package symbolize
 import (
 	"bytes"
 	"debug/elf"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -111,6 +112,15 @@ func TestCompressionBombCostsOnlyItsLines(t *testing.T) {
 		location := locateAddress(file, symbolsOf(filepath.Join(directory, "full"))["exported"].Value)
 		if chain(location) != "exported" || location.Lines[0].Line != 0 || file.Memory() > 1<<20 {
 			t.Errorf("%s: got %+v, holding %d bytes", name, location, file.Memory())
+		}
+	}
+}
+
+func TestXZOfVeryManyBlocksIsRefused(t *testing.T) {
+	directory := workshop(t, fmt.Sprintf("for n in %d %d; do head -c $n /dev/zero | xz -0 -T1 --block-size=1 > $n; done", 10, maxXZBlocks+1))
+	for blocks, want := range map[int]int{10: 10, maxXZBlocks + 1: 0} {
+		if image, err := unpackXZ(must(os.ReadFile(filepath.Join(directory, fmt.Sprint(blocks))))); len(image) != want {
+			t.Errorf("%d blocks give %d bytes and %v", blocks, len(image), err)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package symbolize
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
 
 	"github.com/ulikunitz/xz/lzma"
@@ -10,7 +11,11 @@ import (
 	"github.com/stackweave/stackweave/internal/elffile"
 )
 
-const maxMiniDebugInfo = 32 << 20
+const (
+	maxMiniDebugInfo = 32 << 20
+	// Each block takes a decoder of its own, however little it holds.
+	maxXZBlocks = 1 << 12
+)
 
 // miniDebugInfo returns the ELF file of local symbols that .gnu_debugdata holds, or nil.
 func miniDebugInfo(file *elffile.File) *elffile.File {
@@ -39,6 +44,9 @@ func unpackXZ(packed []byte) (image []byte, err error) {
 	indexSize := 4 * (int(binary.LittleEndian.Uint32(packed[footer+4:])) + 1)
 	index := bytes.NewReader(packed[footer-indexSize+1 : footer])
 	blocks, _ := binary.ReadUvarint(index)
+	if blocks > maxXZBlocks {
+		return nil, fmt.Errorf("%d blocks are more than the limit of %d", blocks, maxXZBlocks)
+	}
 	for rest := packed[headerSize:]; blocks > 0; blocks-- {
 		stored, _ := binary.ReadUvarint(index)
 		size, err := binary.ReadUvarint(index)

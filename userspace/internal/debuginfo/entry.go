@@ -76,12 +76,12 @@ func (e Entry) lineage() iter.Seq[Entry] {
 // Children yields the entries directly below this one.
 func (e Entry) Children() iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		e.walk(func(child Entry, depth int) bool { return depth > 1 || yield(child) })
+		e.Walk(func(child Entry, depth int) bool { return depth > 1 || yield(child) })
 	}
 }
 
-// walk visits all entries below this one in order, until visit returns false. Its children have depth 1.
-func (e Entry) walk(visit func(below Entry, depth int) bool) {
+// Walk visits all entries below this one in order, until visit returns false. Its children have depth 1.
+func (e Entry) Walk(visit func(below Entry, depth int) bool) {
 	if !e.shape.hasChildren {
 		return
 	}

@@ -91,7 +91,7 @@ type Value struct {
 	unit  *unit
 }
 
-// value reads a value of any form but formImplicitConst, which the abbreviation holds.
+// readValue reads a value of any form but formImplicitConst, which the abbreviation holds.
 func readValue(c *cursor.Cursor, form Form, offsetSize int) Value {
 	if form == formIndirect {
 		form = Form(c.ULEB())

@@ -46,11 +46,7 @@ func (r *Reader) HaskellProcedure(entry, address uint64) (found HaskellProcedure
 	if len(scopes) != 1 {
 		return found, false
 	}
-	offset, listed := r.listedUnit(entry)
-	if !listed {
-		offset, _ = r.scannedUnit(entry)
-	}
-	p := r.programAt(offset)
+	p := r.programCovering(entry)
 	if p == nil {
 		return found, false
 	}

@@ -16,16 +16,16 @@ const (
 )
 
 // Key identifies an entry. It can be compared, and stays the same if the entry's unit is read again.
-type Key entryKey
+type Key struct {
+	file   *file
+	offset uint64
+}
 
 // Key returns the entry's identity.
 func (e Entry) Key() Key { return Key{e.unit.file, e.unit.offset + e.offset} }
 
 // Root returns the entry that describes this one's unit.
 func (e Entry) Root() Entry { return e.unit.root }
-
-// Walk visits all entries below this one in order, until visit returns false. Its children have depth 1.
-func (e Entry) Walk(visit func(below Entry, depth int) bool) { e.walk(visit) }
 
 // InUnit returns the entry at an offset from the start of this one's unit, as expressions refer to types.
 func (e Entry) InUnit(offset uint64) (Entry, bool) { return e.unit.entryAt(offset) }

@@ -29,11 +29,6 @@ type qualifier struct {
 	isNamespace bool
 }
 
-type entryKey struct {
-	file   *file
-	offset uint64
-}
-
 // qualifiesNames recognizes the DW_LANG codes of C++ and Rust.
 func qualifiesNames(language uint64) bool {
 	return slices.Contains([]uint64{0x04, 0x19, 0x1a, 0x21, 0x2a, 0x2b, 0x3a, 0x1c}, language)
@@ -48,7 +43,7 @@ func (p *program) nameOf(e Entry, texts texts) *name {
 		}
 		e = origin
 	}
-	key := entryKey{e.unit.file, e.unit.offset + e.offset}
+	key := e.Key()
 	found, known := p.names[key]
 	if known {
 		return found
@@ -69,7 +64,7 @@ func (p *program) nameOf(e Entry, texts texts) *name {
 		found.qualifiers = qualifiersOf(declaration, texts)
 	}
 	if p.names == nil {
-		p.names = map[entryKey]*name{}
+		p.names = map[Key]*name{}
 	}
 	p.names[key] = found
 	return found

@@ -19,7 +19,7 @@ type program struct {
 	qualified bool
 	// fixedBytes is the memory of all but names and current.
 	fixedBytes int
-	names      map[entryKey]*name
+	names      map[Key]*name
 	// current is the function that was last looked into.
 	current function
 }
@@ -102,7 +102,7 @@ func (f *function) read(e Entry) {
 	f.scopes, f.ranges, f.owners = append(f.scopes[:0], scope{entry: e, parent: -1}), f.ranges[:0], f.owners[:0]
 	// enclosing holds the scope around each depth, or -1 inside a nested function.
 	enclosing := make([]int32, 1, 32)
-	e.walk(func(below Entry, depth int) bool {
+	e.Walk(func(below Entry, depth int) bool {
 		parent := enclosing[depth-1]
 		switch tag := below.Tag(); {
 		case tag == dwarf.TagSubprogram:

@@ -91,6 +91,15 @@ func (r *Reader) spend(work int) { r.credit -= work }
 // Scopes returns the entries of the inlined calls at an address, innermost first, and then that of the function.
 func (r *Reader) Scopes(address uint64) (entries []Entry) {
 	r.credit = r.allowance
+	if p := r.programCovering(address); p != nil {
+		for i, _ := p.innermost(address); i >= 0; i = p.current.scopes[i].parent {
+			entries = append(entries, p.current.scopes[i].entry)
+		}
+	}
+	return entries
+}
+
+func (r *Reader) programCovering(address uint64) *program {
 	offset, ok := r.listedUnit(address)
 	if !ok {
 		offset, ok = r.scannedUnit(address)
@@ -98,12 +107,7 @@ func (r *Reader) Scopes(address uint64) (entries []Entry) {
 	if !ok {
 		return nil
 	}
-	if p := r.programAt(offset); p != nil {
-		for i, _ := p.innermost(address); i >= 0; i = p.current.scopes[i].parent {
-			entries = append(entries, p.current.scopes[i].entry)
-		}
-	}
-	return entries
+	return r.programAt(offset)
 }
 
 func (r *Reader) programAt(offset uint64) *program {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxWalkedFrames is MAX_DEPTH.
+	// maxWalkedFrames is MAX_DEPTH in bpf/core/walk.h.
 	maxWalkedFrames = 1 << 17
 	keptFrameBuffer = 512
 )

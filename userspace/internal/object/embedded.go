@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"sort"
-	"strings"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -178,6 +177,6 @@ func FindUnpackedIn(pid int, code uint64) (_ *Unpacked, program string, _ error)
 	if m := proc.Find(mappings, code); m == nil || !m.Executable {
 		return nil, "", errors.Join(err, fmt.Errorf("process %d has no code at %#x", pid, code))
 	}
-	program, _ = os.Readlink(fmt.Sprintf("/proc/%d/exe", tid))
-	return FindUnpacked(proc.Memory(tid), mappings, code), strings.TrimSuffix(program, proc.DeletedSuffix), nil
+	program, _ = proc.Executable(pid)
+	return FindUnpacked(proc.Memory(tid), mappings, code), program, nil
 }

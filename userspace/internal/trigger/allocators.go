@@ -63,7 +63,7 @@ var (
 func (f *probedFile) functionFinder(isProgram bool) func(name string) (symbol, bool) {
 	exports, others := f.elf.Exports(), map[string]symbol{}
 	if isProgram {
-		for _, s := range appendSymbols(nil, f.elf.Symbols) {
+		for _, s := range appendSymbols(nil, f.elf.SymbolsWithin) {
 			others[s.name] = s
 		}
 	}

@@ -44,7 +44,7 @@ type argument struct {
 	offset           int32
 }
 
-// cookie packs the argument as union cookie in bpf/events.h.
+// cookie packs the argument as union cookie in bpf/core/events.h.
 func (a argument) cookie(event uint8) uint64 {
 	cookie := uint64(event) | uint64(a.base)<<8 | uint64(a.index)<<13 | uint64(a.scale)<<18 | uint64(a.size)<<20
 	if a.inMemory {

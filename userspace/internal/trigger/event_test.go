@@ -106,6 +106,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	for _, c := range [][3]string{
 		{"page-fualts", "", "did you mean page-faults"},
 		{"offcpu", "", "did you mean off-cpu"},
+		{"aloc", "", "did you mean alloc"},
 		{"cycels:u", "", "did you mean cycles"},
 		{"cycles:z", "", `unknown modifier "z"`},
 		{"cpu/evnt=1/", "", "did you mean event"},

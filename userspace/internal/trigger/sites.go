@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"regexp"
 	"slices"
@@ -23,8 +24,12 @@ import (
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
-// maxSites bounds the places of one user probe.
-const maxSites = 1024
+const (
+	// maxSites bounds the places of one user probe.
+	maxSites = 1024
+	// maxSymbolBytes bounds a symbol table, and its names.
+	maxSymbolBytes = 512 << 20
+)
 
 // site is one instruction to probe. Its offset and its semaphore's are places in the file.
 type site struct {
@@ -108,24 +113,21 @@ func allSymbols(file *elffile.File, path string) (symbols []symbol) {
 			}
 		}
 	}
-	symbols = appendSymbols(appendSymbols(symbols, file.DynamicSymbols), file.Symbols)
+	symbols = appendSymbols(symbols, file.DynamicSymbolsWithin)
+	symbols = appendSymbols(symbols, file.SymbolsWithin)
 	if named, err := symbolize.Open(file.Reader, file.Size, path, symbolize.Options{}); err == nil {
 		defer named.Close()
 		if contents := named.DebugFile(); contents != nil {
 			if debug, err := elffile.Open(contents, contents.Size()); err == nil {
-				symbols = appendSymbols(symbols, debug.Symbols)
+				symbols = appendSymbols(symbols, debug.SymbolsWithin)
 			}
 		}
 	}
 	return symbols
 }
 
-func appendSymbols(symbols []symbol, read func() ([]elf.Symbol, error)) []symbol {
-	table, _ := func() (table []elf.Symbol, err error) {
-		defer elffile.Guard(&err)
-		return read()
-	}()
-	for _, s := range table {
+func appendSymbols(symbols []symbol, table func(limit uint64) iter.Seq[elf.Symbol]) []symbol {
+	for s := range table(maxSymbolBytes) {
 		if s.Section != elf.SHN_UNDEF {
 			name, _, _ := strings.Cut(s.Name, "@")
 			symbols = append(symbols, symbol{name, s.Value, s.Size, elf.ST_TYPE(s.Info), false})

@@ -17,7 +17,11 @@ type staticProbe struct {
 }
 
 func staticProbes(file *elffile.File) ([]staticProbe, error) {
-	notes, err := file.SectionData(".note.stapsdt")
+	const name, largest = ".note.stapsdt", 16 << 20
+	if section := file.Section(name); section != nil && section.Size > largest {
+		return nil, fmt.Errorf("%s has %d bytes, and the limit is %d", name, section.Size, largest)
+	}
+	notes, err := file.SectionData(name)
 	if err != nil {
 		return nil, err
 	}
@@ -30,26 +34,21 @@ func staticProbes(file *elffile.File) ([]staticProbe, error) {
 
 // parseStaticProbes reads the notes. base is where .stapsdt.base lies now, which prelinking may have changed.
 func parseStaticProbes(notes []byte, base uint64) (probes []staticProbe) {
-	const headerSize, addressesSize, noteType = 12, 24, 3
+	const addressesSize, noteType = 24, 3
 	order := binary.LittleEndian
-	for len(notes) >= headerSize {
-		start := headerSize + (uint64(order.Uint32(notes))+3)&^3
-		end := start + uint64(order.Uint32(notes[4:]))
-		if end > uint64(len(notes)) {
-			break
+	for body := range elffile.Notes(notes, "stapsdt\x00", noteType) {
+		if len(body) <= addressesSize {
+			continue
 		}
-		if body := notes[start:end]; order.Uint32(notes[8:]) == noteType && len(body) > addressesSize {
-			texts := append(strings.SplitN(string(body[addressesSize:]), "\x00", 4), "", "")
-			probe := staticProbe{texts[0], texts[1], order.Uint64(body), order.Uint64(body[16:]), strings.Fields(texts[2])}
-			if stated := order.Uint64(body[8:]); base != 0 && stated != 0 {
-				probe.address += base - stated
-				if probe.semaphore != 0 {
-					probe.semaphore += base - stated
-				}
+		texts := append(strings.SplitN(string(body[addressesSize:]), "\x00", 4), "", "")
+		probe := staticProbe{texts[0], texts[1], order.Uint64(body), order.Uint64(body[16:]), strings.Fields(texts[2])}
+		if stated := order.Uint64(body[8:]); base != 0 && stated != 0 {
+			probe.address += base - stated
+			if probe.semaphore != 0 {
+				probe.semaphore += base - stated
 			}
-			probes = append(probes, probe)
 		}
-		notes = notes[min((end+3)&^3, uint64(len(notes))):]
+		probes = append(probes, probe)
 	}
 	return probes
 }
