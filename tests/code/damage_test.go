@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -17,8 +16,8 @@ import (
 
 const (
 	hugeSize = 64 << 30
-	// mostMemory leaves room for the ring buffer, which is mapped twice.
-	mostMemory = 256 << 20
+	// mostMegabytes leaves room for the ring buffer, which is mapped twice.
+	mostMegabytes = 268
 )
 
 // image is an ELF file that is being damaged, in ways that the loader does not mind.
@@ -138,13 +137,13 @@ func TestBadFileCostsOnlyItself(t *testing.T) {
 
 func requireBounded(t *testing.T, args ...string) {
 	t.Helper()
-	cmd := testkit.Command(t, testkit.Stackweave(t), args...)
+	cmd, weigh := testkit.Weighed(t, testkit.Stackweave(t), args...)
 	if text, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", cmd, err, text)
 	}
-	peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
-	t.Logf("%s took %d MB and %v of CPU time", args[0], peak>>20, cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
-	if peak > mostMemory {
-		t.Errorf("%s took %d MB", cmd, peak>>20)
+	peak := weigh()
+	t.Logf("%s took %d MB and %v of CPU time", args[0], peak, cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
+	if peak > mostMegabytes {
+		t.Errorf("%s took %d MB", args, peak)
 	}
 }

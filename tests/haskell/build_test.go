@@ -2,10 +2,12 @@
 package haskell_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -42,7 +44,8 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-// build compiles a program once for all tests, in a directory of its own.
+// build compiles a program once for all tests, in a directory of its own. Those that differ only in how they are linked
+// share their object files.
 func build(t *testing.T, directory, name string, args ...string) string {
 	t.Helper()
 	directory = filepath.Join(builds, directory)
@@ -51,7 +54,9 @@ func build(t *testing.T, directory, name string, args ...string) string {
 		if err := os.MkdirAll(directory, 0o700); err != nil {
 			t.Fatal(err)
 		}
-		testkit.Run(t, "ghc", append([]string{"-O", "-rtsopts", "-outputdir", directory, "-o", program}, args...)...)
+		compiled := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "-threaded" || arg == "-debug" || arg == "-optl-s" })
+		objects := filepath.Join(builds, fmt.Sprintf("objects-%x", sha256.Sum256([]byte(strings.Join(compiled, " ")))))
+		testkit.Run(t, "ghc", append([]string{"-O", "-rtsopts", "-outputdir", objects, "-o", program}, args...)...)
 	}
 	return program
 }

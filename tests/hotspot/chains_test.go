@@ -77,7 +77,7 @@ func testChains(t *testing.T, j jdk) {
 		t.Error("too few show the known chain")
 	}
 	profile.Matching(`shop\.`).Without(calls("<clinit>")).RequireShare(t, 0.97, launched+calls("main"))
-	profile.RequireShare(t, 0.02, descend+`{698}`)
+	profile.RequireShare(t, 0.02, calls("deep")+descend+`{698}`)
 	profile.RequireShare(t, 0.02, `;jni_CallStaticLongMethod`+calls("up"))
 	profile.RequireShare(t, 0.01, `;CompileBroker::compiler_thread_loop;`)
 	profile.RequireShare(t, 0.001, `;(VMThread|GCTaskThread|GangWorker|WorkerThread)::run;`)
@@ -155,7 +155,7 @@ func testChurn(t *testing.T, j jdk) {
 func testChoice(t *testing.T, j jdk) {
 	for choice, want := range map[string]bool{"java": true, "python": false} {
 		profile, _ := testkit.Record(t, append([]string{"-F", "997", "--runtimes", choice, "--"}, j.command("shop.Chains", "100", "calls")...)...)
-		if strings.Contains(profile.Matching(`shop\.`).String(), "shop.") != want {
+		if named := len(profile.Matching(`shop\.`)) > 0; named != want {
 			t.Errorf("with --runtimes %s:\n%s", choice, profile)
 		}
 	}

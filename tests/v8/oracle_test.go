@@ -37,7 +37,8 @@ func TestAgreesWithStackTraces(t *testing.T) { testOwnWord(t, inPath(t)) }
 func testOwnWord(t *testing.T, n node) {
 	log := filepath.Join(t.TempDir(), "stops")
 	t.Setenv("STOPS", log)
-	taken := map[string]bool{}
+	// The stacks are kept by their functions alone.
+	taken := map[string][]string{}
 	args := append([]string{"--require", "./testdata/stops.js"}, tsc(t, t.TempDir())...)
 	for _, s := range n.recordSamples(t, []string{"-e", "syscalls:sys_enter_getuid"}, args...) {
 		var places []string
@@ -45,7 +46,9 @@ func testOwnWord(t *testing.T, n node) {
 			if file := path.Base(line.Function.Filename); file != "stops.js" {
 				places = append(places, fmt.Sprint(file, ":", line.Function.StartLine, ":", line.Line))
 			} else if line.Function.Name == "stop (stops.js)" {
-				taken[strings.Join(places, ";")] = true
+				stack := strings.Join(places, ";")
+				functions := lineOfCall.ReplaceAllString(stack, "$1")
+				taken[functions] = append(taken[functions], stack)
 			}
 		}
 	}
@@ -53,11 +56,9 @@ func testOwnWord(t *testing.T, n node) {
 	told := strings.Split(string(text), "\n")
 	var stacks, frames, lines int
 	for _, stack := range told {
-		best, functions := -1, lineOfCall.ReplaceAllString(stack, "$1")
-		for other := range taken {
-			if lineOfCall.ReplaceAllString(other, "$1") == functions {
-				best = max(best, equalPlaces(stack, other))
-			}
+		best := -1
+		for _, other := range taken[lineOfCall.ReplaceAllString(stack, "$1")] {
+			best = max(best, equalPlaces(stack, other))
 		}
 		if best < 0 {
 			t.Logf("told but not taken: %s", stack)

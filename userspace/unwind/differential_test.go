@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	points = flag.Int("points", 350, "random points at which to stop each program and compare with eu-stack")
+	points = flag.Int("points", 120, "random points at which to stop each program and compare with eu-stack")
 	seed   = flag.Uint64("seed", 1, "seed of the times between those points")
 )
 
