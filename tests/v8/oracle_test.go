@@ -137,7 +137,7 @@ func testCPUProf(t *testing.T, n node) {
 	for name, args := range map[string][]string{"tsc": tsc(t, t.TempDir()), "server": {"testdata/server.js", "1.5"}} {
 		t.Run(name, func(t *testing.T) {
 			directory, ours := t.TempDir(), shares{of: map[string]float64{}}
-			args = append([]string{"--title=watched", "--cpu-prof", "--cpu-prof-dir", directory, "--cpu-prof-name", "own"}, args...)
+			args = append([]string{"--require", "./testdata/title.js", "--cpu-prof", "--cpu-prof-dir", directory, "--cpu-prof-name", "own"}, args...)
 			for _, s := range n.recordSamples(t, []string{"-F", "997"}, args...) {
 				var functions []string
 				for _, line := range s.lines {

@@ -1,0 +1,2 @@
+// Names the process. From Node 24 on, --title comes too early to last.
+process.title = 'watched';
