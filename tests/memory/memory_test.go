@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/userspace/collector"
 )
 
 const (
@@ -247,13 +248,23 @@ func TestForkAndExec(t *testing.T) {
 
 func TestFullTable(t *testing.T) {
 	t.Parallel()
-	r := testkit.RecordEvents(t, "-e", "heap", "-c", "1", "--", build(t, "g++", "service.cc", ""), "hoard")
-	// On a slow machine fewer blocks get a stack, and then there is room.
-	if !strings.Contains(r.Summary, "over budget") {
-		requireText(t, r.Summary, "could not be followed to their frees")
+	testkit.NeedRoot(t)
+	const room = 16 << 10
+	hoard := testkit.Command(t, build(t, "g++", "service.cc", ""), "hoard")
+	c, err := collector.Start(collector.Options{Command: hoard, Events: []string{"heap"}, Period: 1, MemoryLimit: room << 10})
+	if err != nil {
+		t.Fatal(err)
 	}
-	if got := r.Select(t, "heap").Matching(";main$").Total(); got < 100_000 {
-		t.Errorf("the heap has %d bytes", got)
+	defer func() { _ = c.Close() }()
+	if err := hoard.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	profile, objects := c.Flush(), int64(0)
+	for _, sample := range profile.Samples {
+		objects += sample.Values[1]
+	}
+	if requireText(t, strings.Join(profile.Notes, " "), "could not be followed to their frees"); objects < room {
+		t.Errorf("the heap has %d blocks", objects)
 	}
 }
 

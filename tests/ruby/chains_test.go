@@ -92,7 +92,7 @@ func testChains(t *testing.T, r ruby, only ...string) {
 			profile.RequireComplete(t, complete)
 			profile.RequireShare(t, 0.5, want+onlyNative)
 			// The loop is seen only where Ruby's frames are missing.
-			working := profile.Matching(`spin \(|;deflate(;|$)|;rb_vm_exec`)
+			working := profile.Matching(`spin \(|[;.]deflate;.*;deflate(;|$)|;rb_vm_exec`)
 			working.RequireShare(t, 0.97, want+onlyNative)
 			t.Logf("%d of %d samples show the chain", working.Matching(want+onlyNative).Total(), working.Total())
 		})

@@ -59,6 +59,14 @@ func benchAgentDay(s *session) {
 		fmt.Printf("  %s over the day: %.2f s (%.2f to %.2f), %.2f s of CPU, an answer of %.1f MB\n", route, median(seconds),
 			slices.Min(seconds), slices.Max(seconds), (a.metrics()["cpu_seconds_total"]-before)/float64(s.runs), float64(size)/megabyte)
 	}
+	query := func(from string) func() float64 {
+		return func() float64 {
+			start := time.Now()
+			a.get("/api/v1/profile?format=pprof&from=" + from)
+			return time.Since(start).Seconds()
+		}
+	}
+	s.compare("a query over the day", "s", "over an hour", query("-1d"), query("-1h"))
 	_, peak, _ := strings.Cut(string(must(os.ReadFile(a.proc("status")))), "VmHWM:")
 	resident, _ := a.memory()
 	fmt.Printf("  resident memory: at most %s kB, and %.1f MB afterwards\n", strings.Fields(peak)[0], resident)

@@ -61,7 +61,7 @@ func benchPySpy(s *session) {
 			workload := start()
 			check(workload.Start())
 			defer func() { _, _ = workload.Process.Kill(), workload.Wait() }()
-			return 1000 * run(exec.Command("sh", "-c", `sleep 0.2; exec .cache/conda/python-spy/bin/py-spy "$@"`, "sh", "record", "--native",
+			return 1000 * run(exec.Command("sh", "-c", `sleep 0.2; exec "$0" "$@"`, cache("conda/python-spy/bin/py-spy"), "record", "--native",
 				"-r", rate, "-d", seconds, "-o", s.path("theirs.svg"), "-p", strconv.Itoa(workload.Process.Pid))).cpu.Seconds()
 		})
 }

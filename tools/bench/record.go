@@ -12,7 +12,7 @@ func init() {
 }
 
 func benchRecord(s *session) {
-	const seconds, frequency, mostRuns = "30", "999", 3
+	const seconds, frequency, mostRuns = "120", "999", 1
 	script := s.compileScript("g++") + "; gcc -O2 -c tools/bench/testdata/scale.c -o /dev/null"
 	var ours, theirs []float64
 	var last footprint
@@ -32,7 +32,7 @@ func benchRecord(s *session) {
 		perf += run(exec.Command("perf", "script", "--no-inline", "-i", s.path("perf.data"))).cpu
 		ours, theirs = append(ours, last.cpu.Seconds()), append(theirs, perf.Seconds())
 	}
-	printRatio("CPU time for 30 s of a compile loop", "s", "perf record and perf script --no-inline", ours, theirs)
+	printRatio("CPU time for 2 minutes of a compile loop", "s", "perf record and perf script --no-inline", ours, theirs)
 	fmt.Printf("    %s; %.2f s in BPF, at most %d MB resident\n", last.summary, last.inBPF.Seconds(), last.peakBytes>>20)
 }
 

@@ -7,7 +7,17 @@ import (
 	"strconv"
 )
 
-func init() { benchmarks["scale"] = benchScale }
+func init() {
+	benchmarks["scale"] = benchScale
+	benchmarks["scale-stacks"] = benchScaleStacks
+}
+
+func benchScaleStacks(s *session) {
+	program := s.build("scale", "gcc", "-O2", "-pthread", "tools/bench/testdata/scale.c")
+	printGrowth("distinct stacks", 1_000_000, func(size int) footprint {
+		return s.recordBeside(exec.Command(program, "stacks", strconv.Itoa(size)), "-F", "10000", "-o", s.path("scale.pb.gz"))
+	})
+}
 
 // benchScale records each workload at its usual size and at ten times that. A ratio up to 10 is growth with the work.
 func benchScale(s *session) {
@@ -36,10 +46,13 @@ func benchScale(s *session) {
 			workload := exec.Command("sh", "-c", "read -r _; "+compile+" & "+compile+"; wait")
 			return s.recordBeside(workload, "-F", strconv.Itoa(frequency), "-o", s.path("scale.pb.gz"))
 		}},
-		{"distinct stacks", 1000000, sized("stacks", "-F", "10000")},
 	} {
-		usual, large := c.record(c.size/10), c.record(c.size)
-		fmt.Printf("  %d %s: %.2f s of CPU, %.1f times that of a tenth; %d MB resident, %.1f times\n    %s\n", c.size, c.what,
-			large.cpu.Seconds(), float64(large.cpu)/float64(usual.cpu), large.peakBytes>>20, float64(large.peakBytes)/float64(usual.peakBytes), large.summary)
+		printGrowth(c.what, c.size, c.record)
 	}
+}
+
+func printGrowth(what string, size int, measure func(size int) footprint) {
+	usual, large := measure(size/10), measure(size)
+	fmt.Printf("  %d %s: %.2f s of CPU, %.1f times that of a tenth; %d MB resident, %.1f times\n    %s\n", size, what,
+		large.cpu.Seconds(), float64(large.cpu)/float64(usual.cpu), large.peakBytes>>20, float64(large.peakBytes)/float64(usual.peakBytes), large.summary)
 }

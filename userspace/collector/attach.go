@@ -78,7 +78,7 @@ func (c *Collector) kernelConfig() bpf.Config {
 		}
 	}
 	config.Constants["event_settings"] = settings
-	c.memory.configure(&config)
+	c.memory.configure(&config, o.MemoryLimit)
 	if c.sleeps.configure(c, &config); c.cgroup != nil {
 		var directory unix.Stat_t
 		_ = unix.Fstat(int(c.cgroup.Fd()), &directory)

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// maxBlocks bounds the sampled blocks that are live at once, and maxHeaps the processes that have any.
-	maxBlocks, maxHeaps = 1 << 17, 1 << 13
-	untrackedNote       = "%d sampled blocks, which stand for %.1f MB, could not be followed to their frees and are not in heap: " +
+	// One sampled block can be live for so many bytes of the memory limit. maxHeaps bounds the processes that have any.
+	limitPerBlock, maxBlocks, maxHeaps = 1 << 10, 1 << 20, 1 << 13
+	untrackedNote                      = "%d sampled blocks, which stand for %.1f MB, could not be followed to their frees and are not in heap: " +
 		"a table was full, or they came from an allocator's own operator new in a process without the sampler."
 )
 
@@ -58,7 +58,7 @@ func (m *memory) check(c *Collector) error {
 	return nil
 }
 
-func (m *memory) configure(config *bpf.Config) {
+func (m *memory) configure(config *bpf.Config, limit int64) {
 	if !m.wanted() {
 		return
 	}
@@ -67,7 +67,7 @@ func (m *memory) configure(config *bpf.Config) {
 	config.Constants["sample_interval"] = uint32(m.interval)
 	if m.heap >= 0 {
 		config.Programs = append(config.Programs, bpf.HeapEndPrograms...)
-		config.Sizes["heap_blocks"], config.Sizes["heap_ids"] = maxBlocks, maxHeaps
+		config.Sizes["heap_blocks"], config.Sizes["heap_ids"] = uint32(min(limit/limitPerBlock+1, maxBlocks)), maxHeaps
 	}
 }
 

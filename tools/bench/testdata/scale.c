@@ -101,6 +101,11 @@ int main(int argc, char **argv)
 	getchar();
 	if (!strcmp(mode, "burn"))
 		burn(size);
+	for (long i = 0; !strcmp(mode, "blocks") && i < size; i++) {
+		sink = (unsigned long)malloc(16);
+		for (volatile int spin = 0; spin < 20000;) /* so that each block is within the budget for stacks */
+			spin++;
+	}
 	if (!strcmp(mode, "processes"))
 		run_processes(size);
 	if (!strcmp(mode, "threads"))

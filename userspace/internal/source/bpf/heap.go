@@ -17,7 +17,7 @@ const (
 // HeapEndPrograms see to it that a heap ends with its program.
 var HeapEndPrograms = []string{"on_heap_exec", "on_heap_exit"}
 
-// Block is a sampled block that has not been freed. It is laid out as the kernel's.
+// Block is a sampled block that has not been freed, or the sum of several. It is laid out as the kernel's.
 type Block struct {
 	Stack, Owner uint64
 	// Bytes and Objects are what it stands for.
@@ -36,12 +36,12 @@ func (k *Kernel) Untracked() (blocks, bytes uint64) {
 	return counts[0], counts[1]
 }
 
-// Blocks lists the sampled blocks. Those of heaps that have ended are listed once, and removed.
+// Blocks adds the sampled blocks up by stack and owner. Those of heaps that have ended are listed once, and removed.
 func (k *Kernel) Blocks() (live, ended []Block, err error) {
 	const batch = 4096
 	type key struct{ Heap, Address uint64 }
 	blocks, keys, values := k.Map("heap_blocks"), make([]key, batch), make([]Block, batch)
-	lives := map[uint64]bool{}
+	lives, sums := map[uint64]bool{}, map[[2]uint64]int{}
 	var cursor ebpf.MapBatchCursor
 	for err == nil {
 		var count int
@@ -52,7 +52,7 @@ func (k *Kernel) Blocks() (live, ended []Block, err error) {
 				lives[key.Heap] = !errors.Is(k.Map("heap_ids").Lookup(key.Heap, new(uint8)), ebpf.ErrKeyNotExist)
 			}
 			if lives[key.Heap] {
-				live = append(live, values[i])
+				live = addBlock(live, sums, values[i])
 			} else if blocks.Delete(key) == nil {
 				ended = append(ended, values[i])
 			}
@@ -62,4 +62,16 @@ func (k *Kernel) Blocks() (live, ended []Block, err error) {
 		return live, ended, fmt.Errorf("list live blocks: %w", err)
 	}
 	return live, ended, nil
+}
+
+// addBlock is given the index in blocks of each stack and owner.
+func addBlock(blocks []Block, indexes map[[2]uint64]int, b Block) []Block {
+	key := [2]uint64{b.Stack, b.Owner}
+	i, known := indexes[key]
+	if !known {
+		indexes[key] = len(blocks)
+		return append(blocks, b)
+	}
+	blocks[i].Bytes, blocks[i].Objects = blocks[i].Bytes+b.Bytes, blocks[i].Objects+b.Objects
+	return blocks
 }

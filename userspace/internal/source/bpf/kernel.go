@@ -180,7 +180,7 @@ func (k *Kernel) Counts() source.Counts {
 	return counts
 }
 
-// measureMaps need be done only once, since every map is allocated in full when it is made.
+// measureMaps need be done only once, since every map but that of live blocks is allocated in full when it is made.
 func (k *Kernel) measureMaps() (total int64) {
 	for _, m := range k.collection.Maps {
 		if info, err := m.Info(); err == nil {
