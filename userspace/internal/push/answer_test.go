@@ -2,6 +2,7 @@ package push
 
 import (
 	"encoding/binary"
+	"errors"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -64,4 +65,21 @@ func TestWhatAnOTLPAnswerSaysIsCountedAndLogged(t *testing.T) {
 			t.Errorf("%s %.40q: %+v, logged %q", test.scheme, test.body, stats, &logged)
 		}
 	}
+}
+
+func FuzzAnswer(f *testing.F) {
+	f.Add([]byte("\x00\x00\x00\x00\x09\x0a\x07\x08\x02\x12\x03old"))
+	f.Add([]byte(`{"partialSuccess":{"rejectedProfiles":"2"}}`))
+	f.Fuzz(func(t *testing.T, answer []byte) {
+		retryInfo(parseStatus(answer))
+		if message, err := grpcMessage(answer, "gzip"); err == nil {
+			answer = message
+		}
+		// The server has taken the request, so no answer may have it sent again.
+		if err := checkPartialSuccess(answer); err != nil {
+			if r, ok := errors.AsType[*refusal](err); !ok || r.verdict != final && r.verdict != accepted {
+				t.Errorf("%v would be retried", err)
+			}
+		}
+	})
 }

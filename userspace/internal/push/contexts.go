@@ -10,11 +10,11 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// Each distinct context starts a series, so a backend gets only so many in a day. Those that come first are kept apart.
+// A context starts a series beside each process's own, so a backend gets only so many in a day. The first to come are kept.
 const (
 	maxContextNames  = 32
 	maxContextValues = 100
-	maxContexts      = 1000
+	maxContextSeries = 1000
 	contextMemory    = 24 * time.Hour
 )
 
@@ -34,7 +34,7 @@ func (b *backend) context(context, labels map[string]string) map[string]string {
 		switch {
 		case isSpanLabel(name) && (!hasSpan || name != ours || !slices.Contains(b.spanLabels, name)):
 		case isTaken || slices.ContainsFunc(ownNames, func(own string) bool { return name == own || name == b.labelName(own) }):
-		case value == "" || strings.HasPrefix(name, "__") || b.maxLabels > 0 && len(labels)+len(kept) >= b.maxLabels:
+		case name == "" || value == "" || strings.HasPrefix(name, "__") || b.maxLabels > 0 && len(labels)+len(kept) >= b.maxLabels:
 		default:
 			kept[name] = value
 		}
@@ -47,22 +47,23 @@ func isSpanLabel(name string) bool { return name == stack.TraceIDLabel || name =
 
 // contextLimits holds what one backend has been sent.
 type contextLimits struct {
-	since    time.Time
-	values   map[string]map[string]bool
-	contexts map[string]bool
+	since  time.Time
+	values map[string]map[string]bool
+	// series has each pair of a process's labels and a context.
+	series map[[3]string]bool
 }
 
 // apply returns a part with its contexts within the limits, and where the backend takes them. It also counts the stacks
 // that have lost something. It comes after packing, so that what it remembers cannot change where an interval is cut.
 func (l *contextLimits) apply(b *backend, p part) (_ part, limited uint64) {
 	if l.values == nil || p.header.Start.Sub(l.since) >= contextMemory {
-		*l = contextLimits{p.header.Start, map[string]map[string]bool{}, map[string]bool{}}
+		*l = contextLimits{p.header.Start, map[string]map[string]bool{}, map[[3]string]bool{}}
 	}
 	all, indexes := p.series, map[string]int{}
 	p.series = nil
 	for _, s := range all {
 		for _, sample := range s.samples {
-			labels, context := s.labels, l.limit(sample.Context)
+			labels, context := s.labels, l.limit(s.labels, &sample)
 			if !maps.Equal(context, sample.Context) {
 				limited++
 			}
@@ -84,7 +85,9 @@ func (l *contextLimits) apply(b *backend, p part) (_ part, limited uint64) {
 	return p, limited
 }
 
-func (l *contextLimits) limit(context map[string]string) map[string]string {
+// limit returns what may be sent of a sample's context. shared is the labels of its series.
+func (l *contextLimits) limit(shared map[string]string, sample *stack.Sample) map[string]string {
+	context := sample.Context
 	if len(context) == 0 {
 		return nil
 	}
@@ -106,11 +109,11 @@ func (l *contextLimits) limit(context map[string]string) map[string]string {
 			kept[name] = aggregate.Rare
 		}
 	}
-	key := aggregate.LabelsKey(kept)
-	if !l.contexts[key] && len(l.contexts) >= maxContexts {
+	key := [3]string{aggregate.LabelsKey(shared), aggregate.LabelsKey(sample.Labels), aggregate.LabelsKey(kept)}
+	if len(kept) == 0 || !l.series[key] && len(l.series) >= maxContextSeries {
 		return span
 	}
-	l.contexts[key] = true
+	l.series[key] = true
 	return joined(kept, span)
 }
 

@@ -73,7 +73,7 @@ func TestLimitsOnNamesAndContextsLastADay(t *testing.T) {
 	var limits contextLimits
 	send := func(after time.Duration, context func(i int) []string) (distinct int, limited uint64) {
 		p := part{header: stack.Profile{Start: started.Add(after)}, series: []series{{}}}
-		for i := range 2 * maxContexts {
+		for i := range 2 * maxContextSeries {
 			p.series[0].samples = append(p.series[0].samples, inContext(1, context(i)...))
 		}
 		p, limited = limits.apply(backends[1], p)
@@ -88,7 +88,7 @@ func TestLimitsOnNamesAndContextsLastADay(t *testing.T) {
 	}
 	pairs := func(i int) []string { return []string{"a", strconv.Itoa(i % 50), "b", strconv.Itoa(i / 50)} }
 	names := func(i int) []string { return []string{"n" + strconv.Itoa(i), "x"} }
-	if distinct, limited := send(0, pairs); distinct != maxContexts+1 || limited != maxContexts {
+	if distinct, limited := send(0, pairs); distinct != maxContextSeries+1 || limited != maxContextSeries {
 		t.Errorf("%d series of pairs, %d limited", distinct, limited)
 	}
 	if distinct, _ := send(time.Hour, names); distinct != 1 {
@@ -96,5 +96,32 @@ func TestLimitsOnNamesAndContextsLastADay(t *testing.T) {
 	}
 	if distinct, _ := send(contextMemory, names); distinct != maxContextNames+1 {
 		t.Errorf("%d series a day later", distinct)
+	}
+}
+
+func TestTheSameContextsInManyPodsStartFewSeries(t *testing.T) {
+	const pods, routes = 40, 50
+	p := interval()
+	for i := range pods * routes {
+		sample := inContext(1, "route", strconv.Itoa(i%routes))
+		sample.Labels["pod"] = strconv.Itoa(i / routes)
+		p.Samples = append(p.Samples, sample)
+	}
+	for _, b := range backends[:2] {
+		var limits contextLimits
+		withRoute, all := 0, 0
+		for _, part := range b.split(p, true) {
+			part, _ = limits.apply(b, part)
+			for _, s := range part.series {
+				for _, sample := range s.samples {
+					if all++; s.labels["route"]+sample.Labels["route"] != "" {
+						withRoute++
+					}
+				}
+			}
+		}
+		if withRoute != maxContextSeries || all != pods*routes {
+			t.Errorf("%s gets %d samples, in %d series with a route", b.name, all, withRoute)
+		}
 	}
 }

@@ -211,6 +211,17 @@ func TestARoundThatFailsInPartIsNotRepeatedAfterARestart(t *testing.T) {
 	}
 }
 
+// The first release left cursors in the middle of intervals that it had cut in this order.
+func TestPartsKeepTheOrderThatStoredCursorsCountIn(t *testing.T) {
+	var got []string
+	for _, part := range backends[0].split(interval(onCPU("web", 1, "f"), onCPU("db", 1, "f"), onCPU("backup", 1, "f")), true) {
+		got = append(got, part.series[0].labels[serviceLabel])
+	}
+	if !slices.Equal(got, []string{"backup", "db", "web"}) {
+		t.Errorf("the parts are %q", got)
+	}
+}
+
 func TestAnOTLPRequestHasFewResources(t *testing.T) {
 	resources := 0
 	for _, part := range backends[2].split(services(100), true) {

@@ -17,7 +17,8 @@ const (
 	maxLabelValue = 2048
 )
 
-// split cuts an interval into parts. It gives the same parts each time, so that a restart can go on in the middle.
+// split cuts an interval into parts. A stored cursor counts parts, so an interval must give the same ones in the same
+// order each time, and in each release.
 func (b *backend) split(interval *stack.Profile, withContexts bool) (parts []part) {
 	hasCPU := false
 	for column, t := range interval.Types {
@@ -35,6 +36,15 @@ type series struct {
 	samples []stack.Sample
 }
 
+// alphabetical spells labels so that they sort by name and then by value.
+func alphabetical(labels map[string]string) string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		text.WriteString(name + "\x00" + labels[name] + "\x00")
+	}
+	return text.String()
+}
+
 // group sorts samples into series, and puts them in the backend's terms.
 func (b *backend) group(samples []stack.Sample) []*series {
 	type owner struct{ process, labels, context string }
@@ -42,7 +52,8 @@ func (b *backend) group(samples []stack.Sample) []*series {
 		series *series
 		labels map[string]string
 	}
-	filings, all := map[owner]filing{}, map[string]*series{}
+	type seriesKey struct{ order, labels, context string }
+	filings, all := map[owner]filing{}, map[seriesKey]*series{}
 	for _, sample := range samples {
 		who := owner{process: sample.Process, labels: aggregate.LabelsKey(sample.Labels)}
 		if b.contextPlace == onSeries {
@@ -51,7 +62,7 @@ func (b *backend) group(samples []stack.Sample) []*series {
 		f, known := filings[who]
 		if !known {
 			shared, own := b.divideLabels(b.labels(&sample))
-			key := aggregate.LabelsKey(shared) + "\x00" + who.context
+			key := seriesKey{alphabetical(shared), aggregate.LabelsKey(shared), who.context}
 			if all[key] == nil {
 				all[key] = &series{labels: shared}
 			}
@@ -61,7 +72,9 @@ func (b *backend) group(samples []stack.Sample) []*series {
 		f.series.samples = append(f.series.samples, stack.Sample{Stack: b.shorten(sample.Stack), Values: sample.Values, Labels: f.labels, Context: sample.Context})
 	}
 	var sorted []*series
-	for _, key := range slices.Sorted(maps.Keys(all)) {
+	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b seriesKey) int {
+		return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.labels, b.labels), cmp.Compare(a.context, b.context))
+	}) {
 		sorted = append(sorted, all[key])
 	}
 	return sorted
