@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"fmt"
-	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -65,7 +64,7 @@ func (l *labelList) add(profile *stack.Profile, picked aggregate.Filter) {
 			counts = counts || sample.Values[column] > 0 && (picked.Event == "" || picked.Event == t.Event)
 		}
 		if counts && picked.Owner(sample) {
-			for name := range labelNames(sample) {
+			for name := range filter.LabelNames(sample) {
 				l.offer(name, filter.LabelOf(name, sample))
 			}
 		}
@@ -80,22 +79,6 @@ func (l *labelList) offer(name, value string) {
 		l.Labels[name] = slices.Insert(values, at, value)
 	default:
 		l.Truncated = true
-	}
-}
-
-// labelNames yields the names that filter.LabelOf knows for a sample. One may come twice.
-func labelNames(sample *stack.Sample) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		if !yield("comm") || sample.Thread != "" && !yield("thread") {
-			return
-		}
-		for _, labels := range []map[string]string{sample.Labels, sample.Context} {
-			for name := range labels {
-				if !yield(name) {
-					return
-				}
-			}
-		}
 	}
 }
 
@@ -126,7 +109,7 @@ func (a *agent) unknownLabels(ctx context.Context, p parameters) (unknown, known
 	seen := map[string]bool{}
 	err = a.history.Totals(ctx, from, to, func(profile *stack.Profile) {
 		for i := range profile.Samples {
-			for name := range labelNames(&profile.Samples[i]) {
+			for name := range filter.LabelNames(&profile.Samples[i]) {
 				if len(seen) < maxLabelNames || slices.Contains(unknown, name) {
 					seen[name] = true
 				}

@@ -53,3 +53,28 @@ func TestClosedSocketsHaveNoUser(t *testing.T) {
 		t.Errorf("got user %d, %v", user, err)
 	}
 }
+
+func FuzzParameters(f *testing.F) {
+	f.Add(`from=-1d12h&to=1767311999.5&label=pod%3D~w.*&label=comm!%3D"a"&focus=^main$&hide_kernel&by=thread&format=svg`)
+	f.Fuzz(func(t *testing.T, query string) {
+		values, _ := url.ParseQuery(query)
+		p, sample := parametersIn(values), stack.Sample{Process: "app", Stack: []*stack.Location{{}}}
+		from, to, spanErr := p.span("")
+		if spanErr == nil && !from.Before(to) {
+			t.Errorf("a range from %s to %s", from, to)
+		}
+		picked, labelErr := p.filter()
+		if labelErr == nil {
+			picked.Owner(&sample)
+		}
+		frames, framesErr := p.frames()
+		frames.Apply(&stack.Profile{Samples: []stack.Sample{sample}})
+		_, detailErr := p.detail()
+		_, formatErr := p.format()
+		for _, err := range []error{spanErr, labelErr, framesErr, detailErr, formatErr} {
+			if _, mistake := errors.AsType[badRequest](err); err != nil && !mistake {
+				t.Errorf("%v is not blamed on the request", err)
+			}
+		}
+	})
+}

@@ -25,7 +25,7 @@ const (
 	maxFreshLag = time.Second
 )
 
-// timeline is what the page draws. web/timeline.js describes its fields.
+// timeline is the page's chart of totals over time, and no stack.Timeline. web/timeline.js describes its fields.
 type timeline struct {
 	Node      string          `json:"node"`
 	From      int64           `json:"from"`

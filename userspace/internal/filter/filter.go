@@ -122,23 +122,32 @@ func Compile(expression string) (*regexp.Regexp, error) {
 	if len(expression) > maxExpressionBytes {
 		return nil, fmt.Errorf("the expression is longer than %d bytes", maxExpressionBytes)
 	}
-	count, err := Parts(expression)
-	if err != nil {
+	if _, err := measure(expression, maxExpressionParts); err != nil {
 		return nil, err
-	}
-	if count > maxExpressionParts {
-		return nil, fmt.Errorf("the expression has more than %d parts once its repeats are written out", maxExpressionParts)
 	}
 	return regexp.Compile(expression)
 }
 
-// Parts returns the size of an expression with its repeats written out, which is what compiling it would cost.
-func Parts(expression string) (int, error) {
+// CompileWhole compiles an expression that has to match a whole value, if it has at most so many parts.
+func CompileWhole(expression string, maxParts int) (*regexp.Regexp, error) {
+	// By itself first, so that an error quotes what the user wrote, and no ")" can close the group below.
+	if _, err := measure(expression, maxParts); err != nil {
+		return nil, err
+	}
+	return regexp.Compile("^(?s:" + expression + ")$")
+}
+
+// measure returns the size of an expression with its repeats written out, which is what compiling it would cost.
+func measure(expression string, maxParts int) (int, error) {
 	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if err != nil {
 		return 0, err
 	}
-	return parts(parsed), nil
+	count := parts(parsed)
+	if count > maxParts {
+		return 0, fmt.Errorf("the expression has more than %d parts once its repeats are written out", maxParts)
+	}
+	return count, nil
 }
 
 // parts cannot overflow or run deep: the parser bounds both nesting and repeats.

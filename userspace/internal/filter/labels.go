@@ -3,7 +3,7 @@ package filter
 import (
 	"cmp"
 	"fmt"
-	"regexp"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,6 +58,22 @@ func LabelOf(name string, sample *stack.Sample) string {
 	return cmp.Or(sample.Labels[name], sample.Context[name])
 }
 
+// LabelNames yields the names that LabelOf knows for a sample. One may come twice.
+func LabelNames(sample *stack.Sample) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !yield("comm") || sample.Thread != "" && !yield("thread") {
+			return
+		}
+		for _, labels := range []map[string]string{sample.Labels, sample.Context} {
+			for name := range labels {
+				if !yield(name) {
+					return
+				}
+			}
+		}
+	}
+}
+
 type condition struct {
 	name    string
 	accepts func(value string) bool
@@ -96,14 +112,14 @@ func parseCondition(text string, room *int) (condition, error) {
 // compileCondition returns a function that is not safe for concurrent use: it remembers its answers, since every file of
 // the history asks about the same values.
 func compileCondition(pattern string, room *int) (func(string) bool, error) {
-	parts, err := Parts(pattern)
+	parts, err := measure(pattern, maxConditionParts)
 	if err != nil {
 		return nil, err
 	}
 	if *room -= parts; *room < 0 {
 		return nil, fmt.Errorf("the expressions have more than %d parts once their repeats are written out", maxConditionParts)
 	}
-	expression, err := regexp.Compile("^(?s:" + pattern + ")$")
+	expression, err := CompileWhole(pattern, parts)
 	remembered := map[string]bool{}
 	return func(value string) bool {
 		matches, known := remembered[value]

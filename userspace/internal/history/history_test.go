@@ -400,5 +400,7 @@ func FuzzDecode(f *testing.F) {
 		if profile, err := decodeTotals(first, nil); err == nil {
 			totalsOf(profile)
 		}
+		parseName(string(first))
+		new(Cursor).parse(string(first))
 	})
 }

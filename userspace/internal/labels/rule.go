@@ -22,6 +22,8 @@ const (
 	maxPatternParts = 256 << 10
 )
 
+var defaultRegex, _ = filter.CompileWhole(defaultPattern, maxPatternParts)
+
 var actions = []string{
 	"replace", "keep", "drop", "keepequal", "dropequal", "hashmod", "labelmap", "labeldrop", "labelkeep", "lowercase", "uppercase",
 }
@@ -45,23 +47,8 @@ type Rule struct {
 func NewRule(line int) *Rule {
 	return &Rule{
 		Line: line, action: "replace", separator: defaultSeparator, replacement: defaultReplacement,
-		pattern: defaultPattern, regex: regexp.MustCompile(anchor(defaultPattern)),
+		pattern: defaultPattern, regex: defaultRegex,
 	}
-}
-
-func anchor(pattern string) string { return "^(?s:" + pattern + ")$" }
-
-// CompileAnchored compiles a regular expression that has to match a whole value.
-func CompileAnchored(pattern string) (*regexp.Regexp, error) {
-	// On its own first, so that an error quotes what the user wrote.
-	parts, err := filter.Parts(pattern)
-	if err != nil {
-		return nil, err
-	}
-	if parts > maxPatternParts {
-		return nil, fmt.Errorf("the expression has more than %d parts once its repeats are written out", maxPatternParts)
-	}
-	return regexp.Compile(anchor(pattern))
 }
 
 // Set sets one of the RuleFields.
@@ -73,7 +60,7 @@ func (r *Rule) Set(field, value string) (err error) {
 		}
 	case "regex":
 		r.pattern = value
-		r.regex, err = CompileAnchored(value)
+		r.regex, err = filter.CompileWhole(value, maxPatternParts)
 	case "modulus":
 		if r.modulus, err = strconv.ParseUint(value, 0, 64); err != nil {
 			return fmt.Errorf("%q is not a whole number", value)
