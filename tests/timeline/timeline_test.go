@@ -23,6 +23,7 @@ type stall struct {
 }
 
 type recording struct {
+	command   string
 	directory string
 	stalls    []stall
 }
@@ -33,18 +34,9 @@ func buildShop(t *testing.T) string {
 	return testkit.Build(t, "shop", "gcc", "-O2", "-g", "-fno-optimize-sibling-calls", "-pthread", "testdata/shop.c")
 }
 
-var command string
-
-func stackweave(t *testing.T) string {
-	if command == "" {
-		command = testkit.Stackweave(t)
-	}
-	return command
-}
-
-func report(t *testing.T, args ...string) string {
+func (r recording) report(t *testing.T, args ...string) string {
 	t.Helper()
-	text, _ := testkit.Run(t, stackweave(t), append([]string{"report"}, args...)...)
+	text, _ := testkit.Run(t, r.command, append([]string{"report"}, args...)...)
 	return text
 }
 
@@ -60,12 +52,12 @@ func decode(t *testing.T, text []byte, err error, into any) {
 
 func TestOneRequestInAThousandStalls(t *testing.T) {
 	testkit.NeedRoot(t)
-	r := recording{directory: t.TempDir()}
-	args := []string{"record", "--trace=json"}
+	r := recording{command: testkit.Stackweave(t), directory: t.TempDir()}
+	args := []string{"record", "--trace=json", "--embed-source", "testdata"}
 	for _, name := range []string{"x.trace.json", "x.firefox.json.gz", "x.timeline.html", "x.folded"} {
 		args = append(args, "-o", r.path(name))
 	}
-	printed, _ := testkit.Run(t, stackweave(t), append(args, "--", "sh", "-c", `"$0" >"$1"; echo bye`, buildShop(t), r.path("stalls"))...)
+	printed, _ := testkit.Run(t, r.command, append(args, "--", "sh", "-c", `"$0" >"$1"; echo bye`, buildShop(t), r.path("stalls"))...)
 	said, err := os.ReadFile(r.path("stalls"))
 	for line := range strings.Lines(string(said)) {
 		var tid int
@@ -78,6 +70,9 @@ func TestOneRequestInAThousandStalls(t *testing.T) {
 	}
 	if err := os.WriteFile(r.path("x.json"), []byte(printed), 0o600); err != nil {
 		t.Fatal(err)
+	}
+	if page, err := os.ReadFile(r.path("x.timeline.html")); err != nil || !strings.Contains(string(page), "pthread_mutex_lock(") {
+		t.Errorf("the page has no source: %v", err)
 	}
 	t.Run("Perfetto's file", r.arrowsLeadToTheHolder)
 	t.Run("report", r.reportLeadsToTheHolder)
@@ -156,7 +151,7 @@ func (r recording) reportLeadsToTheHolder(t *testing.T) {
 	want := regexp.MustCompile(`(?m)^shop/worker-\d+ waited .* the median of 3 .*\n.* look_up_price < handle_request < worker .*\n` +
 		`  woken at .* by shop/janitor-\d+\n.* reload_prices < janitor .*\n  which until then was busy .*\n.*sort_catalogue < reload_prices < janitor `)
 	for _, name := range []string{"x.trace.json", "x.firefox.json.gz", "x.json"} {
-		if text := report(t, r.path(name), "--waits", "-n", "0"); !want.MatchString(text) {
+		if text := r.report(t, r.path(name), "--waits", "-n", "0"); !want.MatchString(text) {
 			t.Errorf("%s:\n%s", name, text)
 		}
 	}
@@ -164,8 +159,8 @@ func (r recording) reportLeadsToTheHolder(t *testing.T) {
 	s, start := r.stalls[1], r.trace(t).OtherData.Stackweave.Start
 	quarter := s.got.Sub(s.asked) / 4
 	from := s.asked.Sub(start) + quarter
-	report(t, r.path("x.trace.json"), "--from", from.String(), "--to", (from + 2*quarter).String(), "--tid", fmt.Sprint(s.tid), "-o", r.path("part.trace.json"))
-	report(t, r.path("part.trace.json"), "-o", r.path("part.folded"))
+	r.report(t, r.path("x.trace.json"), "--from", from.String(), "--to", (from + 2*quarter).String(), "--tid", fmt.Sprint(s.tid), "-o", r.path("part.trace.json"))
+	r.report(t, r.path("part.trace.json"), "-o", r.path("part.folded"))
 	part := testkit.ReadFolded(t, r.path("part.folded"))
 	part.RequireTotal(t, int64(2*quarter), `^shop;.*;worker;`)
 	part.RequireShare(t, 0.6, `;look_up_price;`)
@@ -177,9 +172,9 @@ func (r recording) reportLeadsToTheHolder(t *testing.T) {
 // The profile was added up beside the timeline, by other code.
 func (r recording) everyFileAddsUpToTheProfile(t *testing.T) {
 	want := testkit.ReadFolded(t, r.path("x.folded"))
-	report(t, r.path("x.json"), "-o", r.path("again.firefox.json"))
+	r.report(t, r.path("x.json"), "-o", r.path("again.firefox.json"))
 	for _, name := range []string{"x.trace.json", "x.firefox.json.gz", "x.json", "again.firefox.json"} {
-		report(t, r.path(name), "-o", r.path("again.folded"))
+		r.report(t, r.path(name), "-o", r.path("again.folded"))
 		got := testkit.ReadFolded(t, r.path("again.folded"))
 		for _, pattern := range []string{`;look_up_price;.*;\[woken by shop\];.*;reload_prices;`, `;sort_catalogue`, `;\[run queue\]$`, `;worker;usleep;`} {
 			total := want.Matching(pattern).Total()
@@ -206,8 +201,16 @@ func (r recording) pageLeadsToTheHolder(t *testing.T, b *browser.Browser) {
 	})
 }
 
+func TestALabelOfThreadsKeepsThemApart(t *testing.T) {
+	testkit.NeedRoot(t)
+	path := filepath.Join(t.TempDir(), "x.folded")
+	testkit.Run(t, testkit.Stackweave(t), "record", "-F", "999", "--label", "thread=gzip", "-o", path,
+		"--", "sh", "-c", "head -c 8M /dev/urandom | gzip >/dev/null")
+	testkit.ReadFolded(t, path).RequireShare(t, 1, `^gzip/gzip-\d+;`)
+}
+
 func TestRefusals(t *testing.T) {
-	directory := t.TempDir()
+	command, directory := testkit.Stackweave(t), t.TempDir()
 	if err := os.WriteFile(filepath.Join(directory, "a.folded"), []byte("shop;main 1\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -225,7 +228,7 @@ func TestRefusals(t *testing.T) {
 		"a.json --from 1s --to 0":              "--to must be after --from",
 		"a.json --waits -o x.html":             "--waits cannot be used with",
 	} {
-		cmd := testkit.Command(t, stackweave(t), strings.Fields("report "+args)...)
+		cmd := testkit.Command(t, command, strings.Fields("report "+args)...)
 		cmd.Dir = directory
 		if text, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(text), want) {
 			t.Errorf("report %s: %v: %s", args, err, text)

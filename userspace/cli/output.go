@@ -56,6 +56,11 @@ func (o *outputs) addFlags(cmd *cobra.Command, defaults ...string) {
 // asksForView reports whether a view is to be printed even beside files.
 func (o *outputs) asksForView() bool { return o.flags.Changed("top") || o.view.list != "" }
 
+// needsThreads reports whether a filter could keep nothing unless threads are kept apart.
+func (o *outputs) needsThreads() bool {
+	return slices.ContainsFunc(o.labels, func(label string) bool { return filter.LabelIn(label) == "thread" })
+}
+
 // prepare refuses now what could not be written later. Call close whatever it returns.
 func (o *outputs) prepare(events []string) (err error) {
 	if o.filter, err = filter.New(o.focus, o.ignore, o.filter.HideKernel); err != nil {
@@ -95,7 +100,10 @@ func (o *outputs) prepare(events []string) (err error) {
 		}
 		o.targets = append(o.targets, target)
 	}
-	if options.SourceDir != "" && !slices.ContainsFunc(o.targets, func(target outputTarget) bool { return target.format == export.HTML }) {
+	isPage := func(target outputTarget) bool {
+		return target.format == export.HTML || target.format == export.TimelinePage
+	}
+	if options.SourceDir != "" && !slices.ContainsFunc(o.targets, isPage) {
 		return errors.New("--embed-source is for a page: give -o FILE.html")
 	}
 	return nil

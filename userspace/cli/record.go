@@ -138,6 +138,7 @@ func (r *recording) prepare(cmd *cobra.Command, args []string) error {
 	if err := r.trace.prepare(cmd, o, &r.out); err != nil {
 		return err
 	}
+	o.ByThread = o.ByThread || r.out.needsThreads()
 	r.keepTimeline()
 	return r.out.prepare(names)
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/export"
-	"github.com/stackweave/stackweave/userspace/internal/filter"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
@@ -62,7 +61,7 @@ func (r *report) run(cmd *cobra.Command, paths []string) error {
 	if err := r.check(cmd, paths); err != nil {
 		return err
 	}
-	r.timeline.byThread = r.timeline.byThread || slices.ContainsFunc(r.labels, func(label string) bool { return filter.LabelIn(label) == "thread" })
+	r.timeline.byThread = r.timeline.byThread || r.needsThreads()
 	in, err := r.load(cmd, paths)
 	if err != nil {
 		return err
@@ -123,7 +122,7 @@ func (r *report) check(cmd *cobra.Command, paths []string) error {
 func (r *report) print(cmd *cobra.Command, s summary, table, gated bool) (err error) {
 	verdicts := cmd.OutOrStdout()
 	if r.json {
-		verdicts, err = io.Discard, s.printJSON(cmd.OutOrStdout())
+		verdicts, err = io.Discard, printJSON(cmd.OutOrStdout(), s)
 	} else if table {
 		err = s.print(cmd.OutOrStdout())
 	}

@@ -142,11 +142,11 @@ func (v *view) summarize(all *stack.Profile, options export.Options, keep filter
 	return s, nil
 }
 
-func (s summary) printJSON(w io.Writer) error {
+func printJSON(w io.Writer, value any) error {
 	encoder := printable.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(s)
+	return encoder.Encode(value)
 }
 
 func (s summary) print(w io.Writer) error {

@@ -94,10 +94,7 @@ func (r *report) printWaits(cmd *cobra.Command, p *stack.Profile) error {
 	}
 	waits := r.longestWaits(p.Timeline, count)
 	if r.json {
-		encoder := printable.NewEncoder(cmd.OutOrStdout())
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(map[string]any{"waits": waits, "notes": append([]string{}, p.Notes...)})
+		return printJSON(cmd.OutOrStdout(), map[string]any{"waits": waits, "notes": append([]string{}, p.Notes...)})
 	}
 	var text bytes.Buffer
 	for _, wait := range waits {

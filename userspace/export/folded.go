@@ -81,7 +81,7 @@ func readFolded(r io.Reader) (*stack.Profile, error) {
 
 func (f *foldedReader) addLine(line []byte) error {
 	// Files that were joined with cat have a byte order mark in the middle.
-	whole := bytes.TrimRightFunc(bytes.TrimPrefix(line, []byte("\ufeff")), unicode.IsSpace)
+	whole := bytes.TrimRightFunc(bytes.TrimPrefix(line, []byte(byteOrderMark)), unicode.IsSpace)
 	if line = bytes.TrimSpace(whole); len(line) == 0 {
 		return nil
 	}

@@ -18,6 +18,7 @@ var pageTests = map[string]func(page){}
 
 func TestPage(t *testing.T) {
 	browser.Each(t, func(t *testing.T, b *browser.Browser) {
+		t.Parallel() // a browser spends much of a test waiting for its next frame
 		for _, name := range slices.Sorted(maps.Keys(pageTests)) {
 			b.Run(t, name, func(t *testing.T, tab *browser.Tab) { pageTests[name](page{tab, t}) })
 		}

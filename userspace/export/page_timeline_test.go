@@ -70,6 +70,9 @@ func testWakers(p page) {
 	p.Resize(390, 800)
 	p.ExpectFit(".sw-timeline .sw-toolbar :is(button, select, input), .sw-strips, .sw-chain")
 	p.Screenshot("timeline-phone")
+	p.open(starved(), Options{})
+	p.Choose(".sw-longest", "2")
+	p.Expect(".sw-card:last-child", "was busy for 400.00 ms")
 }
 
 func testLabels(p page) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
@@ -16,15 +17,17 @@ import (
 
 // The limits on what Read accepts. docs/outputs.md lists them.
 const (
-	maxPprofBytes  = 512 << 20
-	maxFoldedBytes = 4 << 30
-	maxLineBytes   = 64 << 20
-	maxEntries     = 1 << 23 // of samples, and of each table
-	maxFrames      = 1 << 28 // in all stacks together, inlined calls included
-	maxDepth       = 1 << 20
-	maxTypes       = 256
-	maxValues      = 1 << 26
+	maxPprofBytes    = 512 << 20
+	maxTextFileBytes = 4 << 30
+	maxLineBytes     = 64 << 20
+	maxEntries       = 1 << 23 // of samples, and of each table
+	maxFrames        = 1 << 28 // in all stacks together, inlined calls included
+	maxDepth         = 1 << 20
+	maxTypes         = 256
+	maxValues        = 1 << 26
 )
+
+const byteOrderMark = "\ufeff"
 
 var errTooDeep = fmt.Errorf("a stack of more than %d frames", maxDepth)
 
@@ -38,6 +41,9 @@ func Read(r io.Reader) (*stack.Profile, error) {
 			return nil, fmt.Errorf("decompress: %w", err)
 		}
 		in = bufio.NewReaderSize(unzipped, 64<<10)
+	}
+	if mark, _ := in.Peek(len(byteOrderMark)); string(mark) == byteOrderMark {
+		_, _ = in.Discard(len(mark)) // it is in the buffer
 	}
 	head, err := in.Peek(512)
 	if err != nil && err != io.EOF {
@@ -53,7 +59,7 @@ func Read(r io.Reader) (*stack.Profile, error) {
 	}
 	// A file of the agent's history begins with a long field of text, under a tag that is not UTF-8.
 	if !bytes.ContainsFunc(head, isBinary) && !bytes.HasPrefix(head, []byte("\xc2\x3e")) {
-		p, err := readFolded(&limitedReader{Reader: in, limit: maxFoldedBytes})
+		p, err := readFolded(&limitedReader{Reader: in, limit: maxTextFileBytes})
 		return p, explainTruncation(err)
 	}
 	data, err := io.ReadAll(&limitedReader{Reader: in, limit: maxPprofBytes})
@@ -66,7 +72,13 @@ func Read(r io.Reader) (*stack.Profile, error) {
 // isBinary reports whether a character is one that every protocol buffer has early on, and no text has.
 func isBinary(r rune) bool { return r < '\t' || r >= 0x10 && r <= 0x12 }
 
+var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
+
 func refuseOtherFormats(head []byte) error {
+	// A protocol buffer can begin with a newline, and go on with anything.
+	if jsonStart.Match(head) && !bytes.ContainsFunc(head, isBinary) {
+		return errors.New("this is JSON: of that, only Stackweave's own timelines and traces can be read")
+	}
 	for _, other := range []struct{ magic, what string }{
 		{"\xff\xfe", "UTF-16 text: save it as UTF-8"},
 		{"\xfe\xff", "UTF-16 text: save it as UTF-8"},
@@ -74,7 +86,6 @@ func refuseOtherFormats(head []byte) error {
 		{"\x7fELF", "an ELF file, not a profile"},
 		{"<!doctype html", "a web page: only pprof, folded and timeline files can be read"},
 		{"<?xml", "a picture: only pprof, folded and timeline files can be read"},
-		{`{"`, "JSON: of that, only Stackweave's own timelines and traces can be read"},
 	} {
 		if bytes.HasPrefix(head, []byte(other.magic)) {
 			return errors.New("this is " + other.what)

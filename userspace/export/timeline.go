@@ -24,6 +24,8 @@ const (
 	maxTime = 1 << 55
 	// maxTextBytes bounds the names in a file's tables.
 	maxTextBytes = 512 << 20
+	// maxEventBytes bounds an event's name, which a file states once and the writers repeat for each hit.
+	maxEventBytes = 4 << 10
 )
 
 var stateNames = [...]string{stack.Hit: "Event", stack.Running: "Running", stack.Asleep: "Asleep", stack.Preempted: "Preempted"}
@@ -103,7 +105,7 @@ func timelineReaderFor(in *bufio.Reader) func(*timelineFile, io.Reader) error {
 
 func readTimeline(in io.Reader, read func(*timelineFile, io.Reader) error) (*stack.Profile, error) {
 	f := &timelineFile{Timeline: aggregate.NewTimeline(aggregate.DefaultTimelineLimits), frameLocations: map[timeline.Frame]*stack.Location{}}
-	if err := read(f, &limitedReader{Reader: in, limit: maxFoldedBytes}); err != nil && !errors.Is(err, errAllRead) {
+	if err := read(f, &limitedReader{Reader: in, limit: maxTextFileBytes}); err != nil && !errors.Is(err, errAllRead) {
 		return nil, err
 	}
 	if len(f.types) == 0 {
@@ -111,6 +113,9 @@ func readTimeline(in io.Reader, read func(*timelineFile, io.Reader) error) (*sta
 	}
 	t := f.Finish(f.about.Start, 0, f.about.Duration)
 	t.Notes = append(t.Notes, f.about.Notes...)
+	if err := checkSumsFit(t); err != nil {
+		return nil, err
+	}
 	p, depths := timeline.Sum(t, false).Profile, budget{}
 	for _, sample := range p.Samples {
 		if err := depths.spendSample(len(sample.Stack), sample.Values...); err != nil {
@@ -118,6 +123,22 @@ func readTimeline(in io.Reader, read func(*timelineFile, io.Reader) error) (*sta
 		}
 	}
 	return p, nil
+}
+
+// checkSumsFit refuses a timeline before its sums are allocated. Each activity makes up to two samples, with a value for
+// each event.
+func checkSumsFit(t *stack.Timeline) error {
+	room := maxValues / (2 * len(t.Types))
+	if len(t.Moments) <= room {
+		return nil
+	}
+	activities := map[stack.Activity]bool{}
+	for _, m := range t.Moments {
+		if activities[m.Activity] = true; len(activities) > room {
+			return fmt.Errorf("more than %d distinct samples, which is too many for %d events", room, len(t.Types))
+		}
+	}
+	return nil
 }
 
 func (f *timelineFile) readAbout(r jsonReader) error {
@@ -139,6 +160,9 @@ func (f *timelineFile) readAbout(r jsonReader) error {
 }
 
 func (f *timelineFile) typeOf(e aboutEvent) (uint8, error) {
+	if len(e.Event) > maxEventBytes {
+		return 0, fmt.Errorf("an event's name has more than %d bytes", maxEventBytes)
+	}
 	t := stack.SampleType{Event: e.Event, Unit: e.Unit, Period: e.Period}
 	index, ok := f.Type(t)
 	if !ok || e.Period < 0 || e.Event == "" {

@@ -84,6 +84,43 @@ func TestTimelinesAreReadBackAsTheyWere(t *testing.T) {
 	}
 }
 
+func TestTimelinesAsUsersSaveThem(t *testing.T) {
+	traced := strings.Split(tracedLines, "\n")[1]
+	for _, clean := range [][]byte{written(t, Chrome, queue(), Options{}), written(t, Firefox, queue(), Options{}), []byte(traced)} {
+		var indented bytes.Buffer
+		check(t, json.Indent(&indented, clean, "", "  "))
+		saved := []string{"\ufeff" + strings.ReplaceAll(string(clean), "\n", "\r\n")}
+		if string(clean) != traced {
+			saved = append(saved, indented.String())
+		}
+		for _, text := range saved {
+			if got, want := spelt(read(t, []byte(text)).Timeline), spelt(read(t, clean).Timeline); !slices.Equal(got, want) {
+				t.Errorf("%.40q gave\n%q, not\n%q", text, got, want)
+			}
+		}
+	}
+}
+
+func TestTooManySumsAreRefusedBeforeTheyAreMade(t *testing.T) {
+	whole := &stack.Timeline{Types: make([]stack.SampleType, maxTypes), Moments: make([]stack.Moment, maxValues/maxTypes)}
+	check(t, checkSumsFit(whole))
+	for i := range whole.Moments {
+		whole.Moments[i].Stack = int32(i)
+	}
+	if checkSumsFit(whole) == nil {
+		t.Error("as many distinct samples were accepted")
+	}
+}
+
+func TestAProcessCannotPassForAnInterrupt(t *testing.T) {
+	whole := queue().Timeline
+	whole.Threads[1].Process = "[interrupt]"
+	folded := string(written(t, Folded, timeline.Sum(whole, false).Profile, Options{Event: "wall"}))
+	if !strings.Contains(folded, "poll;[woken by an interrupt] ") || !strings.Contains(folded, "[woken by [interrupt]];main;reload;unlock ") {
+		t.Errorf("got\n%s", folded)
+	}
+}
+
 func TestSumsOfATimeline(t *testing.T) {
 	wall := Options{Event: "wall"}
 	part := timeline.Clip(queue().Timeline, 500*ms, 615*ms)
@@ -120,8 +157,22 @@ func TestChainLeadsThroughAQueueToTheHolder(t *testing.T) {
 	for _, link := range timeline.Chain(whole, tracks, 2) {
 		got = append(got, fmt.Sprint(whole.Threads[whole.Moments[link.Wait].Waker].Name, " ", link.Asleep, link.Names, link.Spent))
 	}
-	if !slices.Equal(got, []string{"first true [lock serve main] 400ms", "holder false [sort reload main] 390ms"}) {
+	if !slices.Equal(got, []string{"first true [lock serve main] 390ms", "holder false [sort reload main] 390ms"}) {
 		t.Errorf("the chain is %q", got)
+	}
+}
+
+// starved is queue, but first is woken before second begins to wait, and then gets no CPU.
+func starved() *stack.Profile {
+	whole := queue().Timeline
+	whole.Moments[1].Queued = 405 * ms
+	return timeline.Sum(whole, false).Profile
+}
+
+func TestChainEndsAtAWakerThatWaitedForACPU(t *testing.T) {
+	whole := starved().Timeline
+	if links := timeline.Chain(whole, timeline.Tracks(whole), 2); len(links) != 1 || links[0].Asleep || links[0].Spent != 400*ms {
+		t.Errorf("the chain is %+v", links)
 	}
 }
 
@@ -202,6 +253,8 @@ func TestDamagedTimelinesAreRefused(t *testing.T) {
 		{firefox, `"preprocessedProfileVersion":60`, `"preprocessedProfileVersion":70`, "has rewritten"},
 		{firefox, `"frame":[0`, `"frame":[999`, "past the end"},
 		{`{"traceEvents":[]}`, "", "", "only Stackweave's own"},
+		{"[\r\n  {\r\n    \"ph\": \"X\"", "", "", "only Stackweave's own"},
+		{chrome, `"event":"wall"`, `"event":"` + strings.Repeat("x", maxEventBytes+1) + `"`, "name has more than"},
 	} {
 		if _, err := Read(strings.NewReader(strings.Replace(c.file, c.old, c.new, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.40s: got %v, want %q", c.new, err, c.want)

@@ -44,6 +44,6 @@ type Profile struct {
 	Notes []string
 	// DefaultEvent is the event to show when the reader asks for none. It is empty unless the profile's maker chose one.
 	DefaultEvent string
-	// Timeline has the samples one by one, if their times were kept. Merging profiles leaves it out.
+	// Timeline has the samples one by one, if their times were kept. Its Types are the profile's. Merging leaves it out.
 	Timeline *Timeline
 }

@@ -161,15 +161,24 @@ class FlameTimeline {
   meanwhile(track, { from, to }) {
     /** @type {Map<number, FlameShare>} */
     const known = new Map();
-    for (let i = FlameTimeline.spanAfter(track, from); track.from[i] < to; i++) {
-      const part = Math.min(track.to[i], to) - Math.max(track.from[i], from);
-      const { stack, state, column } = this.activity(track.moments[i]);
-      const asleep = state === FlameTimeline.asleep;
+    /** @type {(moment: FlameMoment, asleep: boolean, part: number, spent: number) => void} */
+    const add = ({ index, stack }, asleep, part, spent) => {
+      if (part <= 0) return;
       const share = known.get(2 * stack + Number(asleep)) ?? { asleep, frames: this.frames(stack), spent: 0, moment: -1, longest: 0 };
       known.set(2 * stack + Number(asleep), share);
-      const worth = this.data.moments[4 * track.moments[i] + 1] * (this.events[column].period || 1);
-      share.spent += state === FlameTimeline.running ? Math.min(worth, to - from) : part;
-      if (part > share.longest) [share.moment, share.longest] = [track.moments[i], part];
+      share.spent += spent;
+      if (part > share.longest) [share.moment, share.longest] = [index, part];
+    };
+    for (let i = FlameTimeline.spanAfter(track, from); track.from[i] < to; i++) {
+      const [moment, start, end] = [this.moment(track.moments[i]), Math.max(track.from[i], from), Math.min(track.to[i], to)];
+      if (moment.state === FlameTimeline.running) {
+        add(moment, false, end - start, Math.min(moment.value * (this.events[moment.column].period || 1), to - from));
+        continue;
+      }
+      // Once woken, a thread waits only for a CPU, and its waker is not to blame.
+      const woken = Math.min(Math.max(moment.woken, start), end);
+      add(moment, true, woken - start, woken - start);
+      add(moment, false, end - woken, end - woken);
     }
     /** @type {(shares: FlameShare[]) => number} */
     const sum = (shares) => shares.reduce((total, { spent }) => total + spent, 0);

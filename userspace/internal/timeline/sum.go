@@ -85,11 +85,13 @@ func (s *summer) target(a stack.Activity) Target {
 	return Target{sample, sample}
 }
 
+// wokenBy spells the marker as the collector does, from the names that it gives to wakers in a trace.
 func (s *summer) wokenBy(waker stack.Thread) string {
 	switch name := waker.Process; {
-	case name == "[interrupt]":
+	// A process can take any name, but only what is no process has no PID.
+	case waker.PID == 0 && name == "[interrupt]":
 		return "woken by an interrupt"
-	case name == "[kernel thread]":
+	case waker.PID == 0 && name == "[kernel thread]":
 		return "woken by a kernel thread"
 	case waker.PID == 0 && strings.HasPrefix(name, "[outside"):
 		return "woken from " + strings.Trim(name, "[]")

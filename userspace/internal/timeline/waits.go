@@ -109,31 +109,46 @@ func sumOf(shares []*share) (spent time.Duration) {
 	return spent
 }
 
-func meanwhile(t *stack.Timeline, spans []Span, from, to time.Duration) (m Meanwhile) {
+// sharesOf divides a thread's time between from and to by stack, under whether it was asleep.
+func sharesOf(t *stack.Timeline, spans []Span, from, to time.Duration) map[bool][]*share {
 	type key struct {
 		stack  int32
 		asleep bool
 	}
 	known, byState := map[key]*share{}, map[bool][]*share{}
+	add := func(span Span, asleep bool, spent time.Duration) {
+		if span.To <= span.From {
+			return
+		}
+		k := key{t.Moments[span.Moment].Stack, asleep}
+		if known[k] == nil {
+			known[k] = &share{names: Names(t.Stacks[k.stack])}
+			byState[asleep] = append(byState[asleep], known[k])
+		}
+		s := known[k]
+		if s.spent += spent; span.To-span.From > s.longest.To-s.longest.From {
+			s.longest = span
+		}
+	}
 	for _, span := range spans[sort.Search(len(spans), func(i int) bool { return spans[i].To > from }):] {
 		if span.From, span.To = max(span.From, from), min(span.To, to); span.To <= span.From {
 			break
 		}
-		k := key{t.Moments[span.Moment].Stack, t.Moments[span.Moment].State == stack.Asleep}
-		if known[k] == nil {
-			known[k] = &share{names: Names(t.Stacks[k.stack])}
-			byState[k.asleep] = append(byState[k.asleep], known[k])
+		m := t.Moments[span.Moment]
+		if !m.IsWait() {
+			add(span, false, min(Worth(t, m), to-from)) // it also stands for the running that lies between other waits
+			continue
 		}
-		s := known[k]
-		if m := t.Moments[span.Moment]; m.IsWait() {
-			s.spent += span.To - span.From
-		} else {
-			s.spent += min(Worth(t, m), to-from) // it also stands for the running that lies between other waits
-		}
-		if span.To-span.From > s.longest.To-s.longest.From {
-			s.longest = span
-		}
+		// Once woken, a thread waits only for a CPU, and its waker is not to blame.
+		woken := min(max(m.Woken(), span.From), span.To)
+		add(Span{span.From, woken, span.Moment}, true, woken-span.From)
+		add(Span{woken, span.To, span.Moment}, false, span.To-woken)
 	}
+	return byState
+}
+
+func meanwhile(t *stack.Timeline, spans []Span, from, to time.Duration) (m Meanwhile) {
+	byState := sharesOf(t, spans, from, to)
 	m.Asleep = sumOf(byState[true]) > sumOf(byState[false])
 	shares, depth := byState[m.Asleep], 0
 	for whole := sumOf(shares); ; depth++ {
