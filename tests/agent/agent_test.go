@@ -80,6 +80,7 @@ func checkMetrics(t *testing.T, a *agent) {
 }
 
 func TestRestarts(t *testing.T) {
+	t.Parallel()
 	if !testkit.Confined(t) {
 		return
 	}

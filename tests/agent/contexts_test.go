@@ -46,9 +46,13 @@ func TestSlowRequestKeepsItsSpanAmongMany(t *testing.T) {
 	}
 }
 
-func testFilterBySpan(p page) {
-	const sources, paying = "../events/testdata/spans/", "2021222324252627"
-	program := testkit.Build(p.t, "work", "gcc", "-O2", "-pthread", "-Wl,--export-dynamic-symbol=otel_thread_ctx_v1", sources+"work.c", sources+"publish.c")
+func buildSpans(t *testing.T) string {
+	const sources = "../events/testdata/spans/"
+	return testkit.Build(t, "work", "gcc", "-O2", "-pthread", "-Wl,--export-dynamic-symbol=otel_thread_ctx_v1", sources+"work.c", sources+"publish.c")
+}
+
+func testFilterBySpan(p page, program string) {
+	const paying = "2021222324252627"
 	a := start(p.t, p.t.TempDir(), "-F", "999", "--interval", "500ms", "--config", keepOnly(p.t, "work"))
 	testkit.Run(p.t, program, "8")
 	a.finishInterval()

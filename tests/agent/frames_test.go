@@ -30,7 +30,8 @@ func TestAnswersAreNarrowedByFrame(t *testing.T) {
 		t.Errorf("without the kernel:\n%s", hidden)
 	}
 	testkit.Start(t, work, "60000")
-	if live := a.get("/debug/pprof/profile?seconds=1&format=folded&ignore=inner"); strings.Contains(live, ";inner") {
+	testkit.Start(t, "dd", "if=/dev/urandom", "of=/dev/null")
+	if live := a.get("/debug/pprof/profile?seconds=1&format=folded&ignore=inner"); strings.Contains(live, ";inner") || !strings.Contains(live, "dd;") {
 		t.Errorf("the next second:\n%s", live)
 	}
 	for _, query := range []string{"focus=(", "focus=a&focus=b", "hide_kernel=perhaps", "ignore=" + url.QueryEscape(strings.Repeat("(.*){999}", 400))} {

@@ -1,5 +1,5 @@
 // Package agent tests "stackweave agent" as a user runs it. The agent samples all that it can see, so every test that
-// starts one is confined.
+// starts one is confined. Those that mostly wait are parallel.
 package agent
 
 import (
@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +19,18 @@ import (
 )
 
 const patience = 2 * time.Minute
+
+// TestMain asks Go for the command once, and not for each agent. The confined runs inherit the answer.
+func TestMain(m *testing.M) {
+	const variable = "STACKWEAVE_BINARY"
+	if os.Getenv(variable) == "" && os.Getenv(guestVariable) == "" {
+		// If this fails, the first test to need the command says why.
+		if path, err := exec.Command("go", "tool", "-n", "stackweave").Output(); err == nil {
+			_ = os.Setenv(variable, strings.TrimSpace(string(path)))
+		}
+	}
+	m.Run()
+}
 
 type agent struct {
 	t       *testing.T

@@ -13,6 +13,7 @@ import (
 )
 
 func TestHeapOfChosenProcesses(t *testing.T) {
+	t.Parallel()
 	if !testkit.Confined(t) {
 		return
 	}

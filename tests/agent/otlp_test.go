@@ -17,6 +17,7 @@ import (
 )
 
 func TestOTLPHasEveryIDOfAFile(t *testing.T) {
+	t.Parallel()
 	if !testkit.Confined(t) {
 		return
 	}

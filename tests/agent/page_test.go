@@ -15,18 +15,19 @@ import (
 
 // The network has only loopback, so an agent may listen on every address, which makes it ask for its token.
 func TestPage(t *testing.T) {
+	t.Parallel()
 	if !testkit.ConfinedWithLoopback(t) {
 		return
 	}
-	work := programs(t, "early", markup, "faller")
+	work, spans, w := programs(t, "early", markup, "faller"), buildSpans(t), startWeek(t)
 	browser.Each(t, func(t *testing.T, b *browser.Browser) {
-		w := startWeek(t) // one for both could outlast what a test's command is allowed
 		for _, test := range []struct {
 			name string
 			run  func(page)
 		}{
 			{"week", w.testWeek}, {"typed", w.testTypedRanges}, {"compare", w.testCompare}, {"filters", w.testFilters},
-			{"keyboard", w.testKeyboard}, {"narrow", w.testNarrow}, {"token", testTokenAndTLS}, {"span", testFilterBySpan},
+			{"keyboard", w.testKeyboard}, {"narrow", w.testNarrow}, {"token", testTokenAndTLS},
+			{"span", func(p page) { testFilterBySpan(p, spans) }},
 			{"live", func(p page) { testLive(p, work) }}, {"now", func(p page) { testUntilNow(p, work) }},
 		} {
 			b.Run(t, test.name, func(t *testing.T, tab *browser.Tab) {

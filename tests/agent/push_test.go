@@ -15,6 +15,7 @@ import (
 )
 
 func TestPushOutlastsAnOutageAndAKill(t *testing.T) {
+	t.Parallel()
 	if !testkit.Confined(t) {
 		return
 	}

@@ -51,6 +51,7 @@ func (a *agent) connect(t *testing.T, text string) net.Conn {
 }
 
 func TestNoClientLocksTheOthersOut(t *testing.T) {
+	t.Parallel()
 	if !testkit.Confined(t) {
 		return
 	}
@@ -96,6 +97,7 @@ func TestNoClientLocksTheOthersOut(t *testing.T) {
 }
 
 func TestARemovedDataDirectory(t *testing.T) {
+	t.Parallel()
 	if !testkit.Confined(t) {
 		return
 	}

@@ -100,6 +100,7 @@ func (a *agent) header(path, name string) string {
 }
 
 func TestWeek(t *testing.T) {
+	t.Parallel()
 	if !testkit.Confined(t) {
 		return
 	}
