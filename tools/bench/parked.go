@@ -26,33 +26,34 @@ var waitingModes = []struct{ flags, output string }{
 }
 
 const (
-	// settling leaves out the start of a recording, which the benchmark "start" measures.
-	settling, measuring = 3 * time.Second, 4 * time.Second
-	crowdSize           = "100000"
+	// Settling leaves out the start of a recording, which for a crowd has a first look at each thread.
+	settling, crowdSettling, measuring = 3 * time.Second, 10 * time.Second, 4 * time.Second
+	crowdSize                          = "100000"
 )
 
 // benchParked measures how much each mode slows a busy Go server, and what parked costs with very many green threads.
 // The server takes every CPU, so the recorder's own time is part of the slowdown.
 func benchParked(s *session) {
 	run(exec.Command("go", "build", "-o", s.path("server"), "tools/bench/testdata/server/main.go"))
-	slowdown := func(what, idle, flags, output string) {
+	slowdown := func(what, idle, flags, output string, settling time.Duration) {
 		server := startServer(s.path("server"), idle)
 		defer server.end()
 		var cost recorderCost
 		s.compare(what, "µs a request", "alone", func() (microseconds float64) {
-			cost = s.recordWhile(strconv.Itoa(server.Process.Pid), flags, output, func() { microseconds = server.timePerRequest() })
+			cost = s.recordWhile(strconv.Itoa(server.Process.Pid), flags, output, settling, func() { microseconds = server.timePerRequest() })
 			return microseconds
 		}, server.timePerRequest)
 		fmt.Printf("    %s\n", cost)
 	}
 	for _, mode := range waitingModes {
-		slowdown(mode.flags+" -o "+mode.output, "0", mode.flags, mode.output)
+		slowdown(mode.flags+" -o "+mode.output, "0", mode.flags, mode.output, settling)
 	}
-	slowdown("-e parked beside 100,000 idle goroutines", crowdSize, "-e parked", "profile.pb.gz")
+	slowdown("-e parked beside 100,000 idle goroutines", crowdSize, "-e parked", "profile.pb.gz", crowdSettling)
 
 	pid, end := startReady(s.build("haskell", "ghc", "-O", "-threaded", "-outputdir", s.path("objects"), "tests/haskell/testdata/Server.hs"), crowdSize)
 	defer end()
-	fmt.Printf("  -e parked on 100,000 Haskell threads: %s\n", s.recordWhile(pid, "-e parked", "profile.pb.gz", func() { time.Sleep(measuring) }))
+	cost := s.recordWhile(pid, "-e parked", "profile.pb.gz", crowdSettling, func() { time.Sleep(measuring) })
+	fmt.Printf("  -e parked on 100,000 Haskell threads: %s\n", cost)
 }
 
 type busyServer struct {
@@ -100,7 +101,7 @@ func (c recorderCost) String() string {
 }
 
 // recordWhile records a process, and calls a function once the recording has settled.
-func (s *session) recordWhile(pid, flags, output string, measure func()) (cost recorderCost) {
+func (s *session) recordWhile(pid, flags, output string, settling time.Duration, measure func()) (cost recorderCost) {
 	var stderr bytes.Buffer
 	record := exec.Command(s.stackweave, append([]string{"record", "-p", pid, "-o", s.path(output)}, strings.Fields(flags)...)...)
 	record.Stderr = &stderr
