@@ -27,7 +27,8 @@ $templates = [
 ];
 $items = array_map(fn($i) => ['name' => "item $i", 'price' => $i * 7 % 5], range(1, 4));
 $twig = new Twig\Environment(new Twig\Loader\ArrayLoader($templates));
-$twig->addFilter(new Twig\TwigFilter('stop', function ($value) { stop(); return $value; }));
+function pass($value) { stop(); return $value; }
+$twig->addFilter(new Twig\TwigFilter('stop', 'pass'));
 
 if (function_exists('pcntl_signal')) {
     pcntl_async_signals(true);
