@@ -58,7 +58,7 @@ type ledger struct {
 	threads []*thread
 	waits   map[string]*wait
 	bytes   int
-	// unparked counts the threads that are in no wait.
+	// unparked counts the threads that were last seen in no wait. One that has had no look is in no count.
 	unparked int
 	// alive is when the process was last known to run, and ended says that it is followed no more.
 	alive time.Duration
@@ -79,14 +79,13 @@ func (l *ledger) add(key uint64, since time.Duration) *thread {
 	defer l.mutex.Unlock()
 	t := &thread{key: key, counted: since, index: int32(len(l.threads))}
 	l.threads = append(l.threads, t)
-	l.unparked++
 	return t
 }
 
 func (l *ledger) remove(t *thread) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	*l.countOf(t.wait)--
+	l.leave(t)
 	last := len(l.threads) - 1
 	l.threads[t.index], l.threads[last].index = l.threads[last], t.index
 	l.threads = slices.Delete(l.threads, last, last+1)
@@ -101,13 +100,19 @@ func (l *ledger) count(t *thread, now time.Duration, sight runtimes.Sight, encod
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if t.seen = true; sight.State != runtimes.Unchanged {
-		*l.countOf(t.wait)--
+	if sight.State != runtimes.Unchanged {
+		l.leave(t)
 		*l.countOf(found)++
-		t.wait = found
+		t.wait, t.seen = found, true
 	}
 	if t.advance(now); t.wait != nil {
 		t.wait.looks++
+	}
+}
+
+func (l *ledger) leave(t *thread) {
+	if t.seen {
+		*l.countOf(t.wait)--
 	}
 }
 

@@ -16,6 +16,9 @@ const (
 
 	idleAfter       = 4 * time.Second
 	crowdSize, many = 100, 1000
+	// sparePlaces in a queue that has many are for threads in no crowd. Among the crowded they would go unseen for
+	// seconds, and all that time would count for one wait.
+	sparePlaces = 200
 )
 
 type queue struct {

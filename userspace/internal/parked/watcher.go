@@ -230,7 +230,8 @@ func (w *watcher) classOf(t *thread, now time.Duration, stayed bool) (c class) {
 	if now-t.changed >= idleAfter {
 		c |= idle
 	}
-	if company := w.ledger.company(t); stayed && company > crowdSize || max(company, w.queues[c].len()) > many {
+	company, queued := w.ledger.company(t), w.queues[c].len()
+	if company > many || company > crowdSize && (stayed || queued > many) || queued > many+sparePlaces {
 		c |= crowded
 	}
 	return c
