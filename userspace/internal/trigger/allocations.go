@@ -1,6 +1,7 @@
 package trigger
 
 import (
+	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -21,8 +23,9 @@ import (
 const (
 	everyCallWarning = "Every call of the allocator in %s is probed, which costs some microseconds each: at 100,000 allocations a second, " +
 		"up to half of a CPU. A dynamically linked command that record starts is sampled far more cheaply."
-	noSamplerNote = "%s ran without the sampler, so what it took from malloc is missing: it is set-user-ID, or LD_PRELOAD was cleared."
-	maxNotes      = 20
+	noSamplerNote  = "%s ran without the sampler, so what it took from malloc is missing: it is set-user-ID, or LD_PRELOAD was cleared."
+	maxNotes       = 20
+	maxClosedFiles = 1 << 14
 )
 
 // Allocations says how to probe the allocators of the recorded processes.
@@ -41,12 +44,27 @@ type Allocations struct {
 	Follow func(map[int]HeapReader)
 }
 
+// mappedFile tells a file from others only while something holds it. After that, a new one may get its inode.
 type mappedFile struct{ device, inode uint64 }
+
+type fileInProcess struct {
+	mappedFile
+	pid int
+}
+
+// fileVersion tells a file from those that had its inode before.
+type fileVersion struct {
+	size    int64
+	changed unix.Timespec
+}
 
 // allocatorWatch plants probes in each allocator as a recorded process is first seen to map it.
 type allocatorWatch struct {
 	Allocations
-	seen    map[mappedFile]bool
+	// held has the files that we keep open, and closed those that needed nothing. mapped is what the last scan met.
+	held    map[mappedFile]bool
+	closed  map[mappedFile]fileVersion
+	mapped  map[fileInProcess]bool
 	noted   map[string]bool
 	keepers keepers
 	files   fileSet
@@ -54,12 +72,18 @@ type allocatorWatch struct {
 	stop    func()
 }
 
+func (a Allocations) newWatch() *allocatorWatch {
+	return &allocatorWatch{
+		Allocations: a, held: map[mappedFile]bool{}, closed: map[mappedFile]fileVersion{}, noted: map[string]bool{}, keepers: keepers{}, stop: func() {},
+	}
+}
+
 // Attach probes the allocators until the result is closed. What the processes map now must be fit to record.
 func (a Allocations) Attach() (io.Closer, error) {
 	if !HasUserProbes() {
 		return nil, errNoUserProbes
 	}
-	w := &allocatorWatch{Allocations: a, seen: map[mappedFile]bool{}, noted: map[string]bool{}, keepers: keepers{}, stop: func() {}}
+	w := a.newWatch()
 	err := w.scan()
 	if err == nil && a.Sampler != "" {
 		err = w.probeSampler()
@@ -97,21 +121,25 @@ func (w *allocatorWatch) probeSampler() error {
 
 // scan looks at the files that are new, and returns the first fault.
 func (w *allocatorWatch) scan() (first error) {
-	readers := map[int]HeapReader{}
+	readers, before := map[int]HeapReader{}, w.mapped
+	w.mapped = make(map[fileInProcess]bool, len(before))
 	defer w.Follow(readers)
 	for _, pid := range w.Target.Processes() {
 		mappings, _ := proc.ExecutableMaps(pid)
 		program, _ := proc.Executable(pid)
 		for _, m := range mappings {
-			if key := (mappedFile{m.Device, m.Inode}); m.IsFile() && !w.seen[key] && !sampler.Is(m.Path) {
+			key := fileInProcess{mappedFile{m.Device, m.Inode}, pid}
+			if !m.IsFile() || w.held[key.mappedFile] || sampler.Is(m.Path) {
+				continue
+			}
+			if !before[key] {
 				file, err := proc.OpenMapping(pid, &m, nil)
-				if w.seen[key] = err == nil; err != nil {
+				if err != nil {
 					continue
 				}
-				if err := w.probe(key, file, m.Path == program); first == nil {
-					first = err
-				}
+				first = cmp.Or(first, w.probe(key.mappedFile, file, m.Path == program))
 			}
+			w.mapped[key] = true
 		}
 		if read := w.keepers.readerIn(pid, mappings); read != nil {
 			readers[pid] = read
@@ -132,6 +160,16 @@ func isSampler(m proc.Mapping) bool { return sampler.Is(m.Path) }
 
 // probe plants what a file needs, and closes it if that is nothing.
 func (w *allocatorWatch) probe(key mappedFile, file *os.File, isProgram bool) error {
+	var stat unix.Stat_t
+	_ = unix.Fstat(int(file.Fd()), &stat)
+	version := fileVersion{stat.Size, stat.Ctim}
+	if w.closed[key] == version {
+		return file.Close()
+	}
+	if len(w.closed) >= maxClosedFiles {
+		clear(w.closed)
+	}
+	w.closed[key] = version
 	probed, err := openProbed(file)
 	if err != nil {
 		return file.Close() // it is no ELF file of this machine
@@ -144,7 +182,8 @@ func (w *allocatorWatch) probe(key mappedFile, file *os.File, isProgram bool) er
 	if _, keeps := w.keepers[key]; len(sites) == 0 && !keeps {
 		return errors.Join(err, file.Close())
 	}
-	w.files = append(w.files, file)
+	delete(w.closed, key)
+	w.files, w.held[key] = append(w.files, file), true
 	return errors.Join(err, w.plant(sites))
 }
 
