@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -13,8 +14,12 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// readingInterval bounds how old the last state is of a process that exits.
-const readingInterval = time.Second
+const (
+	// readingInterval bounds how old the last state is of a process that exits.
+	readingInterval = time.Second
+	// readingPatience is far above the time that the largest profile takes. A harvest waits for a reading.
+	readingPatience = 10 * time.Second
+)
 
 // ownHeap is the last state of the profile that a process keeps of its own heap.
 type ownHeap struct {
@@ -31,6 +36,7 @@ type ownHeaps struct {
 	mutex   sync.Mutex
 	readers map[int]trigger.HeapReader
 	latest  map[int]ownHeap
+	stuck   map[int]*atomic.Bool
 	readAt  time.Time
 	stopped bool
 }
@@ -57,10 +63,13 @@ func (o *ownHeaps) stop() {
 
 func (o *ownHeaps) read() {
 	if o.latest == nil {
-		o.latest = map[int]ownHeap{}
+		o.latest, o.stuck = map[int]ownHeap{}, map[int]*atomic.Bool{}
 	}
 	for pid, read := range o.readers {
-		stacks, err := read()
+		if o.stuck[pid] == nil {
+			o.stuck[pid] = new(atomic.Bool)
+		}
+		stacks, err := proc.Patiently(o.stuck[pid], readingPatience, read)
 		// A process that has no program any more has ended, perhaps during the reading.
 		if _, gone := proc.Executable(pid); gone == nil {
 			name, _ := proc.Name(pid)
@@ -103,20 +112,5 @@ func (o *ownHeaps) forget() {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	maps.DeleteFunc(o.latest, func(pid int, _ ownHeap) bool { return !proc.IsAlive(pid) })
-}
-
-// labelsOf gives those of a process that has been sampled. One that has not is kept only if there are no labels.
-func (p *processes) labelsOf(pid int) (labels map[string]string, keep bool) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	var newest *process
-	for _, process := range p.byID {
-		if process.pid == pid && process.verdict.Load() != nil && (newest == nil || process.lastUsed.After(newest.lastUsed)) {
-			newest = process
-		}
-	}
-	if newest == nil {
-		return nil, p.describer == nil
-	}
-	return newest.labels(), newest.verdict.Load().keep
+	maps.DeleteFunc(o.stuck, func(pid int, _ *atomic.Bool) bool { return !proc.IsAlive(pid) })
 }

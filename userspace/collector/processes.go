@@ -62,7 +62,7 @@ type processes struct {
 func newProcesses(samples source.Source, files *naming.Files, label func(Process) (map[string]string, bool)) *processes {
 	p := &processes{source: samples, files: files, owners: map[uint64]*owner{}, byID: map[uint64]*process{}}
 	if label != nil {
-		p.describer = &describer{label: label, source: samples, files: files, cgroups: cgroupPaths{}}
+		p.describer = &describer{label: label, source: samples, files: files}
 	}
 	return p
 }
@@ -169,4 +169,20 @@ func (p *processes) close() {
 	for _, process := range p.byID {
 		process.names.Close()
 	}
+}
+
+// labelsOf gives those of a process that has been sampled. One that has not is kept only if there are no labels.
+func (p *processes) labelsOf(pid int) (labels map[string]string, keep bool) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	var newest *process
+	for _, process := range p.byID {
+		if process.pid == pid && process.verdict.Load() != nil && (newest == nil || process.lastUsed.After(newest.lastUsed)) {
+			newest = process
+		}
+	}
+	if newest == nil {
+		return nil, p.describer == nil
+	}
+	return newest.labels(), newest.verdict.Load().keep
 }

@@ -78,7 +78,7 @@ func (p temporaryFiles) OpenMapped(wanted func(path string) bool) (*os.File, err
 
 // Unwound returns the tables that the process has written for some of its code. It does not wait for the namer.
 func (p *Process) Unwound(address uint64) (runtimes.Unwound, bool) {
-	code, _ := patiently(&p.filesStuck, func() (code runtimes.Unwound, _ error) {
+	code, _ := proc.Patiently(&p.filesStuck, proc.ReadPatience, func() (code runtimes.Unwound, _ error) {
 		if !p.mutex.TryLock() {
 			return code, nil
 		}

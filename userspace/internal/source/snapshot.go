@@ -2,6 +2,7 @@ package source
 
 import (
 	"encoding/binary"
+	"sync/atomic"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -18,7 +19,8 @@ type Snapshot struct {
 	// Returns are the return addresses that probes have replaced, the latest first.
 	Returns []PendingReturn
 	// Live is a sleeping thread, whose pages are copied as they are needed, or zero.
-	Live proc.Memory
+	Live  proc.Memory
+	stuck atomic.Bool
 	// Callers is the kernel's own walk by frame pointers, if it made one: rip, and then a return address for each.
 	Callers []uint64
 }
@@ -66,8 +68,8 @@ func (s *Snapshot) readCopied(address uint64, into []byte) bool {
 		if s.Copies.Read(page, probe[:]) {
 			continue
 		}
-		data := make([]byte, pageBytes)
-		if _, err := s.Live.ReadAt(data, int64(page)); err != nil || s.Bytes >= mostPages*pageBytes {
+		data, err := s.Live.CopyPatiently(&s.stuck, page, pageBytes)
+		if err != nil || s.Bytes >= mostPages*pageBytes {
 			return false
 		}
 		s.Add(page, data)

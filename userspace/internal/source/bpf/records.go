@@ -22,6 +22,7 @@ type reader struct {
 	ring     *ringbuf.Reader
 	record   ringbuf.Record
 	runtimes runtimes.List
+	contexts contextDecoder
 	// These are the parts of the stacks that are under way, by slot.
 	snapshots map[uint32]*source.Snapshot
 	scripts   map[uint32]*source.Script
@@ -75,7 +76,7 @@ func (r *reader) decode(raw []byte) any {
 	case bpfRecordKindRECORD_STACK:
 		return r.decodeStack(split[bpfStackRecord, source.Frame](raw))
 	case bpfRecordKindRECORD_OWNER:
-		return decodeOwner(split[bpfOwnerRecord, bpfLabelText](raw))
+		return r.decodeOwner(split[bpfOwnerRecord, bpfLabelText](raw))
 	case bpfRecordKindRECORD_TALLY:
 		return decodeTally(&view[bpfTallyRecord](raw).Tally)
 	case bpfRecordKindRECORD_HIT:
@@ -164,9 +165,9 @@ func decodeTally(t *bpfTally) source.Tally {
 	return source.Tally{Stack: t.Stack, Owner: t.Owner, Value: t.Value, Hits: t.Hits, Event: t.Event}
 }
 
-func decodeOwner(record *bpfOwnerRecord, texts []bpfLabelText) *source.Owner {
+func (r *reader) decodeOwner(record *bpfOwnerRecord, texts []bpfLabelText) *source.Owner {
 	return &source.Owner{
-		Context: decodeContext(int(record.Pid), texts),
+		Context: r.contexts.decode(int(record.Pid), texts),
 		ID:      record.Id, Process: record.Process,
 		PID: int(record.Pid), TID: int(record.Tid), ParentPID: int(record.ParentPid),
 		Name: unix.ByteSliceToString(record.ProcessName[:]), ThreadName: unix.ByteSliceToString(record.ThreadName[:]),
