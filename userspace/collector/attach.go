@@ -6,23 +6,17 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/userspace/internal/doctor"
 	"github.com/stackweave/stackweave/userspace/internal/launch"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source/bpf"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 const (
-	crashProgram    = "on_signal"
-	switchProgram   = "on_switch"
-	wakingProgram   = "on_waking"
-	sleepersProgram = "find_sleepers"
 	// The ring holds about a second of typical hand-overs from a clock, or a burst of 20,000 shallow ones from a probe.
 	handOverBytes    = 8 << 10
 	smallestRing     = 2 << 20
@@ -36,8 +30,9 @@ const (
 )
 
 var programs = map[trigger.Kind]string{
-	trigger.Sampled: "on_counter", trigger.Wall: "on_counter", trigger.Tracepoint: "on_tracepoint",
-	trigger.UserProbe: "on_uprobe", trigger.KernelProbe: "on_kprobe", trigger.Crash: crashProgram, trigger.OffCPU: switchProgram,
+	trigger.Sampled: bpf.CounterProgram, trigger.Wall: bpf.CounterProgram, trigger.Tracepoint: bpf.TracepointProgram,
+	trigger.UserProbe: bpf.UserProbeProgram, trigger.KernelProbe: bpf.KernelProbeProgram,
+	trigger.Crash: bpf.CrashProgram, trigger.OffCPU: bpf.SwitchProgram,
 }
 
 // programFor names the entry point of an event. A clock sets its own rate, and so can do without a budget.
@@ -54,16 +49,12 @@ func (c *Collector) kernelConfig() bpf.Config {
 		Runtimes: c.runtimes, Options: o.forRuntimes(),
 		Native:   o.Command != nil && len(o.PIDs) == 0 && launch.SeemsSelfContained(o.Command.Path),
 		Brief:    o.Command != nil,
-		Programs: []string{bpf.KeyProgram}, SlotsPerCPU: 1, RingBytes: smallestRing, Sizes: map[string]uint32{},
-		Filter: bpf.Filter{ByPID: len(o.PIDs) > 0 || o.Command != nil, Names: o.Names, Cgroup: c.cgroup, Dropping: o.Label != nil},
-		Constants: map[string]any{
-			"split_by_thread": o.ByThread, "describe_processes": o.Label != nil, "compare_walkers": os.Getenv(compareVariable) != "",
-			"tracing": o.Trace != nil,
-		},
+		Programs: []string{bpf.KeyProgram}, SlotsPerCPU: 1, RingBytes: smallestRing,
+		Filter:   bpf.Filter{ByPID: len(o.PIDs) > 0 || o.Command != nil, Names: o.Names, Cgroup: c.cgroup, Dropping: o.Label != nil},
+		ByThread: o.ByThread, Describe: o.Label != nil, Tracing: o.Trace != nil, CompareWalkers: os.Getenv(compareVariable) != "",
 	}
-	var settings [trigger.MaxEvents]bpf.EventSetting
 	for i, event := range c.events {
-		settings[i] = bpf.EventSetting{Every: event.Every, Worth: event.Worth}
+		config.Events[i] = bpf.EventSetting{Every: event.Every, Worth: event.Worth}
 		if !event.IsMemory() && event.Kind != trigger.Parked {
 			config.Programs = append(config.Programs, c.programFor(event))
 		}
@@ -72,18 +63,13 @@ func (c *Collector) kernelConfig() bpf.Config {
 			config.RingBytes = max(config.RingBytes, min(largestRing, int(time.Second/period)*runtime.NumCPU()*handOverBytes))
 		case event.Kind == trigger.Parked:
 		case event.Kind == trigger.Crash:
-			config.Constants["crash_event"], config.SlotsPerCPU = uint8(i), max(config.SlotsPerCPU, slotsBesideCrash)
+			config.CrashEvent, config.SlotsPerCPU = i, max(config.SlotsPerCPU, slotsBesideCrash)
 		default:
 			config.RingBytes, config.SlotsPerCPU = max(config.RingBytes, int(min(largestRing, o.MemoryLimit/8))), slotsBesideProbe
 		}
 	}
-	config.Constants["event_settings"] = settings
 	c.memory.configure(&config, o.MemoryLimit)
-	if c.sleeps.configure(c, &config); c.cgroup != nil {
-		var directory unix.Stat_t
-		_ = unix.Fstat(int(c.cgroup.Fd()), &directory)
-		config.Constants["target_cgroup_id"] = directory.Ino
-	}
+	c.sleeps.configure(c, &config)
 	return config
 }
 
@@ -145,7 +131,7 @@ func (c *Collector) attach() error {
 		case trigger.Parked:
 			err = add(c.green.begin(), nil)
 		case trigger.Crash:
-			err = add(c.kernel.Attach(crashProgram))
+			err = add(c.kernel.Attach(bpf.CrashProgram))
 		default:
 			target := trigger.Target{Index: uint8(i), Processes: c.recorded(), Prepare: prepare}
 			err = add(event.Attach(c.kernel.Program(c.programFor(event)), target))
@@ -166,7 +152,7 @@ var hookPrefixes = []string{
 // withoutHook ends a stack at the place where its event happened.
 func withoutHook(event *trigger.Event, locations []*stack.Location) []*stack.Location {
 	for event.Kind != trigger.Sampled && len(locations) > 1 && locations[0].Kind == stack.Kernel &&
-		slices.ContainsFunc(hookPrefixes, func(prefix string) bool { return strings.HasPrefix(locations[0].Name(0), prefix) }) {
+		runtimes.BeginsWithAny(locations[0].Name(0), hookPrefixes...) {
 		locations = locations[1:]
 	}
 	return withoutSampler(event, locations)

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// One sampled block can be live for so many bytes of the memory limit. maxHeaps bounds the processes that have any.
-	limitPerBlock, maxBlocks, maxHeaps = 1 << 10, 1 << 20, 1 << 13
-	untrackedNote                      = "%d sampled blocks, which stand for %.1f MB, could not be followed to their frees and are not in heap: " +
+	// One sampled block can be live for so many bytes of the memory limit.
+	limitPerBlock, maxBlocks = 1 << 10, 1 << 20
+	untrackedNote            = "%d sampled blocks, which stand for %.1f MB, could not be followed to their frees and are not in heap: " +
 		"a table was full, or they came from an allocator's own operator new in a process without the sampler."
 )
 
@@ -63,11 +63,11 @@ func (m *memory) configure(config *bpf.Config, limit int64) {
 		return
 	}
 	config.Programs = append(config.Programs, bpf.AllocatorProgram, bpf.AllocatorReturnProgram)
-	config.Constants["alloc_event"], config.Constants["heap_event"] = uint8(m.alloc), uint8(m.heap)
-	config.Constants["sample_interval"] = uint32(m.interval)
+	config.Allocations = &bpf.AllocationConfig{
+		Alloc: m.alloc, Heap: m.heap, Interval: uint32(m.interval), Blocks: uint32(min(limit/limitPerBlock+1, maxBlocks)),
+	}
 	if m.heap >= 0 {
 		config.Programs = append(config.Programs, bpf.HeapEndPrograms...)
-		config.Sizes["heap_blocks"], config.Sizes["heap_ids"] = uint32(min(limit/limitPerBlock+1, maxBlocks)), maxHeaps
 	}
 }
 

@@ -2,7 +2,6 @@ package collector
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
@@ -103,26 +102,4 @@ func (g *greenWaits) close() {
 	if g.sampler != nil {
 		g.sampler.Close()
 	}
-}
-
-// describeUnsampled asks for the labels of a live process, which may never have run while it was recorded.
-func (d *describer) describeUnsampled(pid int) (labels map[string]string, keep bool) {
-	status, _ := proc.ReadStatus(pid)
-	facts := Process{PID: pid, ParentPID: status.Parent, Arguments: splitArguments(readProcFile(pid, "cmdline"))}
-	facts.Name, _ = proc.Name(pid)
-	facts.Executable, _ = proc.Executable(pid)
-	if image, err := proc.OpenRegular(fmt.Sprintf("/proc/%d/exe", pid)); err == nil {
-		defer func() { _ = image.Close() }()
-		if info, err := image.Stat(); err == nil {
-			facts.Image = io.NewSectionReader(image, 0, info.Size())
-		}
-	}
-	cgroups := readProcFile(pid, "cgroup")
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	if d.label == nil {
-		return nil, false
-	}
-	facts.Cgroup = d.cgroups.find(0, cgroups)
-	return d.label(facts)
 }

@@ -64,14 +64,13 @@ func (s *sleeps) configure(c *Collector, config *bpf.Config) {
 	if !s.wanted() {
 		return
 	}
-	config.Programs, config.Sizes["sleeps"] = append(config.Programs, switchProgram), maxThreads
+	config.Sleeps = &bpf.SleepConfig{OffCPU: s.offCPU, Wall: s.wall, MinBlock: s.minBlock, Wakers: c.options.Wakers, Threads: maxThreads}
+	config.Programs = append(config.Programs, bpf.SwitchProgram)
 	if c.options.Command == nil || len(c.options.PIDs) > 0 {
-		config.Programs = append(config.Programs, sleepersProgram)
+		config.Programs = append(config.Programs, bpf.SleepersProgram)
 	}
-	config.Constants["off_cpu_event"], config.Constants["wall_event"] = uint8(s.offCPU), uint8(s.wall)
-	config.Constants["min_block"] = uint64(s.minBlock)
-	if config.Constants["with_wakers"] = c.options.Wakers; c.options.Wakers {
-		config.Programs = append(config.Programs, wakingProgram)
+	if c.options.Wakers {
+		config.Programs = append(config.Programs, bpf.WakingProgram)
 		s.noteSplit = func(split source.Split) { c.receiver.addSplit(split) }
 	}
 	if c.options.Trace != nil {
@@ -82,7 +81,7 @@ func (s *sleeps) configure(c *Collector, config *bpf.Config) {
 // start begins to follow the scheduler.
 func (s *sleeps) start(c *Collector) (io.Closer, error) {
 	var attached trigger.Group
-	for _, program := range []string{wakingProgram, switchProgram} {
+	for _, program := range []string{bpf.WakingProgram, bpf.SwitchProgram} {
 		if c.kernel.Program(program) == nil {
 			continue
 		}
@@ -92,10 +91,10 @@ func (s *sleeps) start(c *Collector) (io.Closer, error) {
 		}
 		attached = append(attached, link)
 	}
-	if c.kernel.Program(sleepersProgram) == nil {
+	if c.kernel.Program(bpf.SleepersProgram) == nil {
 		return attached, nil
 	}
-	if err := c.kernel.ForEachTask(sleepersProgram); err != nil {
+	if err := c.kernel.ForEachTask(bpf.SleepersProgram); err != nil {
 		return nil, errors.Join(err, attached.Close())
 	}
 	// The recording starts once the sleepers' stacks have been read from their memory. A thread that has woken by

@@ -3,10 +3,10 @@ package collector
 import (
 	"hash/maphash"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/naming"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -146,7 +146,7 @@ var notInSystemCall = stack.NotInSystemCall.Marker()
 func blame(kind source.WakerKind, frames []*stack.Location) (source.WakerKind, []*stack.Location) {
 	find := func(from int, prefixes ...string) int {
 		for i := from; i < len(frames) && frames[i].Kind == stack.Kernel; i++ {
-			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(frames[i].Name(0), prefix) }) {
+			if runtimes.BeginsWithAny(frames[i].Name(0), prefixes...) {
 				return i
 			}
 		}

@@ -48,6 +48,13 @@ func (f Filter) configure(constants map[string]any, sizes map[string]uint32) err
 	for i, name := range f.Names {
 		copy(names[i][:nameBytes-1], name)
 	}
+	if f.Cgroup != nil {
+		var directory unix.Stat_t
+		if err := unix.Fstat(int(f.Cgroup.Fd()), &directory); err != nil {
+			return fmt.Errorf("filter by cgroup: %w", err)
+		}
+		constants["target_cgroup_id"] = directory.Ino
+	}
 	constants["names"], constants["name_count"] = names, uint32(len(f.Names))
 	constants["filter_by_pid"], constants["filter_by_cgroup"], constants["filter_dropped"] = f.ByPID, f.Cgroup != nil, f.Dropping
 	if f.ByPID {

@@ -26,32 +26,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
-const (
-	// ClockProgram is the entry point for a clock.
-	ClockProgram     = "on_sample"
-	cpusPerRuleCache = 8
-)
-
-// Config says what to load.
-type Config struct {
-	// Programs names the entry points that are needed. Verifying one takes milliseconds.
-	Programs []string
-	// Constants and Sizes set read-only variables and the entries of maps, beyond those that this package sets.
-	Constants map[string]any
-	Sizes     map[string]uint32
-	// SlotsPerCPU is how many walks can be under way on a CPU at once.
-	SlotsPerCPU int
-	// RingBytes is rounded up to a power of two.
-	RingBytes int
-	Filter    Filter
-	// Runtimes are those that are on.
-	Runtimes runtimes.List
-	Options  runtimes.Options
-	// Native expects no optional runtime, so that each is loaded only when it is met.
-	Native bool
-	// Brief says that the processes may be over before a runtime can be loaded on demand.
-	Brief bool
-}
+const cpusPerRuleCache = 8
 
 // Kernel is the loaded programs and their maps. It is a source.Source and a source.Walker.
 type Kernel struct {
@@ -143,8 +118,7 @@ func specFor(config Config, loaded runtimeSet, mayBeReplaced bool) (*ebpf.Collec
 			maps.Copy(constants, runtime.Constants(config.Options))
 		}
 	}
-	maps.Copy(constants, config.Constants)
-	maps.Copy(sizes, config.Sizes)
+	config.configure(constants, sizes)
 	for name, value := range constants {
 		if err := spec.Variables[name].Set(value); err != nil {
 			return nil, fmt.Errorf("set %s: %w", name, err)

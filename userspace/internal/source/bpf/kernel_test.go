@@ -28,12 +28,11 @@ func verifyAll(t *testing.T, tracing bool) {
 	names := slices.Sorted(maps.Keys(spec.Programs))
 	k, err := Load(Config{
 		Programs: names, Runtimes: all.List, SlotsPerCPU: 4, RingBytes: 1 << 20,
-		Filter: Filter{ByPID: true, Names: []string{"none"}, Dropping: true},
-		Constants: map[string]any{
-			"split_by_thread": true, "describe_processes": true, "pid_namespace": uint32(1), "filter_by_cgroup": true,
-			"tracing": tracing, "off_cpu_event": uint8(0), "wall_event": uint8(1), "min_block": uint64(1), "with_wakers": true,
-			"alloc_event": uint8(2), "heap_event": uint8(4),
-		},
+		Filter:   Filter{ByPID: true, Names: []string{"none"}, Dropping: true},
+		ByThread: true, Describe: true, Tracing: tracing,
+		Sleeps:      &SleepConfig{OffCPU: 0, Wall: 1, MinBlock: 1, Wakers: true, Threads: 1},
+		Allocations: &AllocationConfig{Alloc: 2, Heap: 4, Interval: 1, Blocks: 1},
+		forced:      map[string]any{"pid_namespace": uint32(1), "filter_by_cgroup": true},
 	})
 	if refusal, ok := errors.AsType[*ebpf.VerifierError](err); ok {
 		t.Fatalf("%v\n%-40v", err, refusal)
