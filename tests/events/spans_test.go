@@ -1,15 +1,13 @@
 package events
 
 import (
-	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
-	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/internal/testkit/labelled"
 )
 
 const (
@@ -17,32 +15,6 @@ const (
 	paying            = ` span_id=2021222324252627 trace_id=101112131415161718191a1b1c1d1e1f$`
 	browsing          = ` span_id=b0b1b2b3b4b5b6b7 trace_id=a0a1a2a3a4a5a6a7a8a9aaabacadaeaf$`
 )
-
-// withContexts returns a recording as stacks of the form ";caller;leaf name=value name=value".
-func withContexts(t *testing.T, r testkit.Recording) testkit.Folded {
-	t.Helper()
-	file, err := os.Open(r.Path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = file.Close() }()
-	profile, err := export.Read(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	all := testkit.Folded{}
-	for _, sample := range profile.Samples {
-		key := ""
-		for _, location := range sample.Stack {
-			key = ";" + location.Name(0) + key
-		}
-		for _, name := range slices.Sorted(maps.Keys(sample.Context)) {
-			key += " " + name + "=" + sample.Context[name]
-		}
-		all[key] += sample.Values[0]
-	}
-	return all
-}
 
 // buildSpans takes "COMPILER program|linked|loaded FLAG…". The flags are for the file that has the variable.
 func buildSpans(t *testing.T, how string) string {
@@ -73,7 +45,7 @@ func TestSpansUnderEachModelOfThreadLocalStorage(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			// With no room to spare beside the thread pointer, glibc gives a loaded library a block of its own.
 			t.Setenv("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=0")
-			all := withContexts(t, testkit.RecordEvents(t, "-F", "1999", "--", buildSpans(t, how), "6"))
+			all := labelled.Stacks(t, testkit.RecordEvents(t, "-F", "1999", "--", buildSpans(t, how), "6"), "cpu-clock")
 			// It takes a moment to learn of a library that is on no stack.
 			all.Matching(`;pay;`).RequireShare(t, 0.4, paying)
 			all.Matching(`;browse;`).RequireShare(t, 0.4, browsing)

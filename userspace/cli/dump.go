@@ -147,11 +147,7 @@ func (d *dumping) read(inspector *inspect.Inspector) (processes []*inspect.Proce
 
 // follow runs a command, prints each crash as it happens, and passes on the command's status.
 func (d *dumping) follow(inspector *inspect.Inspector, args []string) error {
-	command := exec.Command(args[0], args[1:]...)
-	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if errors.Is(command.Err, exec.ErrDot) {
-		command.Err = nil // the user's own PATH says so, as it would to a shell
-	}
+	command := userCommand(args)
 	signals := make(chan os.Signal, 1)
 	notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer close(signals)

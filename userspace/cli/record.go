@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -125,12 +124,7 @@ func (r *recording) prepare(cmd *cobra.Command, args []string) error {
 		r.out.defaultEvent = names[0]
 	}
 	if len(args) > 0 {
-		o.Command = exec.Command(args[0], args[1:]...)
-		o.Command.Stdin, o.Command.Stdout, o.Command.Stderr = os.Stdin, os.Stdout, os.Stderr
-		if errors.Is(o.Command.Err, exec.ErrDot) {
-			o.Command.Err = nil // the user's own PATH says so, as it would to a shell
-		}
-		if o.Command.Err != nil {
+		if o.Command = userCommand(args); o.Command.Err != nil {
 			return o.Command.Err
 		}
 		r.out.options.Title = strings.Join(args, " ")

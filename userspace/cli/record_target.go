@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -26,6 +27,16 @@ type target struct {
 	exited  chan struct{}
 	// cut is the signal with which we ended the command, or which the terminal sent it along with us.
 	cut syscall.Signal
+}
+
+// userCommand returns the command that follows "--". It shares our standard streams.
+func userCommand(args []string) *exec.Cmd {
+	command := exec.Command(args[0], args[1:]...)
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if errors.Is(command.Err, exec.ErrDot) {
+		command.Err = nil // the user's own PATH says so, as it would to a shell
+	}
+	return command
 }
 
 func watchTarget(command *exec.Cmd, pids []int) *target {

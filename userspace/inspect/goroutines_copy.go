@@ -6,13 +6,13 @@ import (
 	"os"
 	"slices"
 	"sort"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/userspace/internal/fold"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/golang"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/unwind"
@@ -35,7 +35,7 @@ type goFile struct {
 func (s *space) findGo(mappings []proc.Mapping) (_ *golang.Scheduler, bias uint64, err error) {
 	for i := range mappings {
 		m := &mappings[i]
-		if !m.Executable || slices.Contains(s.options.Runtimes, "none") {
+		if !m.Executable || slices.Contains(s.options.Runtimes, runtimes.None) {
 			continue
 		}
 		// A core's other files are opened only if a stack needs them.
@@ -101,7 +101,7 @@ func (s *space) describeGo() {
 	s.hostGoroutines(goroutines)
 	walk := goWalk{space: s, room: maxParkedFrames}
 	places := map[uint64]*stack.Location{}
-	allWalked := !slices.ContainsFunc(s.process.Threads, func(t Thread) bool { return t.Incomplete != "" })
+	allWalked := s.allWalked()
 	for i := range found {
 		switch {
 		case goroutines[i].OSThread != 0:
@@ -126,15 +126,10 @@ func (s *space) describeGo() {
 		if creator := places[from.GoPC-1]; g.ID != 1 && len(creator.Lines) > 0 {
 			g.CreatedBy, g.Parent = creator, from.Parent
 		}
-		g.System = g.CreatedBy != nil && inGoRuntime(g.CreatedBy) && inGoRuntime(places[from.StartPC]) &&
-			!slices.ContainsFunc(g.Frames, func(f stack.Frame) bool { return !inGoRuntime(f.Location) })
+		g.System = g.CreatedBy != nil && golang.InRuntime(g.CreatedBy) && golang.InRuntime(places[from.StartPC]) &&
+			!slices.ContainsFunc(g.Frames, func(f stack.Frame) bool { return !golang.InRuntime(f.Location) })
 	}
 	s.process.Goroutines, s.golang = goroutines, goCopy{}
-}
-
-func inGoRuntime(location *stack.Location) bool {
-	name := location.Name(location.Depth() - 1)
-	return strings.HasPrefix(name, "runtime.") || strings.HasPrefix(name, "internal/runtime/")
 }
 
 // hostGoroutines gives each goroutine that a thread runs the part of that thread's frames which begins and ends in its stack.

@@ -183,7 +183,7 @@ func appendOutside(ranges []haskell.Range, whole haskell.Range, blocks []haskell
 
 // addRunning adds the registers of running Haskell code, and reports whether all such code was found.
 func (s *space) addRunning(roots *haskell.Roots) bool {
-	allWalked := !slices.ContainsFunc(s.process.Threads, func(t Thread) bool { return t.Incomplete != "" })
+	allWalked := s.allWalked()
 	for i := range s.haskell.snapshot.Threads {
 		thread := &s.haskell.snapshot.Threads[i]
 		switch hosted := s.haskell.hosted[thread.Thread]; {

@@ -12,7 +12,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// maxParkedFrames bounds the frames that are kept of all the Haskell threads that no OS thread runs.
+// maxParkedFrames bounds the frames that are kept of all the Haskell threads, or goroutines, that no OS thread runs.
 const maxParkedFrames = 1 << 22
 
 // haskellCopy is what the pause takes from GHC's runtime. It is walked once the process runs again.
@@ -67,7 +67,7 @@ func (s *space) walkHaskell() {
 	c.snapshot.Memory = haskellMemory{s} // which lets go of the pause's cache
 	c.walker = haskell.NewWalker(c.snapshot, 0)
 	parked := parkedWalk{haskellCopy: c, share: s.options.ShareFrames, room: maxParkedFrames}
-	allWalked := !slices.ContainsFunc(s.process.Threads, func(t Thread) bool { return t.Incomplete != "" })
+	allWalked := s.allWalked()
 	s.process.Haskell.Threads = make([]HaskellThread, len(found))
 	for i := range found {
 		from, thread := &found[i], &s.process.Haskell.Threads[i]

@@ -114,7 +114,7 @@ func (s *space) read(threads []capture.Thread) {
 		}
 		if t.Stuck {
 			s.note("thread %d did not stop, so few of its registers are known", t.ID)
-			backtrace = s.walkStuck(t.Registers, backtrace)
+			backtrace = s.walkUnstopped(t.Registers, backtrace)
 		}
 		if t.InExec && backtrace.Incomplete != "" {
 			backtrace = stack.Backtrace{Incomplete: InExec}
@@ -147,6 +147,11 @@ func (s *space) walk(registers stack.Registers, scratch *[]stack.Frame) stack.Ba
 		}
 	}
 	return unwind.Walk(registers, s, unwind.Options{Cache: &s.rows, Frames: make([]stack.Frame, 0, estimate+estimate/16)})
+}
+
+// allWalked reports whether each OS thread's stack is complete. If not, a green thread may be running unseen.
+func (s *space) allWalked() bool {
+	return !slices.ContainsFunc(s.process.Threads, func(t Thread) bool { return t.Incomplete != "" })
 }
 
 // describe does the rest, from the files and from the memory that has been read.

@@ -45,14 +45,11 @@ type AllocationSite struct {
 	Shift   uint8
 }
 
-// HeapStack is the totals of one stack since its process began, scaled up from the runtime's samples.
+// HeapStack is what one stack has allocated that is still live, scaled up from the runtime's samples.
 type HeapStack struct {
-	// Key tells it from the process's other stacks, and stays the same from one reading to the next.
-	Key uint64
 	// Stack holds the leaf first.
-	Stack                    []*stack.Location
-	AllocBytes, AllocObjects int64
-	LiveBytes, LiveObjects   int64
+	Stack                  []*stack.Location
+	LiveBytes, LiveObjects int64
 }
 
 // Allocator returns that of the first runtime which finds its own in a file, or nil.

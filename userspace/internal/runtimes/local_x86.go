@@ -25,10 +25,15 @@ func FindThreadLocal(file *elffile.File, name string) (ThreadLocal, bool) {
 	if slot, isLibrary := file.ModuleSlot(); isLibrary {
 		return ThreadLocal{uint32(slot), int32(symbol.Value)}, true
 	}
-	// A program's block ends at the thread pointer.
-	size, align := file.Progs[block].Memsz, max(1, file.Progs[block].Align)
 	isProgram := slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
-	return ThreadLocal{Offset: int32(symbol.Value - (size+align-1)/align*align)}, isProgram
+	return ThreadLocal{Offset: int32(FromThreadPointer(file.Progs[block], symbol))}, isProgram
+}
+
+// FromThreadPointer returns the offset of a program's own thread-local variable. Its block ends at the thread pointer,
+// but for what it takes to align its start.
+func FromThreadPointer(block *elf.Prog, symbol elf.Sym64) int64 {
+	padding := -(block.Vaddr + block.Memsz) & (max(1, block.Align) - 1)
+	return int64(symbol.Value - block.Memsz - padding)
 }
 
 // Word reads the variable of the thread that has a thread pointer.

@@ -13,7 +13,7 @@ const FirstFrame stack.Reason = "first frame"
 // Occasion is why a stepper is offered a frame.
 type Occasion uint8
 
-// The occasions, which are HOOK_ENTER and HOOK_FOLLOW in the kernel.
+// The occasions, which are HOOK_CLAIM, HOOK_ENTER and HOOK_FOLLOW in the kernel.
 const (
 	// NoRow is code in a file that says nothing about it.
 	NoRow Occasion = iota

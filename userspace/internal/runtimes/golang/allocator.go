@@ -2,7 +2,6 @@ package golang
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -69,9 +68,12 @@ func runtimeFrames(locations []*stack.Location) int {
 	return first
 }
 
-func outsideRuntime(l *stack.Location) bool {
-	return !strings.HasPrefix(outermost(l), "runtime.") && !strings.HasPrefix(outermost(l), "internal/runtime/")
+// InRuntime reports whether a location is in one of the runtime's own functions.
+func InRuntime(l *stack.Location) bool {
+	return runtimes.BeginsWithAny(outermost(l), "runtime.", "internal/runtime/")
 }
+
+func outsideRuntime(l *stack.Location) bool { return !InRuntime(l) }
 
 func outermost(l *stack.Location) string {
 	if len(l.Lines) == 0 {

@@ -11,7 +11,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
 
-// sampled is GOLANG_SAMPLED: the runtime has drawn a block. The operand is its rate, and rcx the block's size.
+// sampled is for golang_weigh: the runtime has drawn a block. The operand is its rate, and rcx the block's size.
 const sampled = runtimes.FirstOwnRole
 
 // The functions that are probed.
@@ -64,16 +64,6 @@ func spanAccounted(code []instruction) runtimes.AllocationSite {
 		}
 	}
 	return runtimes.AllocationSite{}
-}
-
-// wordsLoaded returns the addresses of the static words that code reads.
-func wordsLoaded(code []instruction) (addresses []uint64) {
-	for _, i := range code {
-		if i.Op == x86asm.MOV && i.MemBytes == wordSize && i.static(1) != 0 {
-			addresses = append(addresses, i.static(1))
-		}
-	}
-	return addresses
 }
 
 // comparedWithOne returns the address of the first static word that code loads and compares with 1, or zero.

@@ -54,8 +54,8 @@ func (p program) findProfile(path string, rate uint64) *profile {
 }
 
 type bucket struct {
-	address, size uint64
-	returns       []uint64
+	size    uint64
+	returns []uint64
 	// live is as of the last collection, and pending what has been allocated since.
 	live, pending int64
 }
@@ -71,6 +71,7 @@ func (p *profile) read(memory runtimes.Memory, bias uint64) (stacks []runtimes.H
 	if err != nil {
 		return nil, err
 	}
+	room := maxLocations
 	for _, b := range buckets {
 		if !collected {
 			b.live = b.pending
@@ -83,9 +84,12 @@ func (p *profile) read(memory runtimes.Memory, bias uint64) (stacks []runtimes.H
 		if rate == 1 {
 			objects = float64(b.live)
 		}
-		stacks = append(stacks, runtimes.HeapStack{
-			Key: b.address, Stack: p.name(b.returns, bias), LiveObjects: int64(objects), LiveBytes: int64(objects * float64(b.size)),
-		})
+		locations, uncached := p.name(b.returns, bias)
+		// Garbage could have a location made for each of its millions of words.
+		if room -= uncached; room < 0 {
+			return nil, errBadBuckets
+		}
+		stacks = append(stacks, runtimes.HeapStack{Stack: locations, LiveObjects: int64(objects), LiveBytes: int64(objects * float64(b.size))})
 	}
 	return stacks, nil
 }
@@ -111,7 +115,7 @@ func (p *profile) readBuckets(r *runtimes.Reader, address uint64) (buckets []buc
 		}
 		body := words(address+bucketWords*wordSize, depth+cycles*p.cycleWords)
 		counts := body[depth:]
-		b := bucket{address: address, size: header[bucketSize], returns: body[:depth], live: int64(counts[cycleAllocs] - counts[cycleFrees])}
+		b := bucket{size: header[bucketSize], returns: body[:depth], live: int64(counts[cycleAllocs] - counts[cycleFrees])}
 		for cycle := range slices.Chunk(counts[p.cycleWords:], int(p.cycleWords)) {
 			b.pending += int64(cycle[cycleAllocs] - cycle[cycleFrees])
 		}
@@ -120,19 +124,22 @@ func (p *profile) readBuckets(r *runtimes.Reader, address uint64) (buckets []buc
 	return buckets, collected, r.Err
 }
 
-// name takes a stack that has an entry for each call, inlined or not.
-func (p *profile) name(returns []uint64, bias uint64) (locations []*stack.Location) {
+// name takes a stack that has an entry for each call, inlined or not. It counts the locations that it could not keep.
+func (p *profile) name(returns []uint64, bias uint64) (locations []*stack.Location, uncached int) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	for _, address := range returns {
-		locations = append(locations, p.locate(address-1-bias))
+		site := address - 1 - bias
+		if locations = append(locations, p.locate(site)); p.locations[site] == nil {
+			uncached++
+		}
 	}
 	// The runtime keeps 32 frames until Go 1.22, and 128 since.
 	const fewestKept = 32
 	if len(locations) >= fewestKept && outermost(locations[len(locations)-1]) != "runtime.goexit" {
 		locations = append(locations, truncated)
 	}
-	return locations[runtimeFrames(locations):]
+	return locations[runtimeFrames(locations):], uncached
 }
 
 func (p *profile) locate(address uint64) *stack.Location {

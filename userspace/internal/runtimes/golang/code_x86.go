@@ -1,6 +1,8 @@
 package golang
 
 import (
+	"slices"
+
 	"golang.org/x/arch/x86/x86asm"
 
 	"github.com/stackweave/stackweave/internal/elffile"
@@ -87,4 +89,28 @@ func addressesTaken(code []instruction) (addresses []uint64) {
 		}
 	}
 	return addresses
+}
+
+// wordsLoaded returns the addresses of the static words that code reads.
+func wordsLoaded(code []instruction) (addresses []uint64) {
+	for _, i := range code {
+		if i.Op == x86asm.MOV && i.MemBytes == wordSize && i.static(1) != 0 {
+			addresses = append(addresses, i.static(1))
+		}
+	}
+	return addresses
+}
+
+// sliceLoaded returns the address of the one static slice whose start and length code loads, or zero.
+func sliceLoaded(code []instruction) (slice uint64) {
+	loaded := wordsLoaded(code)
+	for _, address := range loaded {
+		if slices.Contains(loaded, address+wordSize) {
+			if slice != 0 && slice != address {
+				return 0
+			}
+			slice = address
+		}
+	}
+	return slice
 }

@@ -31,16 +31,17 @@ func (damaged) Executable(uint64) bool                { return false }
 func (damaged) Walk(*stack.Registers) stack.Backtrace { return stack.Backtrace{} }
 func (damaged) Options() runtimes.Options             { return runtimes.Options{} }
 
-func TestGoroutinesInDamagedMemory(t *testing.T) {
-	open := func(path string) *os.File {
-		file, err := os.Open(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = file.Close() })
-		return file
+func open(t *testing.T, path string) *os.File {
+	file, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
 	}
-	executable := open("/proc/self/exe")
+	t.Cleanup(func() { _ = file.Close() })
+	return file
+}
+
+func ownFile(t *testing.T) *elffile.File {
+	executable := open(t, "/proc/self/exe")
 	info, err := executable.Stat()
 	if err != nil {
 		t.Fatal(err)
@@ -49,11 +50,15 @@ func TestGoroutinesInDamagedMemory(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	scheduler, err := FindScheduler(file)
+	return file
+}
+
+func TestGoroutinesInDamagedMemory(t *testing.T) {
+	scheduler, err := FindScheduler(ownFile(t))
 	if scheduler == nil {
 		t.Fatal("no scheduler:", err)
 	}
-	memory := damaged{file: open("/proc/self/mem"), random: rand.New(rand.NewPCG(1, 2))}
+	memory := damaged{file: open(t, "/proc/self/mem"), random: rand.New(rand.NewPCG(1, 2))}
 	found, err := scheduler.Goroutines(memory, 0)
 	if !slices.ContainsFunc(found, func(g Goroutine) bool { return g.ID == 1 }) {
 		t.Fatalf("no main goroutine among %d: %v", len(found), err)

@@ -68,7 +68,6 @@ type shape struct {
 
 // uses reports whether code refers to a type of some shape.
 func (p program) uses(code []instruction, wanted shape) bool {
-	const kindAt, kindMask = 23, 31
 	return slices.ContainsFunc(addressesTaken(code), func(address uint64) bool {
 		head := p.file.Loaded(address, kindAt+1)
 		return head != nil &&

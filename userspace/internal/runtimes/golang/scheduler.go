@@ -47,12 +47,15 @@ func (p program) findScheduler() (*Scheduler, error) {
 	return s, nil
 }
 
+// A type's descriptor has its reflect.Kind in some bits of one byte.
+const kindAt, kindMask = 23, 31
+
 // field is a member of a struct, as the descriptor that reflection uses gives it.
 type field struct{ offset, size, descriptor uint64 }
 
 // readFields returns the members of a struct type by name, or nil. Stripping leaves descriptors, which the collector needs.
 func readFields(memory runtimes.Memory, descriptor uint64) map[string]field {
-	const kindAt, kindMask, fieldsAt, fieldSize, maxFields, maxSize = 23, 31, 56, 3 * wordSize, 256, 4096
+	const fieldsAt, fieldSize, maxFields, maxSize = 56, 3 * wordSize, 256, 4096
 	r := runtimes.Reader{Memory: memory}
 	size, first, count := r.Word(descriptor), r.Word(descriptor+fieldsAt), r.Word(descriptor+fieldsAt+wordSize)
 	if reflect.Kind(r.Byte(descriptor+kindAt)&kindMask) != reflect.Struct || count < 2 || count > maxFields || size > maxSize {

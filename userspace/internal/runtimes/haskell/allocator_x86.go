@@ -52,6 +52,9 @@ func findAllocator(file *runtimes.File) (*runtimes.Allocator, error) {
 	var large []runtimes.AllocationSite
 	searchText(file.ELF, map[string]func(address uint64, rest []byte){
 		leaving: func(address uint64, rest []byte) {
+			if len(found.Sites) > maxMatches {
+				return
+			}
 			between, rest, _ := bytes.Cut(rest, []byte(heapCheckFailed))
 			if _, total, _ := bytes.Cut(rest, []byte(counting)); len(between) <= displacementBytes+longestPadding && len(total) >= displacementBytes {
 				found.Sites = append(found.Sites, runtimes.AllocationSite{

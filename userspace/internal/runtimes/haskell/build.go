@@ -41,11 +41,11 @@ type Build struct {
 }
 
 // Has reports whether the way has a part, such as "thr", "p", "debug" or "dyn".
-func (r *Build) Has(part string) bool { return slices.Contains(strings.Split(r.Way, "_"), part) }
+func (b *Build) Has(part string) bool { return slices.Contains(strings.Split(b.Way, "_"), part) }
 
-func (r *Build) atLeast(major, minor int) bool {
+func (b *Build) atLeast(major, minor int) bool {
 	var version [2]int
-	_, _ = fmt.Sscanf(r.Version, "%d.%d", &version[0], &version[1])
+	_, _ = fmt.Sscanf(b.Version, "%d.%d", &version[0], &version[1])
 	return slices.Compare(version[:], []int{major, minor}) >= 0
 }
 
@@ -96,12 +96,12 @@ func findConstants(file *elffile.File, wanted ...string) map[string]uint64 {
 }
 
 // PartAt returns the part in garbage collection of the function at a file offset.
-func (r *Build) PartAt(offset uint64) Part {
+func (b *Build) PartAt(offset uint64) Part {
 	holds := func(s span) bool { return offset >= s.start && offset < s.end }
 	switch {
-	case slices.ContainsFunc(r.collectors, holds):
+	case slices.ContainsFunc(b.collectors, holds):
 		return Collector
-	case slices.ContainsFunc(r.coordinators, holds):
+	case slices.ContainsFunc(b.coordinators, holds):
 		return Coordinator
 	}
 	return Other

@@ -11,7 +11,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// The kinds of frame, as in bpf/runtime/haskell/state.h. Each has a file and an offset.
+// The kinds of frame, as in bpf/runtime/haskell/frames.h. Each has a file and an offset.
 const (
 	inCode source.FrameKind = source.FirstRuntimeKind + iota
 	onStack

@@ -52,10 +52,10 @@ func watchScheduler(file *runtimes.File) (runtimes.Scheduler, error) {
 	return build.watch, nil
 }
 
-func (r *Build) watch(process runtimes.Running, bias uint64) runtimes.GreenThreads {
-	w := &watched{lister: r.newLister(process), process: process, places: map[uint64]place{}}
-	if r.labelTable != 0 {
-		w.labelTable = r.labelTable + bias
+func (b *Build) watch(process runtimes.Running, bias uint64) runtimes.GreenThreads {
+	w := &watched{lister: b.newLister(process), process: process, places: map[uint64]place{}}
+	if b.labelTable != 0 {
+		w.labelTable = b.labelTable + bias
 	}
 	return w
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -83,7 +84,7 @@ func (s *Snapshot) keep(address, size uint64) []byte {
 
 // copyStack keeps the chunks of a thread's stack. It stops without a word at anything odd, which the walk will meet again.
 func (l *lister) copyStack(thread *Thread) {
-	var circle circleFinder
+	var cycle runtimes.CycleFinder
 	for at, room := thread.Position, uint64(maxStackCopy); l.err == nil; {
 		size := at.chunk.end - at.sp
 		if size > room || l.snapshot.size > maxSnapshot {
@@ -92,26 +93,13 @@ func (l *lister) copyStack(thread *Thread) {
 		}
 		room -= size
 		next := l.keepReferents(at, l.snapshot.keep(at.sp, size))
-		if next == 0 || circle.closedBy(next) {
+		if next == 0 || cycle.Meets(next) {
 			return
 		}
 		l.snapshot.keep(next+at.header+chunkWords, chunkFrames-chunkWords)
 		at.chunk = l.chunk(next, at.header)
 		at.sp = at.chunk.sp
 	}
-}
-
-// circleFinder tells when a linked list has come round, within three rounds, and keeps only one address for that.
-type circleFinder struct{ steps, landmark uint64 }
-
-func (c *circleFinder) closedBy(address uint64) bool {
-	if address == c.landmark {
-		return true
-	}
-	if c.steps++; c.steps&(c.steps-1) == 0 {
-		c.landmark = address
-	}
-	return false
 }
 
 // keepReferents hops over the frames of a chunk to keep the headers of the closures that they refer to, which a

@@ -37,15 +37,15 @@ type Roots struct {
 }
 
 // CanFindStuck reports whether the layouts of all closures are known for the runtime.
-func (r *Build) CanFindStuck() bool { return r.atLeast(8, 10) && !r.atLeast(9, 15) && r.Way != "" }
+func (b *Build) CanFindStuck() bool { return b.atLeast(8, 10) && !b.atLeast(9, 15) && b.Way != "" }
 
 // FindStuck sets Stuck in the threads that only an exception can wake. Memory must hold the whole heap, which ends at
 // heapEnd, and the roots, as they were at one instant outside a collection. Threads must be all that there were.
 // If any of it cannot be read, it sets nothing.
-func (r *Build) FindStuck(memory Memory, heapEnd uint64, roots Roots, threads []Thread) error {
+func (b *Build) FindStuck(memory Memory, heapEnd uint64, roots Roots, threads []Thread) error {
 	m := marker{reader: reader{memory: memory}, end: heapEnd, layouts: map[uint64]shape{}}
 	m.marks = make([]uint64, m.words()/64+1)
-	if r.Has("p") {
+	if b.Has("p") {
 		m.header = profilingHeader
 	}
 	for i := range threads {

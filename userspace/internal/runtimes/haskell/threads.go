@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"unsafe"
 
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -79,11 +81,11 @@ type Thread struct {
 
 // Snapshot copies the threads of a paused process. Bias is how far the runtime's file was moved when it was loaded.
 // During a collection some may be missed. An error comes with the threads before it.
-func (r *Build) Snapshot(memory Memory, bias uint64, collecting bool) (*Snapshot, error) {
-	l := r.newLister(memory)
+func (b *Build) Snapshot(memory Memory, bias uint64, collecting bool) (*Snapshot, error) {
+	l := b.newLister(memory)
 	l.snapshot, l.collecting = &Snapshot{Memory: memory}, collecting
-	if r.labelTable != 0 {
-		_ = l.attempt(func() { l.readLabels(l.word(r.labelTable + bias)) }) // threads are of use without them
+	if b.labelTable != 0 {
+		_ = l.attempt(func() { l.readLabels(l.word(b.labelTable + bias)) }) // threads are of use without them
 	}
 	generation := l.youngest()
 	if generation == 0 {
@@ -129,15 +131,15 @@ type lister struct {
 	keptHeaders [256]uint64
 }
 
-func (r *Build) newLister(memory Memory) *lister {
+func (b *Build) newLister(memory Memory) *lister {
 	l := &lister{
-		Walker: NewWalker(memory, 0), threaded: r.Has("thr"), wideIDs: r.atLeast(9, 0), ownLabels: r.atLeast(9, 6),
+		Walker: NewWalker(memory, 0), threaded: b.Has("thr"), wideIDs: b.atLeast(9, 0), ownLabels: b.atLeast(9, 6),
 		seen: map[uint64]bool{}, costCentres: map[uint64][]stack.CostCentre{},
 	}
-	if r.Has("p") {
+	if b.Has("p") {
 		l.header = profilingHeader
 	}
-	if r.atLeast(9, 10) {
+	if b.atLeast(9, 10) {
 		l.shift = word
 	}
 	return l
@@ -159,9 +161,10 @@ func (l *lister) youngest() (generation uint64) {
 // linked gives the addresses of the threads on a generation's list, from one of them on.
 func (l *lister) linked(address uint64) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
-		var circle circleFinder
+		var cycle runtimes.CycleFinder
+		count := 0
 		for at := l.newest(address); l.typeOf(at) == threadObject; at = l.newest(l.word(at + l.header + threadNext)) {
-			if !l.require(circle.steps < maxThreads && !circle.closedBy(at)) || !yield(at) {
+			if count++; !l.require(count <= maxThreads && !cycle.Meets(at)) || !yield(at) {
 				return
 			}
 		}
@@ -194,13 +197,18 @@ func (l *lister) add(address uint64) {
 	if l.attempt(func() { l.describeWait(&thread, fields) }) != nil {
 		thread.queued = false
 	}
-	_ = l.attempt(func() { thread.Label = l.labelOf(thread.ID, fields) })
+	// Texts count as part of the snapshot, since any number of threads can point at the same long ones.
+	hasRoom := l.snapshot.size <= maxSnapshot
+	if hasRoom {
+		_ = l.attempt(func() { thread.Label = l.labelOf(thread.ID, fields) })
+		l.snapshot.size += uint64(len(thread.Label))
+	}
 	_ = l.attempt(func() {
 		thread.Current = l.word(l.word(fields+threadCapability+l.shift)+capabilityBefore+baseThread) == address
 	})
 	thread.Position = l.parked(address, l.header)
 	l.copyStack(&thread)
-	if thread.Profiling() {
+	if thread.Profiling() && hasRoom {
 		_ = l.attempt(func() { thread.CostCentres = l.costCentresOf(thread.Position) })
 	}
 	l.snapshot.Threads = append(l.snapshot.Threads, thread)
@@ -214,6 +222,7 @@ func (l *lister) costCentresOf(at Position) []stack.CostCentre {
 		for i := range frames {
 			if centre := frames[i].Haskell.CostCentre; centre != nil {
 				centres = append(centres, *centre)
+				l.snapshot.size += uint64(int(unsafe.Sizeof(*centre)) + len(centre.Label) + len(centre.Module) + len(centre.Span))
 			}
 		}
 		l.costCentres[at.costCentres] = centres

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
 
 var accesses = map[elf.R_X86_64]access{
@@ -18,10 +19,8 @@ func locate(file *elffile.File, symbol elf.Sym64) (d description, found bool) {
 	if block < 0 {
 		return d, false
 	}
-	if p := file.Progs[block]; isProgram(file) {
-		// The block ends at the thread pointer, but for what it takes to align its start.
-		padding := -(p.Vaddr + p.Memsz) & (max(1, p.Align) - 1)
-		return description{Access: fixed, Shift: int64(symbol.Value - p.Memsz - padding)}, true
+	if isProgram(file) {
+		return description{Access: fixed, Shift: runtimes.FromThreadPointer(file.Progs[block], symbol)}, true
 	}
 	isMusl := slices.ContainsFunc(file.DynamicStrings(elf.DT_NEEDED), func(name string) bool {
 		return name == "libc.so" || strings.HasPrefix(name, "libc.musl-")

@@ -12,9 +12,9 @@ import (
 
 const maxFunctionSize = 256 << 10
 
-// walkStuck goes on with the walk of a thread that did not stop. The kernel doesn't show such a thread's rbp, so the
+// walkUnstopped goes on with the walk of a thread that did not stop. The kernel doesn't show such a thread's rbp, so the
 // walk ends at the first function that keeps a frame pointer. That function's code tells what rbp must be.
-func (s *space) walkStuck(registers stack.Registers, short stack.Backtrace) stack.Backtrace {
+func (s *space) walkUnstopped(registers stack.Registers, short stack.Backtrace) stack.Backtrace {
 	if short.Incomplete != stack.NoUnwindInfo || len(short.Frames) == 0 {
 		return short
 	}
