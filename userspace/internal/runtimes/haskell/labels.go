@@ -50,13 +50,12 @@ func (l *lister) labelOf(id, fields uint64) string {
 	return string(label)
 }
 
-// readLabels reads the hash table in which versions before 9.6 keep labels by thread id.
-func (l *lister) readLabels(table uint64) {
+// readLabels reads the hash table in which versions before 9.6 keep labels by thread id, into so many bytes.
+func (l *lister) readLabels(table uint64, room int) {
 	const directory, segmentSize, maxSegments, entryBytes = 24, 1024, 1024, 48
 	sizes := l.word(table)
 	buckets := min(uint64(uint32(sizes))+sizes>>32, segmentSize*maxSegments) // split + max
 	l.labels = map[uint64]string{}
-	room := maxTableBytes
 	for bucket := uint64(0); bucket < buckets && l.err == nil; bucket++ {
 		segment := l.word(table + directory + bucket/segmentSize*word)
 		for cell := l.word(segment + bucket%segmentSize*word); cell != 0; cell = l.word(cell + 2*word) {

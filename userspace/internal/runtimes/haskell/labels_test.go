@@ -27,8 +27,9 @@ func (endlessTable) Read(address uint64, into []byte) error {
 
 func TestLabelsOfOneLongTextAreBounded(t *testing.T) {
 	l := new(Build).newLister(endlessTable{})
-	l.readLabels(0)
-	if size := len(l.labels) * maxText; l.err == nil || size < maxTableBytes/2 || size > maxTableBytes {
+	const room = 1 << 20
+	l.readLabels(0, room)
+	if size := len(l.labels) * maxText; l.err == nil || size < room/2 || size > room {
 		t.Errorf("%d bytes of labels: %v", size, l.err)
 	}
 }

@@ -208,7 +208,7 @@ func (w *watched) describe(sight *runtimes.Sight, id, address uint64, wait Wait)
 	w.frames, sight.Frames, sight.Reason = frames, frames, string(wait)
 	_ = w.attempt(func() {
 		if w.labelTable != 0 && w.labels == nil {
-			w.readLabels(w.word(w.labelTable))
+			w.readLabels(w.word(w.labelTable), maxTableBytes)
 		}
 		if label := w.labelOf(id, address+w.header); label != "" {
 			sight.Context = map[string]string{labelName: strings.ToValidUTF8(label[:min(len(label), runtimes.MaxLabelBytes)], "?")}

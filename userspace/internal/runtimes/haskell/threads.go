@@ -85,7 +85,7 @@ func (b *Build) Snapshot(memory Memory, bias uint64, collecting bool) (*Snapshot
 	l := b.newLister(memory)
 	l.snapshot, l.collecting = &Snapshot{Memory: memory}, collecting
 	if b.labelTable != 0 {
-		_ = l.attempt(func() { l.readLabels(l.word(b.labelTable + bias)) }) // threads are of use without them
+		_ = l.attempt(func() { l.readLabels(l.word(b.labelTable+bias), maxTableBytes) }) // threads are of use without them
 	}
 	generation := l.youngest()
 	if generation == 0 {
