@@ -44,7 +44,7 @@ INLINE int memorise(__u64 key, __u64 word)
 }
 
 /* Returns zero if there is no such memo. */
-GLOBAL __u64 recall(__u64 key)
+INLINE __u64 recall(__u64 key)
 {
 	struct rule_cache *cache = rule_cache_of_cpu();
 	__u64 word;
@@ -92,4 +92,14 @@ GLOBAL int recall_instances(struct scratch *s)
 		}
 	}
 	return 0;
+}
+
+/* Returns the line number at an address. It is read once in an epoch for the code that has a print. */
+INLINE __u32 line_at(struct scratch *s, __u64 address, __u32 print)
+{
+	__u64 key = mix(s->who.process + s->epoch, print) + (address << 4);
+	__u32 line = recall(key);
+	if (!line && !bpf_probe_read_user(&line, sizeof(line), (void *)address))
+		memorise(key, line);
+	return line;
 }

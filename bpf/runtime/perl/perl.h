@@ -24,12 +24,7 @@ enum perl_context_type { PERL_SORT = 0, PERL_BLOCK = 2, PERL_SUB = 9, PERL_FORMA
 enum { PERL_IS_MULTICALL = 0x10, PERL_IS_EVAL_BLOCK = 0x40 };
 enum { PERL_STATEMENT_LINE = 36, PERL_STATEMENT_FILE = 48 };
 
-INLINE __u32 perl_line(struct scratch *s)
-{
-	__u32 line = 0;
-	bpf_probe_read_user(&line, sizeof(line), (void *)s->perl.statement + PERL_STATEMENT_LINE);
-	return line;
-}
+INLINE __u64 perl_line_address(struct scratch *s) { return s->perl.statement + PERL_STATEMENT_LINE; }
 
 GLOBAL int perl_push_block(struct scratch *s, __u64 kind)
 {
@@ -41,7 +36,7 @@ GLOBAL int perl_push_block(struct scratch *s, __u64 kind)
 		path = PERL_WORD(user_word(path), perl_glob, name) + sizeof(struct perl_key) + 2;
 	if (!may_be_address(path))
 		return 0;
-	push_link(s, RUNTIME_perl, kind << PERL_BLOCK_SHIFT | path, perl_print_path(s, path), perl_line(s));
+	push_link(s, RUNTIME_perl, kind << PERL_BLOCK_SHIFT | path, perl_print_path(s, path), user_word(perl_line_address(s)));
 	s->perl.is_run_open = 1;
 	return 0;
 }
@@ -100,7 +95,8 @@ INLINE int perl_step(struct scratch *s)
 			return break_chain(s);
 		/* Until its first statement, a sub is still at its caller's. */
 		int has_begun = p->is_run_open || p->statement != context->caller_statement;
-		push_link(s, RUNTIME_perl, *head, perl_print(sub), has_begun ? perl_line(s) : 0);
+		__u32 print = perl_print(sub);
+		push_link(s, RUNTIME_perl, *head, print, has_begun ? line_at(s, perl_line_address(s), print) : 0);
 		p->is_run_open = 1;
 	} else if (type != PERL_EVAL) {
 		return break_chain(s);

@@ -26,11 +26,13 @@ struct php_text {
 INLINE __u64 php_function_bytes(struct php_build *b) { return b->function_lines + sizeof(__u64); }
 
 /* The same as printOfText. */
-GLOBAL __u64 php_print_text(struct scratch *s, __u64 address)
+INLINE __u64 php_print_name(struct scratch *s, __u64 address)
 {
-	struct php_text *text = s && address ? view_of(s, PHP_TEXTS, address, sizeof(*text)) : 0;
+	struct php_text *text = address ? view_of(s, PHP_TEXTS, address, sizeof(*text)) : 0;
 	return text ? text->hash + text->length : 0;
 }
+
+GLOBAL __u64 php_print_text(struct scratch *s, __u64 address) { return s ? php_print_name(s, address) : 0; }
 
 /* The same as printOf. Without OPcache each request compiles its scripts anew, often to the same addresses. */
 INLINE __u32 php_print(struct scratch *s, struct php_function *function)
@@ -39,7 +41,7 @@ INLINE __u32 php_print(struct scratch *s, struct php_function *function)
 	if (function->class != p->class)
 		p->class_print = php_print_text(s, user_word(function->class + __builtin_offsetof(struct php_class, name)));
 	p->class = function->class;
-	__u64 hash = mix(mix(function->name, php_print_text(s, function->name)), p->class_print);
+	__u64 hash = mix(mix(function->name, php_print_name(s, function->name)), p->class_print);
 	if (function->type == PHP_INTERNAL)
 		return hash;
 	__u64 file = FIELD(__u64, function, p->build.function_file);

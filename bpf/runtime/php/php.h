@@ -22,17 +22,14 @@ enum { PHP_INSTRUCTION_BYTES = 32, PHP_INSTRUCTION_LINE = 24, PHP_GENERATOR_FRAM
 GLOBAL int php_load_build(struct scratch *s) { return s && LOAD_BUILD(s, php); }
 
 /* The same as lineOf. */
-INLINE __u32 php_line(struct scratch *s, void *function, __u64 instruction)
+INLINE __u32 php_line(struct scratch *s, void *function, __u64 instruction, __u32 print)
 {
 	struct php_walk *p = &s->php;
 	__u64 first = FIELD(__u64, function, p->build.function_instructions);
 	__u64 bytes = (__u64)FIELD(__u32, function, p->build.function_length) * PHP_INSTRUCTION_BYTES;
 	if (p->pinned - first < bytes && (p->pinned - first) % PHP_INSTRUCTION_BYTES == 0)
 		instruction = p->pinned;
-	__u32 line = 0;
-	if (instruction - first < bytes)
-		bpf_probe_read_user(&line, sizeof(line), (void *)instruction + PHP_INSTRUCTION_LINE);
-	return line;
+	return instruction - first < bytes ? line_at(s, instruction + PHP_INSTRUCTION_LINE, print) : 0;
 }
 
 INLINE void php_end_run(struct scratch *s)
@@ -85,16 +82,16 @@ INLINE int php_step(struct scratch *s)
 	struct php_function *function = view_of(s, PHP_FUNCTIONS, frame->function, php_function_bytes(&p->build));
 	if (!function || function->type - 1U >= PHP_EVAL)
 		return break_chain(s);
-	__u32 line = 0;
+	__u32 line = 0, print = php_print(s, function);
 	if (function->type != PHP_INTERNAL) {
-		line = php_line(s, function, frame->instruction);
+		line = php_line(s, function, frame->instruction, print);
 		p->is_run_over |= !!(frame->flags & PHP_CALLED_FROM_C);
 	} else if (!function->name) {
 		/* The first frame of a fiber, which has a native stack of its own. */
 		p->frame = 0;
 		return 1;
 	}
-	push_link(s, RUNTIME_php, frame->function, php_print(s, function), line);
+	push_link(s, RUNTIME_php, frame->function, print, line);
 	p->taken = address;
 	p->pinned = 0;
 	p->is_run_open = 1;

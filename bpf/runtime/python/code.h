@@ -61,11 +61,9 @@ GLOBAL __u64 python_print_any_text(struct scratch *s, __u64 object)
 }
 
 /* The same again, with no read of its own for a string that is short and ASCII, as nearly all are. */
-GLOBAL __u64 python_print_text(struct scratch *s, __u64 object)
+INLINE __u64 python_print_name(struct scratch *s, __u64 object)
 {
 	enum { SHORT = 127, PLAIN = PYTHON_COMPACT | PYTHON_ASCII };
-	if (!s)
-		return 0;
 	struct python_build *b = &s->python.build;
 	__u64 header = b->text_header & (PYTHON_OBJECT_BYTES / 2 - 8);
 	void *text = view_of(s, PYTHON_TEXTS, object, header + SHORT);
@@ -77,6 +75,8 @@ GLOBAL __u64 python_print_text(struct scratch *s, __u64 object)
 	__u64 hash = python_mix_text(bytes, text + header, bytes);
 	return bytes <= PYTHON_PRINTED_BYTES ? hash : python_mix_text(hash, text + header + bytes - PYTHON_PRINTED_BYTES, PYTHON_PRINTED_BYTES);
 }
+
+GLOBAL __u64 python_print_text(struct scratch *s, __u64 object) { return s ? python_print_name(s, object) : 0; }
 
 /* The same as isCode. */
 GLOBAL int python_learn_code_type(struct scratch *s, __u64 type)
@@ -113,7 +113,7 @@ INLINE int python_open_code(struct scratch *s, __u64 code)
 	if (file != p->file_name)
 		p->file_print = python_print_text(s, file);
 	p->file_name = file;
-	p->print = mix(mix(hash, python_print_text(s, name)), p->file_print);
+	p->print = mix(mix(hash, python_print_name(s, name)), p->file_print);
 	return 1;
 }
 

@@ -1,7 +1,7 @@
 /* V8's frames, which are linked by rbp and continue the native stack. userspace/internal/runtimes/v8 takes the same steps. */
 #pragma once
 
-#include "../../core/mappings.h"
+#include "../../core/quick.h"
 #include "../../core/x86_64/native.h"
 #include "copy.h"
 
@@ -24,14 +24,14 @@ GLOBAL int v8_is_own_code(struct scratch *s, __u64 site)
 }
 
 /* Sets w->frame. What lies below sp has yet to be written. */
-GLOBAL int v8_load_frame(struct scratch *s, __u64 sp, __u64 fp)
+INLINE int v8_take_frame(struct scratch *s, __u64 sp, __u64 fp)
 {
-	if (!s || fp - sp > V8_LARGEST_FRAME || fp % 8)
+	if (fp - sp > V8_LARGEST_FRAME || fp % 8)
 		return 0;
 	struct v8_frame *frame = &s->v8.frame;
 	__u64 first = fp - __builtin_offsetof(struct v8_frame, caller_fp), at = first - s->window.start;
 	if (!is_in_window(s, at, sizeof(*frame))) {
-		if (!slide_window(s, first, sizeof(*frame)))
+		if (!bring_into_window(s, first, sizeof(*frame)))
 			return 0;
 		at = 0;
 	}
@@ -47,6 +47,8 @@ GLOBAL int v8_load_frame(struct scratch *s, __u64 sp, __u64 fp)
 		frame->context = 0;
 	return 1;
 }
+
+GLOBAL int v8_load_frame(struct scratch *s, __u64 sp, __u64 fp) { return s && v8_take_frame(s, sp, fp); }
 
 INLINE void v8_push_native(struct scratch *s, __u64 site)
 {
@@ -128,7 +130,7 @@ GLOBAL int v8_step(struct scratch *s, __u64 memo)
 	struct v8_walk *w = &s->v8;
 	__u64 site = s->at.site, fp = s->at.bp;
 	int is_builtin = v8_is_builtin(w, site);
-	if (!v8_load_frame(s, s->at.sp, fp)) {
+	if (!v8_take_frame(s, s->at.sp, fp)) {
 		/* Another JIT's code need not keep frame pointers. */
 		if (!is_builtin && !s->inside)
 			return DECLINED;
