@@ -3,9 +3,12 @@
 package ignored
 
 import (
+	"bytes"
 	"debug/elf"
+	"encoding/binary"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"unsafe"
 )
@@ -33,18 +36,29 @@ func inherited() (none actions) {
 		return none
 	}
 	defer func() { _ = file.Close() }()
-	var table, anchor elf.Symbol
-	symbols, _ := file.Symbols()
-	for _, symbol := range symbols {
-		switch symbol.Name {
-		case "runtime.fwdSig":
-			table = symbol
-		case "os.Args":
-			anchor = symbol
-		}
-	}
+	symbols, names := contents(file, ".symtab"), contents(file, ".strtab")
+	table, anchor := find(symbols, names, "runtime.fwdSig"), find(symbols, names, "os.Args")
 	if table.Size != uint64(unsafe.Sizeof(none)) || anchor.Size == 0 {
 		return none
 	}
 	return *(*actions)(unsafe.Add(unsafe.Pointer(&os.Args), int64(table.Value-anchor.Value)))
+}
+
+func contents(file *elf.File, section string) (data []byte) {
+	if found := file.Section(section); found != nil {
+		data, _ = found.Data()
+	}
+	return data
+}
+
+// find takes a tenth of the time of decoding all symbols, which every command would pay.
+func find(symbols, names []byte, name string) (symbol elf.Sym64) {
+	offset := bytes.Index(names, []byte("\x00"+name+"\x00")) + 1
+	for entry := range slices.Chunk(symbols, elf.Sym64Size) {
+		if offset > 0 && len(entry) == elf.Sym64Size && int(binary.LittleEndian.Uint32(entry)) == offset {
+			_, _ = binary.Decode(entry, binary.LittleEndian, &symbol)
+			break
+		}
+	}
+	return symbol
 }

@@ -88,7 +88,10 @@ func kernelTypes() *btf.Cache {
 }
 
 func specFor(config Config, loaded runtimeSet, mayBeReplaced bool) (*ebpf.CollectionSpec, error) {
-	spec, err := loadBpf()
+	isWanted := func(program string) bool {
+		return slices.Contains(config.Programs, program) || program == forkProgram && config.Filter.ByPID
+	}
+	spec, err := readObject(isWanted)
 	if err != nil {
 		return nil, err
 	}
@@ -127,9 +130,7 @@ func specFor(config Config, loaded runtimeSet, mayBeReplaced bool) (*ebpf.Collec
 	for name, entries := range sizes {
 		spec.Maps[name].MaxEntries = entries
 	}
-	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool {
-		return !slices.Contains(config.Programs, name) && (name != forkProgram || !config.Filter.ByPID)
-	})
+	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return !isWanted(name) })
 	for _, program := range spec.Programs {
 		program.Instructions = withoutRuntimes(program.Instructions, absent)
 	}
