@@ -13,7 +13,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
-const slabLines = 4 << 20 / unwindtables.LineSize
+const slabLines = 1 << 20 / unwindtables.LineSize
 
 // table is where a table lies in the kernel. It is a source.Table.
 type table struct {
