@@ -17,6 +17,7 @@ import (
 func init() {
 	benchmarks["mixed"] = func(s *session) { s.compareAgents(s.mixedNode) }
 	benchmarks["mixed-off-cpu"] = func(s *session) { s.compareAgents(s.mixedNode, "-e", "cpu-clock,off-cpu") }
+	benchmarks["mixed-cap"] = func(s *session) { s.compareAgents(s.mixedNode, "--memory-limit", "64M") }
 	benchmarks["agent-compile"] = func(s *session) { s.compareAgents(s.compileNode) }
 }
 

@@ -64,6 +64,9 @@ func (c *Collector) kernelConfig() bpf.Config {
 		case event.Kind == trigger.Parked:
 		case event.Kind == trigger.Crash:
 			config.CrashEvent, config.SlotsPerCPU = i, max(config.SlotsPerCPU, slotsBesideCrash)
+		case (event.Kind == trigger.OffCPU || event.Kind == trigger.Wall) && o.Trace == nil:
+			// Threads sleep in few places, so most of their stacks have been seen.
+			config.RingBytes, config.SlotsPerCPU = max(config.RingBytes, int(min(largestRing, o.MemoryLimit/32))), slotsBesideProbe
 		default:
 			config.RingBytes, config.SlotsPerCPU = max(config.RingBytes, int(min(largestRing, o.MemoryLimit/8))), slotsBesideProbe
 		}

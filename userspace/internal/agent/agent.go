@@ -49,7 +49,7 @@ func Run(ctx context.Context, options *Options, logger *log.Logger) (err error) 
 		}
 	}
 	a := &agent{options: options, log: logger, queries: make(chan struct{}, maxQueries)}
-	a.memory.start(options.memoryLimit > 0)
+	a.memory.start(options.memoryLimit)
 	a.history, err = history.Open(history.Options{
 		Directory: options.dataDirectory, MaxAge: options.retention, MaxBytes: options.maxSize, Log: logger,
 	})
@@ -108,6 +108,8 @@ func (a *agent) sample(ctx context.Context) (err error) {
 
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
+	dropCode()
+	tidying.Go(func() { a.memory.hold(ctx, func() int64 { return a.sampler.collector.Stats().MapBytes }) })
 	untidy := make(chan struct{}, 1)
 	tidying.Go(func() { a.tidy(ctx, untidy) })
 	a.finishIntervals(ctx, untidy)

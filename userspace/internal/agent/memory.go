@@ -1,11 +1,17 @@
 package agent
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/stackweave/stackweave/userspace/internal/proc"
 )
 
 const (
@@ -16,6 +22,8 @@ const (
 	burstGCPercent = 100
 	worthReturning = 2 << 20
 
+	// Under a limit, codeMemory is set aside for the pages of our file that are in use. The heap gets leastHeap in any case.
+	codeMemory, leastHeap = 16 << 20, 16 << 20
 	// fixedMemory is what the agent needs beside tables and symbols: its code, the other maps, and an interval.
 	fixedMemory      = 36 << 20
 	leastMemoryLimit = fixedMemory + 12<<20
@@ -33,27 +41,50 @@ func roomForFiles(limit int64) int64 {
 
 // memory tunes Go's runtime, unless the user has with GOGC or GOMAXPROCS.
 type memory struct {
-	mutex   sync.Mutex
-	bursts  int
-	limited bool
+	mutex  sync.Mutex
+	bursts int
+	// limit is zero if there is none.
+	limit int64
 	// settledAt is how much had ever been allocated when memory was last returned.
 	settledAt uint64
 }
 
-// start sets no limit in the runtime, which would spend half of a core on trying to meet it during a large query.
-func (m *memory) start(limited bool) {
-	m.limited = limited
+func (m *memory) start(limit int64) {
+	m.limit = limit
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2+runtime.NumCPU()/cpusPerThread))
 	}
 	m.adjust(0)
 }
 
+// hold keeps the heap within what our code and the maps leave of the limit, for as long as the agent samples.
+func (m *memory) hold(ctx context.Context, mapBytes func() int64) {
+	for m.limit != 0 && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(max(m.limit-codeMemory-mapBytes(), leastHeap))
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// dropCode gives back the pages of our own file. Most were needed only to start, and the rest come back as they are used.
+func dropCode() {
+	mappings, _ := proc.Maps(os.Getpid())
+	program, _ := os.Executable()
+	for _, m := range mappings {
+		if m.Path == program {
+			_, _, _ = unix.Syscall(unix.SYS_MADVISE, uintptr(m.Start), uintptr(m.End-m.Start), unix.MADV_PAGEOUT)
+		}
+	}
+}
+
 func (m *memory) adjust(bursts int) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	percent := idleGCPercent
-	if m.bursts += bursts; m.bursts > 0 && !m.limited {
+	if m.bursts += bursts; m.bursts > 0 && m.limit == 0 {
 		percent = burstGCPercent
 	}
 	if os.Getenv("GOGC") == "" {
