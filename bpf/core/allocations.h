@@ -21,8 +21,6 @@ enum site_role {
 };
 #define OWN_ROLES 4
 
-/* The bits of a cookie by which the operand is shifted left. */
-#define OPERAND_SHIFT(cookie) ((cookie) >> 26 & 63)
 #define DEEPEST_NESTING_BYTES 65536
 
 /* Each is an event for bytes, and the one after it is for objects. */
@@ -209,7 +207,7 @@ int on_allocator(struct user_registers *registers)
 	union cookie cookie = {bpf_get_attach_cookie(registers)};
 	__u64 address = bpf_task_pt_regs(bpf_get_current_task_btf());
 	bpf_probe_read_kernel(&address, sizeof(address), &address); /* makes it a number to the verifier */
-	__u64 operand = weight_of(cookie.word, address) << OPERAND_SHIFT(cookie.word);
+	__u64 operand = weight_of(cookie.word, address);
 	struct allocation allocation = {};
 	switch (cookie.event) {
 	case SITE_REFILL:

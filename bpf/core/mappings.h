@@ -12,6 +12,7 @@
 #define MAPLE_WITH_GAPS 3
 #define VM_READ 0x1
 #define VM_WRITE 0x2
+#define VM_SHARED 0x8
 #define ELF_MAGIC 0x464c457f
 
 #define AREA(s, field) (*(__u64 *)((void *)(s)->tree.area + bpf_core_field_offset(struct vm_area_struct, field)))
@@ -115,6 +116,9 @@ GLOBAL int describe_area(struct scratch *s, enum origin origin)
 	if (origin == IN_AREA)
 		s->mapping = (struct mapping){AREA(s, vm_start), AREA(s, vm_end) - AREA(s, vm_start),
 					      FRAME_OF_KIND(FRAME_ADDRESS), .flags = FILE_NOT_ELF};
+	/* Only a JIT runs code from a file that it can write through a mapping, and each write would give that a new key. */
+	if (origin == IN_AREA && AREA(s, vm_flags) & VM_SHARED)
+		return FOUND;
 	__u64 start = s->mapping.start;
 	offset += start - AREA(s, vm_start);
 	if (origin == UNPACKED) {

@@ -1,9 +1,12 @@
 /* A small JIT: burns CPU time in code of its own making, and in C that this code calls. The argument says where the code lies. */
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -43,11 +46,23 @@ static void map_many(int count)
 		mmap(NULL, PAGE, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
+/* Moves a file's time of change on, as a JIT's writes do. */
+static void keep_touching(int fd)
+{
+	if (fork())
+		return;
+	prctl(PR_SET_NAME, "writer");
+	for (prctl(PR_SET_PDEATHSIG, SIGKILL);; usleep(20))
+		futimens(fd, NULL);
+}
+
 static char *place(const char *where, const char *code)
 {
 	if (!strcmp(where, "memfd") || !strcmp(where, "file")) {
 		int fd = where[0] == 'm' ? memfd_create("jit", 0) : open("/tmp/jit-1.dump", O_RDWR | O_CREAT, 0600);
-		return write(fd, code, PAGE) == PAGE ? mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0) : NULL;
+		if (where[0] == 'm')
+			keep_touching(fd);
+		return write(fd, code, PAGE) == PAGE ? mmap(NULL, PAGE, PROT_READ | PROT_EXEC, where[0] == 'm' ? MAP_SHARED : MAP_PRIVATE, fd, 0) : NULL;
 	}
 	int crowd = strcmp(where, "crowded") ? 0 : 30000;
 	map_many(crowd);

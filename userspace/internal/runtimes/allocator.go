@@ -23,7 +23,7 @@ type SiteRole uint8
 
 // The roles. They are the first of enum site_role in the kernel.
 const (
-	// Refill stands for Operand<<Shift bytes that were allocated, of which the stack is a fair sample.
+	// Refill stands for Operand bytes that were allocated, of which the stack is a fair sample.
 	Refill SiteRole = iota
 	// Release frees the block whose address is Operand.
 	Release
@@ -42,7 +42,6 @@ type AllocationSite struct {
 	// Operand is written as a USDT argument is, such as "8@%rsi", "4@16(%r13)" or "8@$4096". An offset from %rip counts
 	// from Address.
 	Operand string
-	Shift   uint8
 }
 
 // HeapStack is what one stack has allocated that is still live, scaled up from the runtime's samples.

@@ -122,7 +122,7 @@ func (f *probedFile) runtimeSites(offered []runtimes.AllocationSite) (sites []si
 		if err != nil {
 			return nil, err
 		}
-		s.role, s.weight.shift = role(o.Role), o.Shift
+		s.role = role(o.Role)
 		sites = append(sites, s)
 	}
 	return sites, nil

@@ -36,10 +36,8 @@ const (
 // argument says where a probe finds its weight: base + index<<scale + offset, or the memory at that address.
 // With a size of zero there is no weight.
 type argument struct {
-	base, index register
-	scale, size uint8
-	// shift is heeded only by the probes of allocators.
-	shift            uint8
+	base, index      register
+	scale, size      uint8
 	inMemory, signed bool
 	offset           int32
 }
@@ -53,7 +51,7 @@ func (a argument) cookie(event uint8) uint64 {
 	if a.signed {
 		cookie |= 1 << 25
 	}
-	return cookie | uint64(a.shift%64)<<26 | uint64(uint32(a.offset))<<32
+	return cookie | uint64(uint32(a.offset))<<32
 }
 
 // abi lists the registers that pass integer arguments.
