@@ -3,17 +3,20 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
+// The waits are of random lengths, or all clients would keep in step, and one look would find them alike.
+//
 //go:noinline
-func query() { time.Sleep(2 * time.Millisecond) }
+func query() { time.Sleep(rand.N(8 * time.Millisecond)) }
 
 //go:noinline
-func reply() { time.Sleep(6 * time.Millisecond) }
+func reply() { time.Sleep(rand.N(24 * time.Millisecond)) }
 
 func main() {
 	length, _ := time.ParseDuration(os.Args[1])
