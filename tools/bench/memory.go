@@ -73,7 +73,7 @@ func attachMemleak(pid int) func() {
 	}
 	run(suite("unpack", "trixie", "libbpf-tools"))
 	libc := fmt.Sprintf("/proc/%d/root/usr/lib/x86_64-linux-gnu/libc.so.6", pid)
-	memleak := suite("run", "trixie", "/usr/sbin/memleak", "-p", strconv.Itoa(pid), "-O", libc, "1000")
+	memleak := suite("run", "trixie", "/usr/sbin/memleak-libbpf", "-p", strconv.Itoa(pid), "-O", libc, "1000")
 	check(memleak.Start())
 	stop := func() { _, _ = memleak.Process.Kill(), memleak.Wait() }
 	if !awaitSystemCall(memleak.Process.Pid, "230 ") { // clock_nanosleep, until its first report

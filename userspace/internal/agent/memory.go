@@ -23,7 +23,7 @@ const (
 	worthReturning = 2 << 20
 
 	// Under a limit, codeMemory is set aside for the pages of our file that are in use. The heap gets leastHeap in any case.
-	codeMemory, leastHeap = 16 << 20, 16 << 20
+	codeMemory, leastHeap = 14 << 20, 16 << 20
 	// fixedMemory is what the agent needs beside tables and symbols: its code, the other maps, and an interval.
 	fixedMemory      = 36 << 20
 	leastMemoryLimit = fixedMemory + 12<<20

@@ -65,7 +65,7 @@ func (s *Scheduler) Goroutines(memory runtimes.Memory, bias uint64) ([]Goroutine
 	if err != nil {
 		return nil, err
 	}
-	const likely = 1 << 17
+	const likely = 1 << 20
 	found, data, unread := make([]Goroutine, 0, min(count, likely)), make([]byte, shot.size), count
 	for i := range min(count, maxGoroutines) {
 		address := r.Word(list + i*wordSize)
