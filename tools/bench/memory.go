@@ -72,8 +72,11 @@ func attachMemleak(pid int) func() {
 		return cmd
 	}
 	run(suite("unpack", "trixie", "libbpf-tools"))
-	libc := fmt.Sprintf("/proc/%d/root/usr/lib/x86_64-linux-gnu/libc.so.6", pid)
-	memleak := suite("run", "trixie", "/usr/sbin/memleak-libbpf", "-p", strconv.Itoa(pid), "-O", libc, "1000")
+	// It sees the other suite's libc, and cuts a path at 32 bytes.
+	libc := must(os.Open("/usr/lib/x86_64-linux-gnu/libc.so.6"))
+	defer func() { _ = libc.Close() }()
+	memleak := suite("run", "trixie", "/usr/sbin/memleak-libbpf", "-p", strconv.Itoa(pid), "-O", "/proc/self/fd/3", "1000")
+	memleak.ExtraFiles = []*os.File{libc}
 	check(memleak.Start())
 	stop := func() { _, _ = memleak.Process.Kill(), memleak.Wait() }
 	if !awaitSystemCall(memleak.Process.Pid, "230 ") { // clock_nanosleep, until its first report
