@@ -151,6 +151,7 @@ func testCPUProf(t *testing.T, n node) {
 			theirs, compared, sum := readCPUProfile(t, filepath.Join(directory, "own")), 0, 0.0
 			both := maps.Clone(ours.of)
 			maps.Copy(both, theirs.of)
+			delete(both, "node:1") // Node's bootstrap, which runs before the process has its title
 			for function := range both {
 				if a, b := ours.of[function]/ours.total, theirs.of[function]/theirs.total; max(a, b) > 0.1 {
 					if compared, sum = compared+1, sum+math.Abs(a-b); math.Abs(a-b) > 0.3 || min(a, b) == 0 {
