@@ -104,10 +104,6 @@ func (b *build) takeBuiltin(e *runtimes.Entry) bool {
 	if name != "" {
 		e.Christen(name, &b.renamed)
 	}
-	// The table may hold only a wrapper that Argument Clinic has written, which jumps to the function proper.
-	return isBuiltin || isProper(e.Function())
-}
-
-func isProper(function string) bool {
-	return strings.HasSuffix(function, "_impl") && strings.HasPrefix(function, "builtin_")
+	// The table has neither the cold part of a function, nor one to which Argument Clinic's wrapper jumps.
+	return isBuiltin || strings.HasPrefix(e.Function(), "builtin_")
 }
