@@ -2,14 +2,11 @@ package events
 
 import (
 	"encoding/json"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/pprof/profile"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 )
@@ -60,11 +57,7 @@ func TestEachEventHasItsUnit(t *testing.T) {
 	known := buildKnown(t)
 	probe := "uprobe:" + known + ":probed"
 	r := testkit.RecordEvents(t, "-e", "page-faults,off-cpu", "-e", probe, "--weight", "arg1", "--", known, "calls", "4")
-	data, _ := os.ReadFile(r.Path)
-	parsed, err := profile.ParseData(data)
-	if err != nil {
-		t.Fatal(err)
-	}
+	parsed := testkit.ReadPprof(t, r.Path)
 	var types []string
 	for _, sampleType := range parsed.SampleType {
 		types = append(types, sampleType.Type+" "+sampleType.Unit)

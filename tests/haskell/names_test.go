@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/pprof/profile"
-
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
@@ -137,11 +135,7 @@ func placesOf(t *testing.T, command ...string) map[string]string {
 	testkit.NeedRoot(t)
 	path := filepath.Join(t.TempDir(), "profile.pb.gz")
 	testkit.Run(t, testkit.Stackweave(t), append([]string{"record", "-F", "999", "-o", path, "--"}, command...)...)
-	data, _ := os.ReadFile(path)
-	parsed, err := profile.ParseData(data)
-	if err != nil {
-		t.Fatal(err)
-	}
+	parsed := testkit.ReadPprof(t, path)
 	places := map[string]string{}
 	for _, location := range parsed.Location {
 		for _, line := range location.Line {

@@ -14,8 +14,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/pprof/profile"
-
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
@@ -115,11 +113,7 @@ func requireOwnWord(t *testing.T, withLines float64, command ...string) {
 
 func stacksAboveStop(t *testing.T, path string) map[string]int64 {
 	t.Helper()
-	data, _ := os.ReadFile(path)
-	parsed, err := profile.ParseData(data)
-	if err != nil {
-		t.Fatal(err)
-	}
+	parsed := testkit.ReadPprof(t, path)
 	stacks := map[string]int64{}
 	for _, sample := range parsed.Sample {
 		var names, calls []string

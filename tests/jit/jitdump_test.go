@@ -2,13 +2,10 @@ package jit_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/google/pprof/profile"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 )
@@ -18,11 +15,7 @@ func TestJitdumpUnwindsCodeWithNoFramePointer(t *testing.T) {
 	program := testkit.Build(t, "dump", "gcc", "-O2", "testdata/dump.c")
 	output := filepath.Join(t.TempDir(), "out.pb.gz")
 	testkit.Run(t, testkit.Stackweave(t), "record", "-F", "499", "-o", output, "--", program, t.TempDir())
-	data, _ := os.ReadFile(output)
-	parsed, err := profile.ParseData(data)
-	if err != nil {
-		t.Fatal(err)
-	}
+	parsed := testkit.ReadPprof(t, output)
 	stacks := testkit.Folded{}
 	for _, sample := range parsed.Sample {
 		var calls []string

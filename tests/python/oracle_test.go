@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/pprof/profile"
-
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
@@ -88,11 +86,7 @@ func surplus(taken map[string]int64) string {
 // stacksBelowStop counts the Python frames under the handler in stops.py, spelt as that spells them.
 func stacksBelowStop(t *testing.T, path string) map[string]int64 {
 	t.Helper()
-	data, _ := os.ReadFile(path)
-	parsed, err := profile.ParseData(data)
-	if err != nil {
-		t.Fatal(err)
-	}
+	parsed := testkit.ReadPprof(t, path)
 	stacks := map[string]int64{}
 	for _, sample := range parsed.Sample {
 		var calls []string

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/pprof/profile"
-
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
@@ -70,11 +68,7 @@ func (r ruby) comparable(calls []string) string {
 // stacksBelowStop spells the stacks as service.rb does. There a C function has the place of its caller.
 func (r ruby) stacksBelowStop(t *testing.T, path string) map[string]int64 {
 	t.Helper()
-	data, _ := os.ReadFile(path)
-	parsed, err := profile.ParseData(data)
-	if err != nil {
-		t.Fatal(err)
-	}
+	parsed := testkit.ReadPprof(t, path)
 	stacks := map[string]int64{}
 	for _, sample := range parsed.Sample {
 		var calls []string

@@ -2,7 +2,6 @@
 package v8_test
 
 import (
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -57,11 +56,7 @@ type sample struct {
 
 func readSamples(t *testing.T, path string) (samples []sample) {
 	t.Helper()
-	data, _ := os.ReadFile(path)
-	parsed, err := profile.ParseData(data)
-	if err != nil {
-		t.Fatal(err)
-	}
+	parsed := testkit.ReadPprof(t, path)
 	for _, s := range parsed.Sample {
 		var lines []profile.Line
 		isCollecting := false

@@ -13,19 +13,10 @@ struct otel_record {
 
 GLOBAL int otel_add_span(struct scratch *s)
 {
-	if (!s)
+	if (!s || !LOAD_BUILD(s, otel))
 		return 0;
-	struct otel_walk *w = &s->otel;
-	struct instance *in = &s->space.instances[RUNTIME_otel];
-	if (w->file != in->file) {
-		struct runtime_file *file = runtime_file_of(in->file);
-		if (!file)
-			return 0;
-		w->build = file->build.otel;
-		w->file = in->file;
-	}
 	struct otel_record record;
-	__u64 address = user_word(otel_variable(&w->build, in->bias));
+	__u64 address = user_word(otel_variable(&s->otel.build, s->space.instances[RUNTIME_otel].bias));
 	if (may_be_address(address) && READ(record, address) && record.valid == 1 && record.span && record.trace[0] | record.trace[1])
 		add_span(s, record.trace[0], record.trace[1], record.span);
 	return 0;
