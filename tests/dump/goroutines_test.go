@@ -89,8 +89,8 @@ func requireGoroutines(t *testing.T, got map[int]goroutine, oracle string) {
 		tops[got[id].Frames[0].SP] = true
 		delete(got, id)
 	}
-	if len(tops) != len(texts) || len(texts) != 308 {
-		t.Errorf("%d goroutines have %d stack pointers, want 308", len(texts), len(tops))
+	if len(tops) != len(texts) || len(texts) != 1108 {
+		t.Errorf("%d goroutines have %d stack pointers, want 1108", len(texts), len(tops))
 	}
 	// The main goroutine has gone on since the runtime's dump, and has started one that spins.
 	if !got[1].calls("main.main", "runtime.main") || got[1].System {

@@ -250,10 +250,12 @@ func (t dumpText) haskellState(group []*inspect.HaskellThread) (state string) {
 	return state
 }
 
-func distinct[T any](items []T, number func(T) uint64) []uint64 {
-	numbers := make([]uint64, len(items))
-	for i, item := range items {
-		numbers[i] = number(item)
+// distinct returns the items' numbers in order, each once.
+func distinct[T any](items []T, number func(T) uint64) (numbers []uint64) {
+	for _, item := range items {
+		if n := number(item); len(numbers) == 0 || n != numbers[len(numbers)-1] {
+			numbers = append(numbers, n)
+		}
 	}
 	slices.Sort(numbers)
 	return slices.Compact(numbers)

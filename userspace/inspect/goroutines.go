@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -64,8 +63,13 @@ func (g *Goroutine) OwnBacktrace() *stack.Backtrace {
 // GoroutineGroups returns the goroutines that have the same calls, state, wait reason and go statement.
 // Each goroutine is in one group, and the groups are in the order of their first goroutines.
 func (p *Process) GoroutineGroups() [][]*Goroutine {
-	return fold.Threads(p.Goroutines, func(g *Goroutine) (*stack.Backtrace, string) {
-		return &g.Backtrace, fmt.Sprintf("%s,%s,%t,%t,%p", g.State, g.WaitReason, g.Locked, g.OSThread != 0, g.CreatedBy)
+	type traits struct {
+		state, waitReason string
+		locked, onThread  bool
+		createdBy         *stack.Location
+	}
+	return fold.Threads(p.Goroutines, func(g *Goroutine) (*stack.Backtrace, traits) {
+		return &g.Backtrace, traits{g.State, g.WaitReason, g.Locked, g.OSThread != 0, g.CreatedBy}
 	})
 }
 

@@ -170,7 +170,15 @@ func (t *HaskellThread) OwnBacktrace() *stack.Backtrace {
 // Groups returns the threads that have the same calls, cost centres and kind of wait, and are stuck or not alike.
 // Each thread is in one group, and the groups are in the order of their first threads.
 func (h *Haskell) Groups() [][]*HaskellThread {
-	return fold.Threads(h.Threads, func(t *HaskellThread) (*stack.Backtrace, string) {
-		return &t.Backtrace, fmt.Sprint(t.BlockedIn, t.Stuck, t.OSThread != 0, t.CostCentres)
+	type traits struct {
+		blockedIn, costCentres string
+		stuck, onThread        bool
+	}
+	return fold.Threads(h.Threads, func(t *HaskellThread) (*stack.Backtrace, traits) {
+		found := traits{blockedIn: t.BlockedIn, stuck: t.Stuck, onThread: t.OSThread != 0}
+		if len(t.CostCentres) > 0 {
+			found.costCentres = fmt.Sprint(t.CostCentres)
+		}
+		return &t.Backtrace, found
 	})
 }

@@ -22,8 +22,8 @@ type Options struct {
 	Arguments, Locals bool
 	// SkipRepeats reads no variables in the middle of a recursion, more than 256 frames from both its ends.
 	SkipRepeats bool
-	// ShareFrames saves memory where Haskell threads are many: those with the same calls all have the frames of the
-	// first, with its addresses. [HaskellThread.OwnBacktrace] gives a thread's own. The same goes for goroutines.
+	// ShareFrames saves time and memory where Haskell threads or goroutines are many: those with the same calls all have
+	// the frames of one of them, with its addresses. [HaskellThread.OwnBacktrace] and [Goroutine.OwnBacktrace] give their own.
 	ShareFrames bool
 	// WholeHeap searches a Haskell heap of any size for stuck threads. That takes a copy of it, in the pause.
 	// Otherwise only a small process is searched.

@@ -35,14 +35,39 @@ func (s *Stacks) Number(backtrace *stack.Backtrace, traits string) (number int, 
 
 // Threads groups the threads that have the same stack and the same traits, such as what they wait in. Groups are in
 // the order of their first threads.
-func Threads[T any](threads []T, describe func(*T) (backtrace *stack.Backtrace, traits string)) (groups [][]*T) {
+func Threads[T any, K comparable](threads []T, describe func(*T) (backtrace *stack.Backtrace, traits K)) (groups [][]*T) {
+	type key struct {
+		stack  int
+		traits K
+	}
 	var stacks Stacks
+	var before *stack.Backtrace
+	var last key
+	numbers, groupOf := map[key]int32{}, make([]int32, len(threads))
+	var sizes []int
 	for i := range threads {
-		number, isNew := stacks.Number(describe(&threads[i]))
-		if isNew {
-			groups = append(groups, nil)
+		backtrace, traits := describe(&threads[i])
+		if i > 0 && traits == last.traits && sharesFrames(backtrace, before) {
+			groupOf[i] = groupOf[i-1]
+		} else {
+			before, last.traits = backtrace, traits
+			last.stack, _ = stacks.Number(backtrace, "")
+			if _, known := numbers[last]; !known {
+				numbers[last], sizes = int32(len(sizes)), append(sizes, 0)
+			}
+			groupOf[i] = numbers[last]
 		}
-		groups[number] = append(groups[number], &threads[i])
+		sizes[groupOf[i]]++
+	}
+	for _, size := range sizes {
+		groups = append(groups, make([]*T, 0, size))
+	}
+	for i, group := range groupOf {
+		groups[group] = append(groups[group], &threads[i])
 	}
 	return groups
+}
+
+func sharesFrames(a, b *stack.Backtrace) bool {
+	return len(a.Frames) > 0 && len(a.Frames) == len(b.Frames) && &a.Frames[0] == &b.Frames[0] && a.Incomplete == b.Incomplete
 }

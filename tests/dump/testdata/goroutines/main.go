@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-const crowd = 300
+const crowd, wanderers = 300, 800
 
 var (
 	first, second sync.Mutex
@@ -28,6 +28,17 @@ func choose(a, b chan int) {
 	select {
 	case <-a:
 	case <-b:
+	}
+}
+
+// wander waits at the end of one of many ways, whose stacks differ only in some return addresses.
+func wander(way, steps int, c chan int) {
+	if steps == 0 {
+		<-c
+	} else if way%2 == 0 {
+		wander(way/2, steps-1, c)
+	} else {
+		wander(way>>1, steps-1, c)
 	}
 }
 
@@ -58,7 +69,7 @@ func spin() {
 
 // settled returns the runtime's dump once only the goroutine that takes it can run.
 func settled() string {
-	for buffer := make([]byte, 1<<20); ; time.Sleep(time.Millisecond) {
+	for buffer := make([]byte, 4<<20); ; time.Sleep(time.Millisecond) {
 		text := string(buffer[:runtime.Stack(buffer, true)])
 		if !strings.Contains(text, "[runnable") && strings.Count(text, "[running") == 1 && strings.Contains(text, "[IO wait") {
 			return text
@@ -87,6 +98,9 @@ func main() {
 	never := make(chan int)
 	for i := 0; i < crowd; i++ {
 		go receive(never)
+	}
+	for i := 0; i < wanderers; i++ {
+		go wander(i, 6, never)
 	}
 	var holding sync.WaitGroup
 	holding.Add(2)

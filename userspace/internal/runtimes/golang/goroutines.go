@@ -2,16 +2,9 @@ package golang
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
-)
-
-// These bound a snapshot.
-const (
-	maxGoroutines               = 1 << 22
-	maxStackCopy, maxStacksCopy = 32 << 20, 2 << 30
 )
 
 // A goroutine's states have kept their numbers, since assembly and debuggers use them.
@@ -43,51 +36,10 @@ type Goroutine struct {
 	Cut   bool
 }
 
-// snapshot reads one process.
+// snapshot is what decodes the goroutines of one process.
 type snapshot struct {
 	layout
-	memory          runtimes.Memory
 	states, reasons []string
-	// room is how many more bytes of stacks may be copied, and free what is left of the block that they go to.
-	room uint64
-	free []byte
-}
-
-// Goroutines copies those that have not ended, from a process that stands still. bias is where the file was loaded.
-// With an error, it returns those that could be read.
-func (s *Scheduler) Goroutines(memory runtimes.Memory, bias uint64) ([]Goroutine, error) {
-	r := runtimes.Reader{Memory: memory}
-	list, count, err := s.list(memory, bias)
-	if count == 0 {
-		return nil, err
-	}
-	shot, err := s.newSnapshot(memory, bias)
-	if err != nil {
-		return nil, err
-	}
-	const likely = 1 << 20
-	found, data, unread := make([]Goroutine, 0, min(count, likely)), make([]byte, shot.size), count
-	for i := range min(count, maxGoroutines) {
-		address := r.Word(list + i*wordSize)
-		if r.Err != nil {
-			break
-		}
-		// The list grows before its new entry is set.
-		if address == 0 {
-			unread--
-		} else if memory.Read(address, data) == nil {
-			unread--
-			if g, alive := shot.goroutine(data); alive {
-				found = append(found, g)
-			}
-		}
-	}
-	if count > maxGoroutines {
-		err = fmt.Errorf("only the first %d of the runtime's %d are read", maxGoroutines, count)
-	} else if unread > 0 {
-		err = fmt.Errorf("%d of the runtime's %d cannot be read", unread, count)
-	}
-	return found, err
 }
 
 // list returns the array of pointers to all goroutines, those that have ended too. It only ever grows.
@@ -101,7 +53,7 @@ func (s *Scheduler) list(memory runtimes.Memory, bias uint64) (list, count uint6
 }
 
 func (s *Scheduler) newSnapshot(memory runtimes.Memory, bias uint64) (*snapshot, error) {
-	shot := &snapshot{memory: memory, room: maxStacksCopy}
+	shot := &snapshot{}
 	if !slices.ContainsFunc(s.types, func(address uint64) (ok bool) {
 		shot.layout, ok = readLayout(memory, address+bias)
 		return ok
@@ -129,12 +81,13 @@ func nameOf(names []string, number uint64) string {
 	return names[number]
 }
 
-func (s *snapshot) goroutine(data []byte) (_ Goroutine, alive bool) {
+// decode fills in all of a goroutine but its stack from a copy of its g, and reports whether it has not ended.
+func (s *snapshot) decode(g *Goroutine, data []byte) (alive bool) {
 	state := s.status.in(data) &^ beingScanned
 	if state == stateIdle || state == stateDead || state == stateDeadExtra {
-		return Goroutine{}, false
+		return false
 	}
-	g := Goroutine{
+	*g = Goroutine{
 		ID: s.id.in(data), Parent: s.parent.in(data), State: nameOf(s.states, state),
 		GoPC: s.goPC.in(data), StartPC: s.startPC.in(data), OnThread: s.m.in(data) != 0, Locked: s.lockedM.in(data) != 0,
 		Low: s.stackLow.in(data), High: s.stackHigh.in(data), PC: s.pc.in(data), SP: s.sp.in(data), BP: s.bp.in(data),
@@ -152,19 +105,6 @@ func (s *snapshot) goroutine(data []byte) (_ Goroutine, alive bool) {
 	}
 	if g.SP < g.Low || g.SP >= g.High {
 		g.SP = 0
-	} else {
-		s.copyStack(&g)
 	}
-	return g, true
-}
-
-func (s *snapshot) copyStack(g *Goroutine) {
-	const block = 256 << 10
-	size := min(g.High-g.SP, maxStackCopy, s.room)
-	if s.room -= size; size > uint64(len(s.free)) {
-		s.free = make([]byte, max(size, block))
-	}
-	if g.Cut = size < g.High-g.SP; s.memory.Read(g.SP, s.free[:size]) == nil {
-		g.Stack, s.free = s.free[:size:size], s.free[size:]
-	}
+	return true
 }

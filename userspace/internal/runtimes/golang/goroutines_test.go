@@ -26,6 +26,22 @@ func (d damaged) Read(address uint64, into []byte) error {
 	return err
 }
 
+func (d damaged) gather(pieces []Piece) {
+	for i := range pieces {
+		if data := make([]byte, pieces[i].Size); d.Read(pieces[i].Address, data) == nil {
+			pieces[i].Data = data
+		}
+	}
+}
+
+func (d damaged) goroutines(scheduler *Scheduler) (found []Goroutine, _ error) {
+	list, err := scheduler.List(d, 0)
+	if list != nil {
+		err = list.Read([]Gather{d.gather}, func(g *Goroutine) { found = append(found, *g) })
+	}
+	return found, err
+}
+
 func (damaged) Forget()                               {}
 func (damaged) Executable(uint64) bool                { return false }
 func (damaged) Walk(*stack.Registers) stack.Backtrace { return stack.Backtrace{} }
@@ -59,7 +75,7 @@ func TestGoroutinesInDamagedMemory(t *testing.T) {
 		t.Fatal("no scheduler:", err)
 	}
 	memory := damaged{file: open(t, "/proc/self/mem"), random: rand.New(rand.NewPCG(1, 2))}
-	found, err := scheduler.Goroutines(memory, 0)
+	found, err := memory.goroutines(scheduler)
 	if !slices.ContainsFunc(found, func(g Goroutine) bool { return g.ID == 1 }) {
 		t.Fatalf("no main goroutine among %d: %v", len(found), err)
 	}
@@ -71,7 +87,7 @@ func TestGoroutinesInDamagedMemory(t *testing.T) {
 				t.Fatal(labels)
 			}
 		})
-		found, _ := scheduler.Goroutines(memory, 0)
+		found, _ := memory.goroutines(scheduler)
 		for _, g := range found {
 			if size := uint64(len(g.Stack)); size > maxStackCopy || size > 0 && (g.SP < g.Low || g.SP+size > g.High) {
 				t.Fatalf("%d bytes at %#x of a stack from %#x to %#x", size, g.SP, g.Low, g.High)

@@ -116,6 +116,9 @@ func readLayout(memory runtimes.Memory, descriptor uint64) (l layout, ok bool) {
 
 // in returns the member's value in a copy of its struct.
 func (f field) in(data []byte) uint64 {
+	if f.size == wordSize {
+		return binary.LittleEndian.Uint64(data[f.offset:])
+	}
 	var word [wordSize]byte
 	copy(word[:], data[f.offset:f.offset+f.size])
 	return binary.LittleEndian.Uint64(word[:])
