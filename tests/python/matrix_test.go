@@ -47,14 +47,24 @@ func TestMatrixPython(t *testing.T) {
 	}
 }
 
-func TestMatrixPythonLayoutsAreTheHeaders(t *testing.T) {
-	args := []string{"run", "../../tools/python-layouts"}
-	for _, version := range releases {
-		args = append(args, filepath.Join(testkit.CondaPrefix(t, "python-"+version), "include", "python"+version))
+func TestMatrixPythonTasks(t *testing.T) {
+	for _, version := range append(releases, "3.13t", "3.14t") {
+		for name, test := range taskTests {
+			t.Run(version+"/"+name, func(t *testing.T) { test(t, fromConda(t, version)) })
+		}
 	}
-	generated, _ := testkit.Run(t, "go", args...)
-	if committed, _ := os.ReadFile("../../userspace/internal/runtimes/python/layouts.go"); string(committed) != generated {
-		t.Errorf("layouts.go is not what the headers give:\n%s", generated)
+}
+
+func TestMatrixPythonLayoutsAreTheHeaders(t *testing.T) {
+	for file, flag := range map[string]string{"layouts.go": "-tasks=false", "task_layouts.go": "-tasks"} {
+		args := []string{"run", "../../tools/python-layouts", flag}
+		for _, version := range releases {
+			args = append(args, filepath.Join(testkit.CondaPrefix(t, "python-"+version), "include", "python"+version))
+		}
+		generated, _ := testkit.Run(t, "go", args...)
+		if committed, _ := os.ReadFile("../../userspace/internal/runtimes/python/" + file); string(committed) != generated {
+			t.Errorf("%s is not what the headers give:\n%s", file, generated)
+		}
 	}
 }
 

@@ -2,10 +2,12 @@ package parked
 
 import (
 	"errors"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
 
 const (
@@ -23,6 +25,7 @@ type memory struct {
 	codePages map[uint64]*[pageSize]byte
 	windows   [4]window
 	last      int
+	ranges    []unix.RemoteIovec
 	// gone says that the process has ended, and refusal that it may not be read.
 	gone    bool
 	refusal error
@@ -82,6 +85,23 @@ func (m *memory) Read(address uint64, into []byte) error {
 		return err
 	}
 	copy(into, w.data[:])
+	return nil
+}
+
+// ReadTogether implements runtimes.Running.
+func (m *memory) ReadTogether(pieces []runtimes.Piece, into []byte) error {
+	const mostInOneCall = 1024 // IOV_MAX
+	for part := range slices.Chunk(pieces, mostInOneCall) {
+		size := 0
+		m.ranges = m.ranges[:0]
+		for _, piece := range part {
+			m.ranges, size = append(m.ranges, unix.RemoteIovec{Base: uintptr(piece.Address), Len: piece.Size}), size+piece.Size
+		}
+		if m.source.Gather(into[:size], m.ranges) < size {
+			return unix.EFAULT
+		}
+		into = into[size:]
+	}
 	return nil
 }
 

@@ -154,12 +154,12 @@ func (s *Sampler) list() time.Duration {
 func (s *Sampler) follow(pid int, c *candidate, listed time.Time, ready func()) {
 	defer ready()
 	defer c.busy.Store(false)
-	w := s.newWatcher(pid)
+	w := s.newWatcher(pid, listed, ready)
 	if w == nil {
 		c.search = listed.Add(min(listed.Sub(c.noticed), longestSearchPause))
 		return
 	}
-	if w.discovered = s.at(listed); s.origin.Load() != nil {
+	if s.origin.Load() != nil {
 		ready()
 	}
 	s.mutex.Lock()
@@ -171,10 +171,14 @@ func (s *Sampler) follow(pid int, c *candidate, listed time.Time, ready func()) 
 	c.noticed = time.Now()
 }
 
-func (s *Sampler) newWatcher(pid int) *watcher {
+func (s *Sampler) newWatcher(pid int, listed time.Time, ready func()) *watcher {
 	w := &watcher{sampler: s, failing: -1, space: &space{pid: pid, files: s.files, options: s.options.Options, opened: map[proc.Mapping]*file{}}}
-	w.ledger.waits = map[string]*wait{}
+	w.ledger.waits, w.discovered = map[string]*wait{}, s.at(listed)
 	threads, err := w.findScheduler()
+	if w.isDormant(threads) {
+		ready()
+		threads = w.outwait(threads)
+	}
 	keep := threads != nil || err != nil
 	if keep && s.options.Label != nil {
 		w.labels, keep = s.options.Label(pid)

@@ -24,29 +24,50 @@ type space struct {
 	vdso uint64
 	// opened has nil for a file that cannot be read. The others are held until the process's last waits have names.
 	opened map[proc.Mapping]*file
+	// searched has the mappings in which a runtime has been sought.
+	searched []proc.Mapping
 
 	rows   unwind.Cache
 	frames []stack.Frame
 }
 
-// findScheduler returns nil if the process has no green threads, or none yet.
-func (s *space) findScheduler() (runtimes.GreenThreads, error) {
+// findScheduler returns nil if the process has no runtime with green threads, or none yet. One that is dormant or cannot
+// be read gives way to another, as Python does to a library in Go. A later call searches only the new mappings.
+func (s *space) findScheduler() (found runtimes.GreenThreads, failure error) {
+	searched := s.searched
 	s.name, _ = proc.Name(s.pid)
 	s.code, _ = proc.ExecutableMaps(s.pid)
+	s.searched = s.code
 	for _, m := range s.code {
+		if old := proc.Find(searched, m.Start); old != nil && *old == m || s.opened[m] != nil {
+			continue
+		}
 		f := s.files.hold(s.pid, &m, true)
 		if f == nil {
 			continue
 		}
 		if s.opened[m] = f; f.failure != nil {
-			return nil, f.failure
+			failure = f.failure
+			continue
 		}
 		tid, _ := proc.LiveThread(s.pid)
 		bias, _ := f.Object().Bias(m.Start, m.Offset)
 		s.source, s.home, s.runtime, s.vdso = proc.Memory(tid), m, f.runtime, s.findVDSO()
-		return f.scheduler(s, bias), nil
+		if found = f.scheduler(s, bias); !s.isDormant(found) {
+			break
+		}
 	}
-	return nil, nil
+	if found != nil {
+		return found, nil
+	}
+	return nil, failure
+}
+
+// isDormant does not hold for a process that may not be read, so that the refusal is reported.
+func (s *space) isDormant(threads runtimes.GreenThreads) bool {
+	s.Forget()
+	dormant, can := threads.(runtimes.Dormant)
+	return can && dormant.IsDormant() && s.refusal == nil
 }
 
 func (s *space) findVDSO() uint64 {

@@ -27,6 +27,10 @@ const (
 	busyBatch, idleBatch = 8, 64
 	// tries bounds the looks in a row at a thread that keeps moving.
 	tries = 3
+	// In a crowd, all but one look in so many are glances, if the runtime needs them.
+	glances = 16
+	// A dormant runtime is asked again after this part of the time for which it has been so.
+	dormantShare = 32
 	// checkInterval is how often a process's mappings are read again. One that fails for so long is reported.
 	checkInterval = time.Second
 )
@@ -51,6 +55,8 @@ type watcher struct {
 	discovered time.Duration
 	hasListed  bool
 	checked    time.Duration
+	// discoveryCosts has the CPU times of the last few.
+	discoveryCosts [3]time.Duration
 	// failing is since when discoveries have failed, or negative.
 	failing time.Duration
 }
@@ -59,6 +65,29 @@ func cpuTime() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now)
 	return time.Duration(now.Nano())
+}
+
+// outwait returns once a dormant runtime has woken, or another has been loaded. It returns nil where run would return.
+// Meanwhile the process takes no share of the budget.
+func (w *watcher) outwait(threads runtimes.GreenThreads) runtimes.GreenThreads {
+	began := time.Now()
+	for checked := began; w.isDormant(threads); {
+		select {
+		case <-w.sampler.quit:
+			return nil
+		case <-time.After(min(max(time.Since(began)/dormantShare, shortestListing), longestPause)):
+		}
+		if w.gone || time.Since(checked) > checkInterval {
+			if checked = time.Now(); w.gone || !w.refresh() {
+				return nil
+			}
+			if other, _ := w.findScheduler(); other != nil {
+				threads = other
+			}
+		}
+	}
+	w.discovered = w.sampler.now()
+	return threads
 }
 
 // run returns when the process has ended or become another, or when the sampler stops. It calls ready whenever
@@ -87,7 +116,9 @@ func (w *watcher) run(ready func()) {
 		mostThreads += added
 		credit += time.Duration(earned*totalShare) + time.Duration(added)*threadReserve
 		credit, last = min(credit, reserve+time.Duration(mostThreads)*threadReserve)-listing-revisiting-wakeCost, now
-		pause := max(s.options.Tick, time.Duration(float64(max(revisiting+wakeCost, -credit))*sharers/totalShare))
+		// A discovery that is dear each time, and not only in a burst, makes the rounds rarer too.
+		steady := revisiting + slices.Min(w.discoveryCosts[:]) + wakeCost
+		pause := max(s.options.Tick, time.Duration(float64(max(steady, -credit))*sharers/totalShare))
 		// Rounds are uneven, so that work which keeps time with them is not seen in one phase only.
 		timer.Reset(pause/2 + rand.N(pause))
 	}
@@ -101,6 +132,7 @@ func (w *watcher) round(now, allowance time.Duration) (listing, revisiting time.
 	if !w.discover(now) {
 		return 0, 0, false
 	}
+	w.discoveryCosts = [...]time.Duration{cpuTime() - began, w.discoveryCosts[0], w.discoveryCosts[1]}
 	if w.taken.Swap(false) {
 		w.ledger.sweep()
 	}
@@ -204,7 +236,10 @@ func (w *watcher) visit(batch []*thread, areIdle bool) {
 		} else {
 			gathered = nil
 		}
-		sight := w.threads.Look(t.key, t.print)
+		sight := runtimes.Sight{State: runtimes.Unchanged, Print: t.print}
+		if !areIdle || !w.glance(t) {
+			sight = w.threads.Look(t.key, t.print)
+		}
 		for try := 1; try < tries && sight.State == runtimes.Unsure && !w.gone; try++ {
 			w.Forget()
 			sight = w.threads.Look(t.key, t.print)
@@ -224,6 +259,12 @@ func (w *watcher) visit(batch []*thread, areIdle bool) {
 		}
 		w.queues[w.classOf(t, now, sight.State == runtimes.Unchanged)].push(t)
 	}
+}
+
+// glance reports whether a thread is taken to have stayed in its crowd, without a look.
+func (w *watcher) glance(t *thread) bool {
+	glancer, can := w.threads.(runtimes.Glancer)
+	return can && t.seen && w.ledger.company(t) > many && rand.N(glances) > 0 && glancer.Glance(t.key, t.print)
 }
 
 func (w *watcher) classOf(t *thread, now time.Duration, stayed bool) (c class) {

@@ -20,10 +20,18 @@ type Running interface {
 	// Memory may answer from what it has read since the last Forget.
 	Memory
 	Forget()
+	// ReadTogether reads some pieces afresh, one after another into a buffer, as nearly at one moment as can be.
+	ReadTogether(pieces []Piece, into []byte) error
 	Executable(address uint64) bool
 	// Walk walks a native stack from a return address. The frames are valid until the next walk.
 	Walk(*stack.Registers) stack.Backtrace
 	Options() Options
+}
+
+// Piece is a part of memory.
+type Piece struct {
+	Address uint64
+	Size    int
 }
 
 // GreenThreads reads the threads that a runtime schedules itself, for the event parked.
@@ -36,6 +44,19 @@ type GreenThreads interface {
 	// Look returns the state of a thread. It reads no stack if the thread's print is the known one. The caller has
 	// forgotten all else.
 	Look(key, known uint64) Sight
+}
+
+// Dormant is the GreenThreads of a runtime in which most programs have none.
+type Dormant interface {
+	// IsDormant reports, in a few reads, that the process cannot have any yet.
+	IsDormant() bool
+}
+
+// Glancer is the GreenThreads of a runtime whose records do not prove that a thread has stood still, so that each look
+// costs as much as the first.
+type Glancer interface {
+	// Glance reports whether a thread's record is as it was when the thread had the known print.
+	Glance(key, known uint64) bool
 }
 
 // GreenState is what a look has found.
@@ -62,7 +83,8 @@ type Sight struct {
 
 	// The rest is set for a thread that is Parked. Reason is in the runtime's words.
 	Reason string
-	// Backtrace is valid until the next look. A frame that has a Location is not looked up.
+	// Backtrace is valid until the next look. A frame that has a Location is not looked up, and its PC need only tell it
+	// from others.
 	stack.Backtrace
 	// Clue is zero, or the address of code that is no frame and yet tells what the wait is for.
 	Clue    uint64

@@ -1,6 +1,7 @@
 package golang
 
 import (
+	"errors"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -42,10 +43,11 @@ func (d damaged) goroutines(scheduler *Scheduler) (found []Goroutine, _ error) {
 	return found, err
 }
 
-func (damaged) Forget()                               {}
-func (damaged) Executable(uint64) bool                { return false }
-func (damaged) Walk(*stack.Registers) stack.Backtrace { return stack.Backtrace{} }
-func (damaged) Options() runtimes.Options             { return runtimes.Options{} }
+func (damaged) Forget()                                     {}
+func (damaged) ReadTogether([]runtimes.Piece, []byte) error { return errors.ErrUnsupported }
+func (damaged) Executable(uint64) bool                      { return false }
+func (damaged) Walk(*stack.Registers) stack.Backtrace       { return stack.Backtrace{} }
+func (damaged) Options() runtimes.Options                   { return runtimes.Options{} }
 
 func open(t *testing.T, path string) *os.File {
 	file, err := os.Open(path)

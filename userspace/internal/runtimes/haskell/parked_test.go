@@ -1,6 +1,7 @@
 package haskell
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -9,9 +10,10 @@ import (
 
 type runningModel struct{ *model }
 
-func (runningModel) Forget()                               {}
-func (runningModel) Walk(*stack.Registers) stack.Backtrace { return stack.Backtrace{} }
-func (runningModel) Options() runtimes.Options             { return runtimes.Options{CostCentres: true} }
+func (runningModel) Forget()                                     {}
+func (runningModel) ReadTogether([]runtimes.Piece, []byte) error { return errors.ErrUnsupported }
+func (runningModel) Walk(*stack.Registers) stack.Backtrace       { return stack.Backtrace{} }
+func (runningModel) Options() runtimes.Options                   { return runtimes.Options{CostCentres: true} }
 
 func lookAtAll(build *Build, m *model) {
 	threads := build.watch(runningModel{m}, 0)

@@ -12,7 +12,7 @@ import (
 )
 
 // Runtime is CPython.
-var Runtime = runtimes.Runtime{Name: "python", Optional: true, Recognise: recognise, Stitch: stitch}
+var Runtime = runtimes.Runtime{Name: "python", Optional: true, Recognise: recognise, Stitch: stitch, Scheduler: watchTasks, Explain: explain}
 
 const (
 	loopSymbol = "_PyEval_EvalFrameDefault"
@@ -141,7 +141,9 @@ func minorOf(version []byte) int {
 	return int(version[2])
 }
 
-func (l *layout) takeStated(stated layout, table []byte) bool {
+func (l *layout) takeStated(stated layout, table []byte) bool { return fillStated(l, stated, table) }
+
+func fillStated[Layout any](l *Layout, stated Layout, table []byte) bool {
 	fields, places := reflect.ValueOf(l).Elem(), reflect.ValueOf(stated)
 	for i := range places.NumField() {
 		place := places.Field(i).Uint()
