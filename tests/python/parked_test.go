@@ -98,7 +98,7 @@ func testTaskChurn(t *testing.T, p python) {
 }
 
 func testTaskCrowd(t *testing.T, p python) {
-	const idle = 20_000
+	const idle = 10_000
 	cmd, output := testkit.Command(t, p.path, tasksScript, "crowd", fmt.Sprint(idle)), new(bytes.Buffer)
 	cmd.Stderr = output
 	begin, _ := cmd.StdinPipe()

@@ -49,11 +49,20 @@ func benchParked(s *session) {
 		slowdown(mode.flags+" -o "+mode.output, "0", mode.flags, mode.output, settling)
 	}
 	slowdown("-e parked beside 100,000 idle goroutines", crowdSize, "-e parked", "profile.pb.gz", crowdSettling)
+	// The other design: a probe where a goroutine parks. It would need a second where one is woken, so this is its least cost.
+	slowdown("a probe on runtime.gopark beside the same", crowdSize, "-e uprobe:"+s.path("server")+":runtime.gopark", "profile.pb.gz", settling)
+	// With one stack in very many, what is left is the kernel's trap, which no design could avoid.
+	slowdown("the same probe, taking next to no stacks", crowdSize, "-c 1000000 -e uprobe:"+s.path("server")+":runtime.gopark", "profile.pb.gz", settling)
 
 	pid, end := startReady(s.build("haskell", "ghc", "-O", "-threaded", "-outputdir", s.path("objects"), "tests/haskell/testdata/Server.hs"), crowdSize)
 	defer end()
 	cost := s.recordWhile(pid, "-e parked", "profile.pb.gz", crowdSettling, func() { time.Sleep(measuring) })
 	fmt.Printf("  -e parked on 100,000 Haskell threads: %s\n", cost)
+
+	pid, endPython := startReady("/usr/bin/python3", "tools/bench/testdata/tasks.py", crowdSize)
+	defer endPython()
+	cost = s.recordWhile(pid, "-e parked", "profile.pb.gz", crowdSettling, func() { time.Sleep(measuring) })
+	fmt.Printf("  -e parked on 100,000 asyncio tasks: %s\n", cost)
 }
 
 type busyServer struct {

@@ -52,6 +52,8 @@ const (
 	futureIterator
 	future
 	gathering
+	// foreignTask is in the set of tasks, but not of the class that can be read.
+	foreignTask
 	task
 )
 

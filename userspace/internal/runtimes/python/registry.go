@@ -19,7 +19,8 @@ const (
 	maxSlots                        = 8 * runtimes.MaxGreenThreads
 	// A list is taken to have no more new tasks before so many known ones in their old order.
 	settledRun = 16
-	maxLeads   = 1 << 10
+	// These bound the work of one discovery.
+	maxLeads, maxClassesInDoubt = 1 << 10, 4
 	// Every so many discoveries, types are read again and unused code is dropped.
 	discoveriesInEpoch = 256
 )
@@ -224,20 +225,26 @@ func (t *tasks) scanRow(row []byte, index uint64, found func(key uint64)) (isDon
 	return isDone && len(t.known) < runtimes.MaxGreenThreads
 }
 
-// isForeign tells a live task of another class from what an ended one leaves behind.
+// isForeign tells a live task of another class, which has the method get_coro, from what an ended one leaves behind.
 func (t *tasks) isForeign(reference, object, class uint64) bool {
+	const mostBases, mostMethods = 8, 512
+	if t.roles[class] == foreignTask {
+		return true
+	} else if t.steps++; t.steps > maxClassesInDoubt {
+		return false
+	}
 	t.process.Forget()
 	r := t.reader()
-	return t.firstField(r, reference) == object && t.typeOf(r, object) == class && t.hasMethod(r, class, "get_coro")
-}
-
-func (t *tasks) hasMethod(r *runtimes.Reader, class uint64, name string) bool {
-	for i := 0; class != 0 && i < maxBases; i++ {
-		// A type's dictionary follows its base. The interpreter's own types keep theirs elsewhere.
-		if dict := r.Word(class + uint64(t.TypeBase) + wordBytes); dict != 0 && t.item(r, dict, name) != 0 {
+	if t.firstField(r, reference) != object || t.typeOf(r, object) != class {
+		return false
+	}
+	for base, i := class, 0; base != 0 && i < mostBases; base, i = r.Word(base+uint64(t.TypeBase)), i+1 {
+		// A type's dictionary follows its base.
+		methods := t.entriesOf(r, r.Word(r.Word(base+uint64(t.TypeBase)+wordBytes)+uint64(t.DictKeys)))
+		if methods.count <= mostMethods && t.search(r, methods, 0, 0, "get_coro") != 0 {
+			t.roles[class] = foreignTask
 			return true
 		}
-		class = r.Word(class + uint64(t.TypeBase))
 	}
 	return false
 }
