@@ -3,13 +3,11 @@ package bpf
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/ringbuf"
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -19,8 +17,7 @@ import (
 
 // reader decodes the ring buffer.
 type reader struct {
-	ring     *ringbuf.Reader
-	record   ringbuf.Record
+	ring     *ring
 	runtimes runtimes.List
 	contexts contextDecoder
 	// These are the parts of the stacks that are under way, by slot.
@@ -28,32 +25,30 @@ type reader struct {
 	scripts   map[uint32]*source.Script
 }
 
-func newReader(ring *ebpf.Map, list runtimes.List) (*reader, error) {
-	opened, err := ringbuf.NewReader(ring)
+func newReader(buffer *ebpf.Map, list runtimes.List) (*reader, error) {
+	opened, err := openRing(buffer)
 	if err != nil {
-		return nil, fmt.Errorf("open ring buffer: %w", err)
+		return nil, err
 	}
 	return &reader{ring: opened, runtimes: list, snapshots: map[uint32]*source.Snapshot{}, scripts: map[uint32]*source.Script{}}, nil
 }
 
 // Flush implements source.Source.
-func (r *reader) Flush() error { return r.ring.Flush() }
+func (r *reader) Flush() error { return r.ring.flush() }
 
 // Interrupt implements source.Source.
-func (r *reader) Interrupt() { _ = r.ring.Close() }
+func (r *reader) Interrupt() { r.ring.close() }
 
 // Next implements source.Source.
-func (r *reader) Next() (any, error) {
-	for {
-		if err := r.ring.ReadInto(&r.record); errors.Is(err, ringbuf.ErrFlushed) {
-			return source.Flushed{}, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if record := r.decode(r.record.RawSample); record != nil {
-			return record, nil
-		}
+func (r *reader) Next() (record any, _ error) {
+	err := r.ring.read(func(raw []byte) bool {
+		record = r.decode(raw)
+		return record == nil
+	})
+	if errors.Is(err, errFlushed) {
+		return source.Flushed{}, nil
 	}
+	return record, err
 }
 
 // split views a record as its fixed part and the elements that follow.
@@ -97,7 +92,7 @@ func (r *reader) decode(raw []byte) any {
 		snapshot.Returns = append(snapshot.Returns, source.PendingReturn{Slot: record.Slot, Trampoline: record.Trampoline, Address: record.Address})
 	case bpfRecordKindRECORD_MEMORY:
 		record, data := split[bpfMemoryRecord, byte](raw)
-		r.snapshots[header.Slot].Add(record.Address, slices.Clone(data))
+		r.snapshots[header.Slot].Copy(record.Address, data)
 	case bpfRecordKindRECORD_CHAIN:
 		r.scripts[header.Slot] = decodeScript(split[bpfChainRecord, bpfLink](raw))
 	case bpfRecordKindRECORD_POINTERS:
@@ -105,7 +100,7 @@ func (r *reader) decode(raw []byte) any {
 		r.scripts[header.Slot].Pointers = slices.Clone(pointers)
 	case bpfRecordKindRECORD_CODE:
 		record, data := split[bpfMemoryRecord, byte](raw)
-		r.scripts[header.Slot].Code.Add(record.Address, slices.Clone(data))
+		r.scripts[header.Slot].Code.Copy(record.Address, data)
 	}
 	return nil
 }
