@@ -41,7 +41,8 @@ struct {
 } slabs SEC(".maps");
 
 struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, MAX_LEARNED_RULES);
 	__type(key, __u64);
 	__type(value, struct rule);

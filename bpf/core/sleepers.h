@@ -4,6 +4,10 @@
 #include "offcpu.h"
 
 #define MAX_CGROUP_DEPTH 64
+/* What an iterator returns to be given the same task again. */
+#define AGAIN 1
+/* Each takes a millisecond or more, and only those in a row count. */
+#define MAX_WAITS_FOR_ROOM 2000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -18,6 +22,10 @@ struct task_struct___running {
 #pragma clang attribute pop
 
 volatile const __u64 target_cgroup_id;
+__u32 waits_for_room;
+
+/* A sleeper is walked only once however long it sleeps, so it may use room that other hand-overs may not. */
+INLINE int has_room_for_sleeper(void) { return ring_used() <= ring_bytes / 8 * 7; }
 
 /* The kernel's helper for this knows only the current task. */
 GLOBAL int is_in_target_cgroup(__u64 task)
@@ -51,7 +59,7 @@ INLINE int send_live_snapshot(struct scratch *s, struct task_struct *task)
 		return finish(s, COMPLETE), 0;
 	if (record->registers.cs == USER_32_BIT_CS)
 		return finish(s, PROCESS_32BIT), 0;
-	if (ring_used() > ring_bytes / 4 * 3 || !send(record, sizeof(*record), 0))
+	if (waits_for_room > MAX_WAITS_FOR_ROOM || !send(record, sizeof(*record), 0))
 		return finish(s, OVER_BUDGET), 0;
 	s->tree.leaf.entry = s->mappings.owner = s->mappings.added = 0;
 	s->space.id = task->mm->context.ctx_id;
@@ -94,7 +102,13 @@ int find_sleepers(struct bpf_iter__task *context)
 	__u64 address = address_of(task);
 	__u32 pid = pid_of(s, task);
 	if (!pid || (filter_by_pid && !is_target(pid)) || (filter_by_cgroup && !is_in_target_cgroup(address)) ||
-	    (name_count && !has_wanted_name(task->group_leader)) || !(s = claim(s)))
+	    (name_count && !has_wanted_name(task->group_leader)))
+		return 0;
+	if (has_room_for_sleeper())
+		waits_for_room = 0;
+	else if (waits_for_room++ < MAX_WAITS_FOR_ROOM)
+		return AGAIN;
+	if (!(s = claim(s)))
 		return 0;
 	s->who.pid = pid;
 	s->who.other_task = address;

@@ -464,6 +464,7 @@ const (
 	bpfVarTargetCgroupId        = "target_cgroup_id"
 	bpfVarTracing               = "tracing"
 	bpfVarUntracked             = "untracked"
+	bpfVarWaitsForRoom          = "waits_for_room"
 	bpfVarWallEvent             = "wall_event"
 	bpfVarWithWakers            = "with_wakers"
 )
@@ -595,6 +596,7 @@ type bpfVariableSpecs struct {
 	TargetCgroupId    *ebpf.VariableSpec `ebpf:"target_cgroup_id"`
 	Tracing           *ebpf.VariableSpec `ebpf:"tracing"`
 	Untracked         *ebpf.VariableSpec `ebpf:"untracked"`
+	WaitsForRoom      *ebpf.VariableSpec `ebpf:"waits_for_room"`
 	WallEvent         *ebpf.VariableSpec `ebpf:"wall_event"`
 	WithWakers        *ebpf.VariableSpec `ebpf:"with_wakers"`
 }
@@ -716,6 +718,7 @@ type bpfVariables struct {
 	TargetCgroupId    *ebpf.Variable `ebpf:"target_cgroup_id"`
 	Tracing           *ebpf.Variable `ebpf:"tracing"`
 	Untracked         *ebpf.Variable `ebpf:"untracked"`
+	WaitsForRoom      *ebpf.Variable `ebpf:"waits_for_room"`
 	WallEvent         *ebpf.Variable `ebpf:"wall_event"`
 	WithWakers        *ebpf.Variable `ebpf:"with_wakers"`
 }

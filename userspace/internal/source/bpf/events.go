@@ -86,7 +86,10 @@ func (k *Kernel) ForEachTask(program string) error {
 	defer func() { _ = iterator.Close() }()
 	output, err := iterator.Open()
 	if err == nil {
-		_, err = io.Copy(io.Discard, output)
+		// The program asks for a thread again while the ring has no room.
+		for _, err = io.Copy(io.Discard, output); errors.Is(err, unix.EAGAIN); _, err = io.Copy(io.Discard, output) {
+			time.Sleep(time.Millisecond)
+		}
 		err = errors.Join(err, output.Close())
 	}
 	if err != nil {

@@ -75,7 +75,19 @@ func (k *Kernel) ForgetFile(key source.FileKey) error {
 	return nil
 }
 
-// Learn gives the kernel a rule for a frame that its file's table has none for.
+// Learn gives the kernel a rule for a frame that its file's table has none for. When there is no room, the
+// oldest rule goes.
 func (k *Kernel) Learn(frame source.Frame, rule unwindtables.Rule) error {
-	return k.Map("learned").Put(uint64(frame), &rule)
+	learned := k.Map("learned")
+	if len(k.learned) == int(learned.MaxEntries()) {
+		_ = learned.Delete(uint64(k.learned[0])) // one that is missing has left its room already
+		k.learned = k.learned[1:]
+	}
+	err := learned.Update(uint64(frame), &rule, ebpf.UpdateNoExist)
+	if err == nil {
+		k.learned = append(k.learned, frame)
+	} else if errors.Is(err, ebpf.ErrKeyExist) {
+		return nil
+	}
+	return err
 }

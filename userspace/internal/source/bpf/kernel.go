@@ -38,6 +38,8 @@ type Kernel struct {
 	fixedBytes func() int64
 	*reader
 	reloader reloader
+	// learned has the frames whose rules were taught, oldest first. Only the finisher teaches.
+	learned []source.Frame
 	// described is set once a file has had a runtime.
 	described atomic.Bool
 }
@@ -155,7 +157,8 @@ func (k *Kernel) Counts() source.Counts {
 	return counts
 }
 
-// measureMaps need be done only once, since every map but that of live blocks is allocated in full when it is made.
+// measureMaps need be done only once, since every map is allocated in full when it is made, but for those of live
+// blocks and learned rules.
 func (k *Kernel) measureMaps() (total int64) {
 	for _, m := range k.collection.Maps {
 		if info, err := m.Info(); err == nil {
