@@ -31,6 +31,7 @@ type agent struct {
 	guard   *guard
 	url     string
 	memory  memory
+	threads threads
 	// queries holds a token for each query that is being worked out.
 	queries    chan struct{}
 	deliveries deliveries
@@ -109,6 +110,7 @@ func (a *agent) sample(ctx context.Context) (err error) {
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
 	dropCode()
+	a.threads.start(a.options.frequency, len(a.sampler.types)-2)
 	tidying.Go(func() { a.memory.hold(ctx, func() int64 { return a.sampler.collector.Stats().MapBytes }) })
 	untidy := make(chan struct{}, 1)
 	tidying.Go(func() { a.tidy(ctx, untidy) })

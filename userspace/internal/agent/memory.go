@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
@@ -16,8 +15,6 @@ import (
 
 const (
 	idleGCPercent = 50
-	// One thread has room for the work of this many CPUs, and each further one costs memory and wake-ups.
-	cpusPerThread = 16
 	// A query, and the end of an interval, allocate many times what they keep.
 	burstGCPercent = 100
 	worthReturning = 2 << 20
@@ -39,7 +36,7 @@ func roomForFiles(limit int64) int64 {
 	return (limit - fixedMemory) * 100 / (100 + idleGCPercent)
 }
 
-// memory tunes Go's runtime, unless the user has with GOGC or GOMAXPROCS.
+// memory tunes Go's collector, unless the user has with GOGC.
 type memory struct {
 	mutex  sync.Mutex
 	bursts int
@@ -51,9 +48,6 @@ type memory struct {
 
 func (m *memory) start(limit int64) {
 	m.limit = limit
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2+runtime.NumCPU()/cpusPerThread))
-	}
 	m.adjust(0)
 }
 

@@ -165,7 +165,7 @@ func (a *agent) query(serve handler) http.Handler {
 		answer := a.deliveries.wrap(r.Context(), w, endTurn)
 		defer answer.end()
 		a.sampler.flush()
-		a.memory.burst(func() { err = serve(answer, r.WithContext(ctx)) })
+		a.threads.beside(func() { a.memory.burst(func() { err = serve(answer, r.WithContext(ctx)) }) })
 		return err
 	})
 }
