@@ -30,6 +30,9 @@ func (f *File) Compile() (*Table, error) {
 			}
 		}
 	}
+	if table := f.goTable(); table != nil {
+		table.Trim()
+	}
 	return c.encoder.finish(end), nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"sync"
 )
 
 const (
@@ -23,13 +24,27 @@ type block struct {
 	data  []byte
 }
 
+// Trim frees the cached parts of the file.
+func (t *Table) Trim() {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for i := range t.reader.blocks {
+		if b := &t.reader.blocks[i]; b.data != nil {
+			spareBlocks.Put((*[blockSize]byte)(b.data[:blockSize]))
+			*b = block{}
+		}
+	}
+}
+
+var spareBlocks = sync.Pool{New: func() any { return new([blockSize]byte) }}
+
 // from returns the bytes from offset to the end of their block. They are valid until the next read.
 func (r *reader) from(offset uint64) []byte {
 	start := offset &^ (blockSize - 1)
 	b := &r.blocks[offset/blockSize%blockCount]
 	if b.start != start || len(b.data) == 0 {
 		if b.data == nil {
-			b.data = make([]byte, blockSize)
+			b.data = spareBlocks.Get().(*[blockSize]byte)[:]
 		}
 		// Whatever the error, callers see it as missing bytes.
 		n, _ := r.file.ReadAt(b.data[:blockSize], int64(start))

@@ -16,6 +16,9 @@ func (f *File) describeAll(locations []*stack.Location, trim bool) {
 	slices.SortFunc(locations, func(a, b *stack.Location) int { return cmp.Compare(a.Address, b.Address) })
 	if golang := f.goTable(); golang != nil {
 		locations = slices.DeleteFunc(locations, func(l *stack.Location) bool { return describeGo(golang, l) })
+		if trim {
+			golang.Trim()
+		}
 	}
 	if len(locations) == 0 {
 		return

@@ -182,7 +182,7 @@ func (f *File) indexSymbols() {
 		table.bias = displacement(f.binary, from)
 		table.build(func(address uint64) bool { return f.segmentAt(address) != f.whole })
 		f.index.tables = append(f.index.tables, table)
-		return len(table.entries) > 0
+		return table.count > 0
 	}
 	if debug := f.index.debug; debug != nil && add(sectionTable(debug, elf.SHT_SYMTAB), debug) || add(sectionTable(f.binary, elf.SHT_SYMTAB), f.binary) {
 		f.index.labels = f.index.tables[len(f.index.tables)-1]

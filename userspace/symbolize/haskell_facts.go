@@ -43,8 +43,8 @@ func (f *File) haskellFacts(entry, address uint64) (facts haskellFacts) {
 // internalLabel returns the label that -fexpose-internal-symbols puts before a procedure's info table, if any.
 func (f *File) internalLabel(entry uint64) symbol {
 	for _, table := range f.index.tables {
-		if i := table.after(entry) - 1; i >= 0 && table.entries[i].size == 0 {
-			if labelled, ok := f.haskellEvidence().code.FirstFrom(table.entries[i].start); ok && labelled == entry {
+		if i := table.after(entry) - 1; i >= 0 && table.at(i).size == 0 {
+			if labelled, ok := f.haskellEvidence().code.FirstFrom(table.at(i).start); ok && labelled == entry {
 				return table.best(i)
 			}
 		}
@@ -180,7 +180,7 @@ func (f *File) moduleAround(entry uint64) haskellName {
 		}
 		gap := hscode.Range{Start: evidence.text.Start, End: start}
 		if next > 0 {
-			gap.Start = table.entries[next-1].start + 1
+			gap.Start = table.at(next-1).start + 1
 		}
 		if before == after || evidence.code.TiedTo(entry, gap) {
 			home = after
@@ -195,7 +195,7 @@ func (f *File) moduleAround(entry uint64) haskellName {
 
 // nearestHome returns the module of the first symbol that names one, from entry i on, unless other code comes first.
 func (f *File) nearestHome(table *symbolTable, i, step int) (home haskellName, start uint64) {
-	for passed := 0; i >= 0 && i < len(table.entries) && passed < maxNameless; i, passed = i+step, passed+1 {
+	for passed := 0; i >= 0 && i < table.count && passed < maxNameless; i, passed = i+step, passed+1 {
 		found := table.best(i)
 		if home.unit, home.module = f.homeOf(found); home.module != "" {
 			return home, found.start

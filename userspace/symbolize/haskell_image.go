@@ -29,7 +29,7 @@ type haskellEvidence struct {
 
 func (f *File) haskellEvidence() *haskellEvidence {
 	if f.index.haskell == nil {
-		f.index.haskell = &haskellEvidence{}
+		f.index.haskell = &haskellEvidence{modules: map[uint64]haskellName{}}
 	}
 	e := f.index.haskell
 	if e.code != nil {
@@ -51,7 +51,7 @@ func (f *File) haskellEvidence() *haskellEvidence {
 	if e.image == nil {
 		e.image = &loadedImage{file: f}
 	}
-	e.text, e.code, e.modules = layout.Text, hscode.New(e.image, layout), map[uint64]haskellName{}
+	e.text, e.code = layout.Text, hscode.New(e.image, layout)
 	return e
 }
 
@@ -63,10 +63,10 @@ func (e *haskellEvidence) provenanceAt(address uint64) (hscode.Provenance, bool)
 	return e.provenance.At(address)
 }
 
-// trim keeps only what takes a pass over the file to find again.
+// trim keeps only what is small and dear to find again.
 func (e *haskellEvidence) trim() {
 	if e != nil && e.code != nil {
-		e.code, e.modules, e.image.blocks = nil, nil, [keptBlocks]block{}
+		e.code, e.image.blocks = nil, [keptBlocks]block{}
 		e.provenance.Trim()
 	}
 }

@@ -16,7 +16,7 @@ func (f *File) labelAt(address uint64) (symbol, bool) {
 	start, end, bounded := f.frameBounds(address)
 	for _, table := range f.index.tables {
 		next := table.after(address)
-		if next == 0 || table.entries[next-1].size != 0 {
+		if next == 0 || table.at(next-1).size != 0 {
 			continue
 		}
 		label := table.best(next - 1)
@@ -30,8 +30,8 @@ func (f *File) labelAt(address uint64) (symbol, bool) {
 		case !bounded:
 			label.end = label.start + 1
 		}
-		if next < len(table.entries) {
-			label.end = min(label.end, table.entries[next].start)
+		if next < table.count {
+			label.end = min(label.end, table.at(next).start)
 		}
 		if address < label.end {
 			return label, true

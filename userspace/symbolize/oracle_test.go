@@ -87,8 +87,8 @@ func agree(ours *stack.Location, theirs []oracleFrame, file *File) bool {
 
 func aliasesAt(file *File, start uint64) (names []string) {
 	table := file.index.tables[0]
-	for i := table.after(start) - 1; i >= 0 && table.entries[i].start == start; i-- {
-		names = append(names, Demangle(table.alias(table.entries[i].record).name))
+	for i := table.after(start) - 1; i >= 0 && table.at(i).start == start; i-- {
+		names = append(names, Demangle(table.alias(table.at(i).record).name))
 	}
 	return names
 }

@@ -9,9 +9,7 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"sort"
 	"strings"
-	"unsafe"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 )
@@ -35,16 +33,12 @@ type symbol struct {
 type symbolTable struct {
 	records, names *io.SectionReader
 	// bias turns the table's addresses into those of the binary.
-	bias    uint64
-	entries []symbolEntry // by start, the largest first
+	bias uint64
+	// Of entries with one start, the largest comes first.
+	symbolList
 	// last is the symbol that best returned last, for the entry before lastEnd.
 	last    symbol
 	lastEnd int
-}
-
-type symbolEntry struct {
-	start        uint64
-	size, record uint32
 }
 
 // sectionTable returns the first table of a type, not yet indexed, or nil.
@@ -82,7 +76,8 @@ func records(r *io.SectionReader, size, limit int) iter.Seq2[int, []byte] {
 // build indexes the symbols at addresses that isCode accepts. Any type but TLS will do: assemblers and GHC mark
 // code as data, or not at all.
 func (t *symbolTable) build(isCode func(uint64) bool) {
-	var entries []symbolEntry
+	const usualMost = 1 << 18
+	entries := make([]symbolEntry, 0, min(max(0, t.records.Size()/elf.Sym64Size), usualMost))
 	for i, record := range records(t.records, elf.Sym64Size, maxSymbols) {
 		kind, section := elf.ST_TYPE(record[4]), elf.SectionIndex(binary.LittleEndian.Uint16(record[6:]))
 		start, size := binary.LittleEndian.Uint64(record[8:])+t.bias, binary.LittleEndian.Uint64(record[16:])
@@ -104,21 +99,14 @@ func (t *symbolTable) build(isCode func(uint64) bool) {
 			kept, reach = append(kept, entry), max(reach, entry.start+uint64(entry.size))
 		}
 	}
-	t.entries = slices.Clone(kept)
-}
-
-func (t *symbolTable) memory() int { return cap(t.entries) * int(unsafe.Sizeof(symbolEntry{})) }
-
-// after returns the index of the first entry that starts above address.
-func (t *symbolTable) after(address uint64) int {
-	return sort.Search(len(t.entries), func(i int) bool { return t.entries[i].start > address })
+	t.symbolList = packSymbols(kept)
 }
 
 // covering returns the innermost sized symbol that holds address.
 func (t *symbolTable) covering(address uint64) (symbol, bool) {
 	last := t.after(address) - 1
 	for i := last; i >= max(0, last-maxNesting); i-- {
-		if address-t.entries[i].start < uint64(t.entries[i].size) {
+		if address-t.at(i).start < uint64(t.at(i).size) {
 			found := t.best(i)
 			return found, found.name != ""
 		}
@@ -131,17 +119,17 @@ func (t *symbolTable) best(i int) symbol {
 	if t.lastEnd == i+1 {
 		return t.last
 	}
-	entry := t.entries[i]
+	entry := t.at(i)
 	same := func(j int) bool {
-		return j >= 0 && j < len(t.entries) && t.entries[j].start == entry.start && t.entries[j].size == entry.size
+		return j >= 0 && j < t.count && t.at(j).start == entry.start && t.at(j).size == entry.size
 	}
 	first := i
 	for same(first-1) && i-first < maxAliases-1 {
 		first--
 	}
-	chosen := t.alias(t.entries[first].record)
+	chosen := t.alias(t.at(first).record)
 	for j := first + 1; same(j) && j-first < maxAliases; j++ {
-		if other := t.alias(t.entries[j].record); other.name != "" && (chosen.name == "" || other.compare(chosen) < 0) {
+		if other := t.alias(t.at(j).record); other.name != "" && (chosen.name == "" || other.compare(chosen) < 0) {
 			chosen = other
 		}
 	}

@@ -1,0 +1,81 @@
+package symbolize
+
+import (
+	"encoding/binary"
+	"slices"
+	"sort"
+	"unsafe"
+)
+
+const entriesPerGroup = 16
+
+type symbolEntry struct {
+	start        uint64
+	size, record uint32
+}
+
+// symbolList holds entries in order of their starts, at about six bytes each. It keeps the group that was read last unpacked.
+type symbolList struct {
+	count  int
+	groups []symbolGroup
+	// packed has three numbers for each entry: its distance from the one before, its size, and its record.
+	packed []byte
+
+	unpacked [entriesPerGroup]symbolEntry
+	// unpackedEnd is the number of the unpacked group, plus one.
+	unpackedEnd int
+}
+
+type symbolGroup struct {
+	start  uint64
+	offset int
+}
+
+func packSymbols(entries []symbolEntry) symbolList {
+	const usualBytes = 7
+	list := symbolList{count: len(entries), groups: make([]symbolGroup, 0, len(entries)/entriesPerGroup+1)}
+	packed := make([]byte, 0, usualBytes*len(entries))
+	for group := range slices.Chunk(entries, entriesPerGroup) {
+		previous := symbolEntry{start: group[0].start}
+		list.groups = append(list.groups, symbolGroup{previous.start, len(packed)})
+		for _, entry := range group {
+			packed = binary.AppendUvarint(binary.AppendUvarint(packed, entry.start-previous.start), uint64(entry.size))
+			packed, previous = binary.AppendVarint(packed, int64(entry.record)-int64(previous.record)), entry
+		}
+	}
+	list.packed = slices.Clone(packed)
+	return list
+}
+
+func (l *symbolList) memory() int {
+	return cap(l.packed) + cap(l.groups)*int(unsafe.Sizeof(symbolGroup{}))
+}
+
+func (l *symbolList) group(number int) []symbolEntry {
+	entries := l.unpacked[:min(entriesPerGroup, l.count-number*entriesPerGroup)]
+	if l.unpackedEnd == number+1 {
+		return entries
+	}
+	entry, packed := symbolEntry{start: l.groups[number].start}, l.packed[l.groups[number].offset:]
+	for i := range entries {
+		distance, a := binary.Uvarint(packed)
+		size, b := binary.Uvarint(packed[a:])
+		step, c := binary.Varint(packed[a+b:])
+		entry, packed = symbolEntry{entry.start + distance, uint32(size), entry.record + uint32(step)}, packed[a+b+c:]
+		entries[i] = entry
+	}
+	l.unpackedEnd = number + 1
+	return entries
+}
+
+func (l *symbolList) at(i int) symbolEntry { return l.group(i / entriesPerGroup)[i%entriesPerGroup] }
+
+// after returns the index of the first entry that starts above address.
+func (l *symbolList) after(address uint64) int {
+	number := sort.Search(len(l.groups), func(i int) bool { return l.groups[i].start > address }) - 1
+	if number < 0 {
+		return 0
+	}
+	entries := l.group(number)
+	return number*entriesPerGroup + sort.Search(len(entries), func(i int) bool { return entries[i].start > address })
+}
