@@ -41,10 +41,13 @@ type dictionary struct {
 	objects   numbering[stack.Object]
 	locations numbering[*stack.Location]
 	functions numbering[function]
+	// objectNumbers spares the locations that share an object the hashing of its content.
+	objectNumbers map[*stack.Object]uint64
 }
 
+// function holds the numbers of its strings.
 type function struct {
-	name, systemName, pkg, file string
+	name, systemName, pkg, file uint32
 	startLine                   int
 	unnamed                     bool
 }
@@ -60,7 +63,15 @@ func (d *dictionary) object(l *stack.Location) uint64 {
 	if l.Object == nil {
 		return 0
 	}
-	return d.objects.of(*l.Object)
+	number := d.objectNumbers[l.Object]
+	if number == 0 {
+		if d.objectNumbers == nil {
+			d.objectNumbers = map[*stack.Object]uint64{}
+		}
+		number = d.objects.of(*l.Object)
+		d.objectNumbers[l.Object] = number
+	}
+	return number
 }
 
 // line returns the number of a location's i-th function, and its line. Code without a symbol is named by its place, so
@@ -76,7 +87,11 @@ func (d *dictionary) line(l *stack.Location, i int) (uint64, stack.Line) {
 			name = strings.TrimSuffix(name, "_[k]")
 		}
 	}
-	return d.functions.of(function{name, line.SystemName, line.Package, line.File, line.StartLine, line.Function == ""}), line
+	f := function{name: uint32(d.text(name)), pkg: uint32(d.text(line.Package)), startLine: line.StartLine, unnamed: line.Function == ""}
+	if f.systemName, f.file = f.name, uint32(d.text(line.File)); line.SystemName != name {
+		f.systemName = uint32(d.text(line.SystemName))
+	}
+	return d.functions.of(f), line
 }
 
 // labelSet identifies a map of labels. Samples share their maps, so work on one is done once.

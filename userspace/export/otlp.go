@@ -206,7 +206,7 @@ func (e *otlpWriter) tables() *otlp.ProfilesDictionary {
 	d.MappingTable = table(&e.objects, &otlp.Mapping{}, e.mapping)
 	d.FunctionTable = table(&e.functions, &otlp.Function{}, func(f function) *otlp.Function {
 		return &otlp.Function{
-			NameStrindex: e.index(f.name), SystemNameStrindex: e.index(f.systemName), FilenameStrindex: e.index(f.file), StartLine: int64(f.startLine),
+			NameStrindex: int32(f.name), SystemNameStrindex: int32(f.systemName), FilenameStrindex: int32(f.file), StartLine: int64(f.startLine),
 		}
 	})
 	d.AttributeTable = table(&e.attributes, &otlp.KeyValueAndUnit{}, func(a attribute) *otlp.KeyValueAndUnit {

@@ -31,7 +31,7 @@ type pprofReader struct {
 	ours      bool
 	strings   []string
 	objects   map[uint64]*stack.Object
-	functions map[uint64]function
+	functions map[uint64]readFunction
 	// Writers number locations from 1 without gaps, as a rule. The map is for those that don't.
 	locations      []*stack.Location
 	otherLocations map[uint64]*stack.Location
@@ -104,7 +104,7 @@ func (r *pprofReader) survey() int {
 	// The counts are not yet known to be of real entries, so only so much room is made for them.
 	const mostReserved = 1 << 16
 	r.strings = make([]string, 0, min(counts[profileString], mostReserved))
-	r.functions = make(map[uint64]function, min(counts[profileFunction], mostReserved))
+	r.functions = make(map[uint64]readFunction, min(counts[profileFunction], mostReserved))
 	r.locations = make([]*stack.Location, 0, min(counts[profileLocation], mostReserved))
 	r.each(profileString, func(text []byte) { r.strings = append(r.strings, string(text)) })
 	if len(r.strings) == 0 || r.strings[0] != "" {
@@ -215,9 +215,14 @@ func (r *pprofReader) mapping(message []byte) {
 	r.objects[s.get(mappingID)] = object
 }
 
+type readFunction struct {
+	name, systemName, pkg, file string
+	startLine                   int
+}
+
 func (r *pprofReader) function(message []byte) {
 	s := r.scalars(message)
-	f := function{
+	f := readFunction{
 		name: r.text(s.get(functionName)), systemName: r.text(s.get(functionSystemName)), pkg: r.text(s.get(functionPackage)),
 		file: r.text(s.get(functionFile)), startLine: int(s.get(functionStartLine)),
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -69,6 +70,7 @@ func writePprof(w *bufio.Writer, p *stack.Profile, options Options) (err error) 
 	if !options.EventsOnly {
 		e.restateClock(p)
 	}
+	e.locations.reserve(min(8*len(p.Samples), 1<<12))
 	e.header(p, options.event(p))
 	for i := range p.Samples {
 		e.sample(&p.Samples[i])
@@ -268,11 +270,11 @@ func (e *pprofWriter) tables() {
 	}
 	for i, f := range e.functions.keys {
 		e.message.Uint(functionID, uint64(i+1))
-		e.message.Uint(functionName, e.text(f.name))
-		e.message.Uint(functionSystemName, e.text(f.systemName))
-		e.message.Uint(functionFile, e.text(f.file))
+		e.message.Uint(functionName, uint64(f.name))
+		e.message.Uint(functionSystemName, uint64(f.systemName))
+		e.message.Uint(functionFile, uint64(f.file))
 		e.message.Int(functionStartLine, int64(f.startLine))
-		e.message.Uint(functionPackage, e.text(f.pkg))
+		e.message.Uint(functionPackage, uint64(f.pkg))
 		e.message.Bool(functionUnnamed, f.unnamed)
 		e.emit(profileFunction)
 	}
@@ -284,7 +286,12 @@ func (e *pprofWriter) tables() {
 }
 
 // validText makes a string fit for a protocol buffer, which must be UTF-8.
-func validText(text string) string { return strings.ToValidUTF8(text, "\ufffd") }
+func validText(text string) string {
+	if utf8.ValidString(text) { // many times faster
+		return text
+	}
+	return strings.ToValidUTF8(text, "\ufffd")
+}
 
 func (e *pprofWriter) location(id uint64, l *stack.Location) {
 	mapping := e.object(l)
