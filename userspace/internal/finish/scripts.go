@@ -46,6 +46,9 @@ func (s *scripts) addInstance(file *naming.File, bias uint64) {
 		s.instances[number] = &instance{runtimes.Instance{
 			Number: number, Build: build, Bias: bias, Memory: s, Codes: &s.process.Codes, Noted: s.noted(number, build), ReadFile: s.process.ReadFile,
 		}, file}
+		if s.Script != nil {
+			s.instances[number].Copied = &s.Code
+		}
 	}
 }
 

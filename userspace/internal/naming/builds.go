@@ -30,7 +30,7 @@ func (fs *Files) Recognise(f *File) []runtimes.Found {
 	if f.isRecognised = content != nil; content == nil || content.object == nil {
 		return nil
 	}
-	f.found = fs.options.Runtimes.Recognise(content.forRuntimes(), true, slices.Clone(content.found))
+	f.found = fs.options.Runtimes.Recognise(content.forRuntimes, true, slices.Clone(content.found))
 	for _, found := range f.found {
 		if f.unread = cmp.Or(found.Unread, f.unread); found.Build == nil {
 			continue

@@ -29,11 +29,12 @@ const (
 
 // content is an open file.
 type content struct {
-	// object and bytes are nil if it is not an ELF file.
-	object     *object.File
-	bytes      *io.SectionReader
-	textOffset uint32
-	buildID    string
+	// The first three are nil if it is not an ELF file.
+	object      *object.File
+	forRuntimes *runtimes.File
+	bytes       *io.SectionReader
+	textOffset  uint32
+	buildID     string
 	// found is what the quick runtimes have recognised, and described the one of those that the kernel is told of.
 	found     []runtimes.Found
 	described *source.RuntimeFile
@@ -160,7 +161,8 @@ func (fs *Files) contentOf(file *object.File) *content {
 	if len(code) > 0 {
 		c.textOffset = uint32(code[0].Off)
 	}
-	c.found = fs.options.Runtimes.Recognise(c.forRuntimes(), false, nil)
+	c.forRuntimes = &runtimes.File{Path: file.Path, ELF: file.ELF, Tables: file.Tables}
+	c.found = fs.options.Runtimes.Recognise(c.forRuntimes, false, nil)
 	for _, found := range c.found {
 		// An interpreter's frames matter more than the labels of the program that it is linked into.
 		_, scripted := found.Build.(runtimes.Scripted)
@@ -169,10 +171,6 @@ func (fs *Files) contentOf(file *object.File) *content {
 		}
 	}
 	return c
-}
-
-func (c *content) forRuntimes() *runtimes.File {
-	return &runtimes.File{Path: c.object.Path, ELF: c.object.ELF, Tables: c.object.Tables}
 }
 
 // isIntact reports whether the file still holds the code that was sampled, and was not overwritten in place.

@@ -12,12 +12,15 @@ import (
 
 const (
 	// maxFiles is half of MAX_FILES, so that the kernel has room while we make more.
-	maxFiles = 8192
+	maxFiles  = 8192
+	maxClosed = 1024
 	// A file that is not being sampled is closed after shortFileLife if its last user has exited, and after
-	// longFileLife in any case. A large table is dear to make again, and so stays for longer.
-	shortFileLife  = 5 * time.Second
-	longFileLife   = 10 * time.Minute
-	tableLifePerMB = time.Minute
+	// longFileLife in any case. A large table is dear to make again, and so stays for longer. So does a file that has come
+	// back after it was closed, as a compiler does.
+	shortFileLife     = 5 * time.Second
+	returningFileLife = 5 * time.Minute
+	longFileLife      = 10 * time.Minute
+	tableLifePerMB    = time.Minute
 	// A generation of names lasts for so many harvests, and then until it takes its share of the memory limit.
 	nameHarvests = 6
 	nameShare    = 128
@@ -69,6 +72,7 @@ func (fs *Files) WithdrawCold() (w Withdrawal) {
 		case i < excessFiles || f.isCold(fs.lastHarvest):
 			f.withdrawn, f.table = true, nil
 			delete(fs.keys, f.key)
+			fs.noteClosed(f.key)
 			_ = fs.options.Mirror.ForgetFile(f.key)
 			w.files = append(w.files, f)
 		case table != nil && excessBytes > 0 && f.lastSampled.Before(fs.lastHarvest):
@@ -86,12 +90,23 @@ func (fs *Files) WithdrawCold() (w Withdrawal) {
 	return w
 }
 
+func (fs *Files) noteClosed(key source.FileKey) {
+	if len(fs.closed) >= maxClosed {
+		clear(fs.closed)
+	}
+	fs.closed[key] = true
+}
+
 // isCold judges as of the last harvest, since what has been sampled after it is not known yet.
 func (f *File) isCold(asOf time.Time) bool {
-	if f.lastSampled.IsZero() {
-		return asOf.Sub(f.announced) > shortFileLife
+	life := shortFileLife
+	if f.cameBack {
+		life = returningFileLife
 	}
-	idle, life := asOf.Sub(f.lastSampled), shortFileLife
+	if f.lastSampled.IsZero() {
+		return asOf.Sub(f.announced) > life
+	}
+	idle := asOf.Sub(f.lastSampled)
 	if f.table != nil {
 		life += tableLifePerMB * time.Duration(f.table.Bytes()) >> 20
 	}

@@ -76,18 +76,17 @@ func locateIn(symbols *symbolize.File, offsets []uint64, keepDWARF bool) (locati
 	return locations
 }
 
-// rename lets a runtime improve the name of a frame of its own kind.
-func (f *File) rename(frame source.Frame, runtime *runtimes.Runtime) *stack.Location {
-	location := f.names[frame.Offset()]
-	if runtime.Rename == nil {
+// rename lets a runtime name a frame of its own kind that has no name.
+func (f *File) rename(frame source.Frame, location *stack.Location, runtime *runtimes.Runtime) *stack.Location {
+	if runtime.Rename == nil || len(location.Lines) > 0 {
 		return location
 	}
-	renamed := runtime.Rename(frame, location, func() *runtimes.File {
-		if !f.isIntact {
-			return nil
-		}
-		return f.content.Load().forRuntimes()
-	})
+	location = f.names[frame.Offset()]
+	var file *runtimes.File
+	if f.isIntact {
+		file = f.content.Load().forRuntimes
+	}
+	renamed := runtime.Rename(frame, location, file)
 	if renamed != location {
 		f.names[frame.Offset()] = renamed
 	}

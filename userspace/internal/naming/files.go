@@ -30,6 +30,8 @@ const (
 type File struct {
 	key  source.FileKey
 	path string
+	// cameBack says that it has been closed once for going cold.
+	cameBack bool
 	// content is nil until the file is open.
 	content atomic.Pointer[content]
 
@@ -157,6 +159,7 @@ type Files struct {
 	mutex  sync.Mutex
 	ids    map[source.FileID]*File
 	keys   map[source.FileKey]*File
+	closed map[source.FileKey]bool
 	roots  map[uint64]*sharedRoot
 	lastID source.FileID
 }
@@ -170,6 +173,7 @@ func NewFiles(options Options) *Files {
 		options: options, most: mostFiles(), lastID: source.FirstOwnFileID,
 		crowded: make(chan struct{}, 1), compiling: make(chan struct{}, maxCompiles),
 		ids: map[source.FileID]*File{}, keys: map[source.FileKey]*File{}, roots: map[uint64]*sharedRoot{},
+		closed: map[source.FileKey]bool{},
 	}
 }
 
@@ -202,7 +206,7 @@ func (fs *Files) Announced(record *source.File) {
 	fs.mutex.Lock()
 	f := fs.keys[record.Key]
 	if f == nil {
-		f = &File{key: record.Key, path: record.Path}
+		f = &File{key: record.Key, path: record.Path, cameBack: fs.closed[record.Key]}
 		fs.keys[record.Key] = f
 	}
 	fs.ids[record.ID] = f

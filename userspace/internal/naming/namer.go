@@ -217,7 +217,7 @@ func (n *Namer) entryOf(frame source.Frame, location *stack.Location, index int)
 	}
 	if file := n.file(frame); file != nil {
 		if entry.Found = file.found; claimant >= 0 {
-			entry.Location = file.rename(frame, n.files.options.Runtimes[claimant])
+			entry.Location = file.rename(frame, location, n.files.options.Runtimes[claimant])
 		}
 	}
 	return entry

@@ -7,7 +7,8 @@ import (
 const (
 	maxCompiles = 2
 	// A file earns its table with one hand-over for each so many bytes: a large table costs many hand-overs' time.
-	bytesPerHandOver = 8 << 20
+	// Go's rows are that much dearer to make, and a node has many Go programs that seldom run.
+	bytesPerHandOver, goBytesPerHandOver = 8 << 20, 512 << 10
 )
 
 // NeedTable notes a hand-over that went through a file. It is urgent if the hand-over came to nothing.
@@ -18,7 +19,7 @@ func (fs *Files) NeedTable(f *File, urgent bool) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.handOvers++
-	if f.table != nil || f.compiling || !urgent && f.handOvers < int64(f.key.Size/bytesPerHandOver) {
+	if f.table != nil || f.compiling || !urgent && f.handOvers < f.priceOfTable() {
 		return
 	}
 	if fs.tableBytes.Load() >= fs.tableLimit() {
@@ -27,6 +28,14 @@ func (fs *Files) NeedTable(f *File, urgent bool) {
 	}
 	f.compiling = true
 	go fs.compile(f)
+}
+
+// priceOfTable is in hand-overs.
+func (f *File) priceOfTable() int64 {
+	if f.content.Load().object.ELF.Section(".go.buildinfo") != nil {
+		return int64(f.key.Size / goBytesPerHandOver)
+	}
+	return int64(f.key.Size / bytesPerHandOver)
 }
 
 func (fs *Files) tableLimit() int64 { return fs.options.Limit / 2 }

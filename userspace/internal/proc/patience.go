@@ -2,6 +2,7 @@ package proc
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -12,6 +13,14 @@ const ReadPatience = time.Second
 // ErrStuck says that a read was given up.
 var ErrStuck = errors.New("the process does not answer")
 
+type wait struct {
+	done  chan error
+	timer *time.Timer
+}
+
+// waits holds those of the reads that have ended in time.
+var waits = sync.Pool{New: func() any { return &wait{make(chan error, 1), time.NewTimer(ReadPatience)} }}
+
 // Patiently gives up on a read that hangs, and sets stuck. It begins none while that is set, since each would hold a
 // thread for good. A read that is given up goes on, so it must share nothing with the caller.
 func Patiently[Data any](stuck *atomic.Bool, patience time.Duration, read func() (Data, error)) (none Data, _ error) {
@@ -19,18 +28,19 @@ func Patiently[Data any](stuck *atomic.Bool, patience time.Duration, read func()
 		return none, ErrStuck
 	}
 	var data Data
-	done := make(chan error, 1)
+	w := waits.Get().(*wait)
+	w.timer.Reset(patience)
 	go func() {
 		var err error
 		data, err = read()
-		done <- err
+		w.done <- err
 	}()
-	timer := time.NewTimer(patience)
-	defer timer.Stop()
 	select {
-	case err := <-done:
+	case err := <-w.done:
+		w.timer.Stop()
+		waits.Put(w)
 		return data, err
-	case <-timer.C:
+	case <-w.timer.C:
 		stuck.Store(true)
 		return none, ErrStuck
 	}

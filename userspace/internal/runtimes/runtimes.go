@@ -43,9 +43,9 @@ type Runtime struct {
 	// Encode appends walked[i] as the kernel would have, if that is a frame of one of its Kinds.
 	Encode func(frames []source.Frame, walked []stack.Frame, i int, in Encoder) (_ []source.Frame, claimed bool)
 
-	// Rename may improve the name that symbols give to a frame of one of its Kinds. The result is cached.
-	// file returns nil if the file is no longer what was sampled.
-	Rename func(frame source.Frame, location *stack.Location, file func() *File) *stack.Location
+	// Rename may name a frame of one of its Kinds that symbols do not. The result is cached.
+	// file is nil if it is no longer what was sampled.
+	Rename func(frame source.Frame, location *stack.Location, file *File) *stack.Location
 	// NameAddresses returns the source of names for a process's code that no file backs.
 	NameAddresses func(Process) AddressNamer
 	// Stitch edits a named stack that has a frame of its Kinds, or one in a file with a Build of it.

@@ -60,6 +60,8 @@ type Instance struct {
 	Bias uint64
 	// Memory has what the kernel copied with a stack, and else the process's memory as it is now.
 	Memory Memory
+	// Copied is the first of those alone, or nil.
+	Copied *source.Copies
 	Codes  *Codes
 	// Noted has, for a build that is no Interpreter, the frames that its HOOK_CHAIN has left with a hand-over, each as a
 	// run of one, by their anchors.

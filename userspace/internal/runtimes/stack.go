@@ -15,6 +15,8 @@ import (
 type Stack struct {
 	// Entries holds the leaf first. Stitch may remove, insert and replace entries, but not change a Location.
 	Entries []Entry
+	// spare is memory for Hide, which changes places with that of Entries.
+	spare []Entry
 }
 
 // Entry is one frame of a Stack.
@@ -80,13 +82,13 @@ func (s *Stack) Hide(isPlumbing func(index int, aboveScript, belowScript bool) b
 	if leaf < 0 {
 		return
 	}
-	kept := make([]Entry, 0, len(s.Entries))
+	kept := s.spare[:0]
 	for i := range s.Entries {
 		if s.Entries[i].Location == nil || !isPlumbing(i, i > leaf, i < root) {
 			kept = append(kept, s.Entries[i])
 		}
 	}
-	s.Entries = kept
+	s.Entries, s.spare = kept, s.Entries
 }
 
 // Function returns the name of an entry's outermost function, or "".

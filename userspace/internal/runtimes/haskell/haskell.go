@@ -68,12 +68,12 @@ func encode(frames []source.Frame, walked []stack.Frame, i int, in runtimes.Enco
 }
 
 // rename improves on symbols that did not know a frame to be Haskell.
-func rename(frame source.Frame, location *stack.Location, file func() *runtimes.File) *stack.Location {
-	if location.Kind == stack.Haskell || len(location.Lines) > 0 {
+func rename(frame source.Frame, location *stack.Location, file *runtimes.File) *stack.Location {
+	if location.Kind == stack.Haskell {
 		return location
 	}
-	if frame.Kind() == atCostCentre && file() != nil {
-		if centre, err := StaticCostCentre(file().ELF, uint64(frame.Offset())); err == nil {
+	if frame.Kind() == atCostCentre && file != nil {
+		if centre, err := StaticCostCentre(file.ELF, uint64(frame.Offset())); err == nil {
 			return LocateCostCentre(centre)
 		}
 	}

@@ -25,6 +25,7 @@ var errGone = errors.New("the code is gone")
 // ReadCode implements runtimes.Scripted.
 func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code, error) {
 	memory := paged(in.Memory)
+	memory.copied = in.Copied
 	defer memory.forget()
 	r := &runtimes.Reader{Memory: memory}
 	switch id.Print >> kindShift {
@@ -48,13 +49,33 @@ func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code
 		return b.readStub(r, in.Bias, &found), r.Err
 	}
 	code := b.readCompiled(r, &found, in.Codes)
-	// What an nmethod refers to is freed only after it has lost its method or its block, so a second look settles it.
-	memory.forget()
-	if again, used := b.readBlob(memory, id.Address); code == nil || !used || again.Print != id.Print || wordAt(memory, id.Address+uint64(b.nmethodMethod)) == 0 {
+	if code == nil || len(memory.known) > 0 && !b.isStillThere(in.Memory, id) {
 		return nil, errGone
 	}
-	code.isDense = b.debugEverywhere != 0 && uint8(wordAt(in.Memory, in.Bias+b.debugEverywhere)) == 1
+	code.isDense = b.isDense(in)
 	return code, nil
+}
+
+// isStillThere vouches for what was read after the sample. What an nmethod refers to is freed only after it has lost its
+// method or its block.
+func (b *build) isStillThere(live runtimes.Memory, id source.CodeID) bool {
+	memory := paged(live)
+	defer memory.forget()
+	again, used := b.readBlob(memory, id.Address)
+	return used && again.Print == id.Print && wordAt(memory, id.Address+uint64(b.nmethodMethod)) != 0
+}
+
+// isDense goes by the flag as it was first seen. A tool that sets it later changes no code that is compiled by then.
+func (b *build) isDense(in *runtimes.Instance) bool {
+	id := source.CodeID{Address: in.Bias + b.debugEverywhere}
+	dense, known := in.Codes.Shared(id).(bool)
+	if !known && b.debugEverywhere != 0 {
+		r := runtimes.Reader{Memory: in.Memory}
+		if dense = r.Byte(id.Address) == 1; r.Err == nil {
+			in.Codes.Share(id, dense)
+		}
+	}
+	return dense
 }
 
 // compiled is an nmethod: the code that a compiler has made of a method and those inlined in it.

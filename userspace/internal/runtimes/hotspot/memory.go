@@ -6,18 +6,20 @@ import (
 	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
-const pageBytes, maxPages = 4096, 1024
+const pageBytes, maxPages = 1024, 4096
 
 // pages makes many small reads of a live process cheap. It is kept for no longer than one walk or one name.
-// The kernel copies no whole page of what it sends along, so its copies are used only once the page is gone.
 type pages struct {
 	runtimes.Memory
-	known map[uint64]*[pageBytes]byte
+	// copied, unless nil, is tried before a page is read.
+	copied *source.Copies
+	known  map[uint64]*[pageBytes]byte
 }
 
-func paged(memory runtimes.Memory) *pages { return &pages{memory, map[uint64]*[pageBytes]byte{}} }
+func paged(memory runtimes.Memory) *pages { return &pages{Memory: memory, known: map[uint64]*[pageBytes]byte{}} }
 
 var sparePages = sync.Pool{New: func() any { return new([pageBytes]byte) }}
 
@@ -32,6 +34,9 @@ func (p *pages) forget() {
 }
 
 func (p *pages) Read(address uint64, into []byte) error {
+	if p.copied != nil && p.copied.Read(address, into) {
+		return nil
+	}
 	start := address &^ (pageBytes - 1)
 	if rest := start + pageBytes - address; uint64(len(into)) > pageBytes {
 		return p.Memory.Read(address, into)
