@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// heapPages is the size of heapMemory's cache, and heapRun how many pages it reads at once where reads run on.
-	heapPages, heapRun = 1024, 16
+	// heapPages is the size of heapMemory's cache, which is filled faster if it fits the CPU's own.
+	// heapRun is how many pages it reads at once where reads run on.
+	heapPages, heapRun = 128, 16
 	// smallProcess bounds the memory that is copied to find stuck threads unasked, and largeProcess when asked.
 	smallProcess, largeProcess = 64 << 20, 16 << 30
 )
@@ -25,19 +26,22 @@ type heapMemory struct {
 	// A page's place in data follows from its address, and starts says which one is there.
 	starts [heapPages]uint64
 	data   [heapPages * pageSize]byte
-	// missed holds the runs of the last misses, since reads go on in several places at once, up or down.
-	missed [8]uint64
-	misses int
+	// missed holds the runs of the last misses, since reads go on in several places at once, up or down. filled holds
+	// the last runs that were read whole: two that take the same place must not be read again and again.
+	missed, filled recentRuns
+}
+
+type recentRuns [8]uint64
+
+func (r *recentRuns) add(run uint64) {
+	copy(r[1:], r[:])
+	r[0] = run
 }
 
 func (m *heapMemory) Read(address uint64, into []byte) error {
 	if !haskell.InHeap(address) {
 		return m.space.Read(address, into)
 	}
-	return m.readCached(address, into)
-}
-
-func (m *heapMemory) readCached(address uint64, into []byte) error {
 	for len(into) > 0 {
 		start := address &^ (pageSize - 1)
 		place := start / pageSize % heapPages
@@ -54,9 +58,12 @@ func (m *heapMemory) load(start uint64) bool {
 	const runSize = heapRun * pageSize
 	run := start / runSize
 	near := slices.ContainsFunc(m.missed[:], func(before uint64) bool { return run-before+1 <= 2 })
-	m.missed[m.misses%len(m.missed)] = run
-	m.misses++
-	return near && m.fill(run*runSize, heapRun) || m.fill(start, 1)
+	if m.missed.add(run); near && !slices.Contains(m.filled[:], run) {
+		if m.filled.add(run); m.fill(run*runSize, heapRun) {
+			return true
+		}
+	}
+	return m.fill(start, 1)
 }
 
 func (m *heapMemory) fill(start, pages uint64) bool {
@@ -184,8 +191,7 @@ func appendOutside(ranges []haskell.Range, whole haskell.Range, blocks []haskell
 // addRunning adds the registers of running Haskell code, and reports whether all such code was found.
 func (s *space) addRunning(roots *haskell.Roots) bool {
 	allWalked := s.allWalked()
-	for i := range s.haskell.snapshot.Threads {
-		thread := &s.haskell.snapshot.Threads[i]
+	for _, thread := range s.haskell.snapshot.Threads {
 		switch hosted := s.haskell.hosted[thread.Thread]; {
 		case !thread.Current:
 		case hosted != nil:

@@ -62,15 +62,15 @@ func (s *space) walkHaskell() {
 		return
 	}
 	found := c.snapshot.Threads
-	slices.SortFunc(found, func(a, b haskell.Thread) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(found, func(a, b *haskell.Thread) int { return cmp.Compare(a.ID, b.ID) })
 	s.findStuck()
 	c.snapshot.Memory = haskellMemory{s} // which lets go of the pause's cache
 	c.walker = haskell.NewWalker(c.snapshot, 0)
 	parked := parkedWalk{haskellCopy: c, share: s.options.ShareFrames, room: maxParkedFrames}
 	allWalked := s.allWalked()
 	s.process.Haskell.Threads = make([]HaskellThread, len(found))
-	for i := range found {
-		from, thread := &found[i], &s.process.Haskell.Threads[i]
+	for i, from := range found {
+		thread := &s.process.Haskell.Threads[i]
 		switch {
 		case c.hosted[from.Thread] != nil:
 			*thread = *c.hosted[from.Thread]
@@ -130,8 +130,8 @@ func (s *space) describeHaskell() {
 	for _, r := range c.referents {
 		r.frame.ReferentCode = c.locations[r.code]
 	}
-	for i := range c.snapshot.Threads {
-		from, thread := &c.snapshot.Threads[i], &s.process.Haskell.Threads[i]
+	for i, from := range c.snapshot.Threads {
+		thread := &s.process.Haskell.Threads[i]
 		for _, tvar := range from.TVars {
 			thread.TVars = append(thread.TVars, TVar{tvar.Address, s.constructorAt(tvar.Constructor)})
 		}

@@ -30,7 +30,7 @@ type Snapshot struct {
 	// Memory serves what lies outside the heap. It must keep what it has given, as info tables are read again.
 	Memory
 	// Threads are in no order.
-	Threads []Thread
+	Threads []*Thread
 
 	// pieces are sorted by the first Read. Their data lies in slabs, of which slab is the unused rest.
 	pieces []piece
@@ -78,6 +78,9 @@ func (s *Snapshot) keep(address, size uint64) []byte {
 		return nil
 	}
 	s.slab, s.size = s.slab[size:], s.size+size+overhead
+	if len(s.pieces) == cap(s.pieces) { // append would copy a long list five times over
+		s.pieces = slices.Grow(s.pieces, len(s.pieces))
+	}
 	s.pieces = append(s.pieces, piece{address, data})
 	return data
 }

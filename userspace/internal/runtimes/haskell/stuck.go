@@ -42,14 +42,13 @@ func (b *Build) CanFindStuck() bool { return b.atLeast(8, 10) && !b.atLeast(9, 1
 // FindStuck sets Stuck in the threads that only an exception can wake. Memory must hold the whole heap, which ends at
 // heapEnd, and the roots, as they were at one instant outside a collection. Threads must be all that there were.
 // If any of it cannot be read, it sets nothing.
-func (b *Build) FindStuck(memory Memory, heapEnd uint64, roots Roots, threads []Thread) error {
+func (b *Build) FindStuck(memory Memory, heapEnd uint64, roots Roots, threads []*Thread) error {
 	m := marker{reader: reader{memory: memory}, end: heapEnd, layouts: map[uint64]shape{}}
 	m.marks = make([]uint64, m.words()/64+1)
 	if b.Has("p") {
 		m.header = profilingHeader
 	}
-	for i := range threads {
-		t := &threads[i]
+	for _, t := range threads {
 		if t.Current {
 			// Its saved top is stale.
 			m.scan(Range{t.chunk.start, t.chunk.end}, false)
@@ -83,8 +82,7 @@ func (b *Build) FindStuck(memory Memory, heapEnd uint64, roots Roots, threads []
 		m.pending = m.pending[:len(m.pending)-1]
 		m.visit(closure)
 	}
-	for i := range threads {
-		t := &threads[i]
+	for _, t := range threads {
 		t.Stuck = m.err == nil && t.mayBeStuck() && t.Thread >= HeapStart && t.Thread < heapEnd && !m.isMarked(t.Thread)
 	}
 	return m.err

@@ -103,15 +103,7 @@ func (b *Build) Snapshot(memory Memory, bias uint64, collecting bool) (*Snapshot
 		}
 		generation = older
 	}
-	// The collector lays a thread's stack and what it waits on out beside it, so this order reads the heap once.
-	slices.Sort(l.addresses)
-	l.addresses = slices.Compact(l.addresses)
-	l.snapshot.Threads = make([]Thread, 0, len(l.addresses))
-	l.snapshot.pieces = make([]piece, 0, 2*len(l.addresses))
-	for _, address := range l.addresses {
-		// One damaged thread shows in its own stack, and does not hide the others.
-		_ = l.attempt(func() { l.add(address) })
-	}
+	l.dropRepeats()
 	if l.err != nil {
 		return l.snapshot, fmt.Errorf("list Haskell threads: %w", l.err)
 	}
@@ -171,6 +163,8 @@ func (l *lister) linked(address uint64) iter.Seq[uint64] {
 	}
 }
 
+// list copies each thread as it comes to it. The collector lays a thread's stack and what it waits on out beside it,
+// so this reads the heap once.
 func (l *lister) list(first uint64) {
 	for address := range l.linked(first) {
 		// During a collection, the old list and the new one run into each other.
@@ -180,7 +174,22 @@ func (l *lister) list(first uint64) {
 			l.seen[address] = true
 		}
 		l.addresses = append(l.addresses, address)
+		// One damaged thread shows in its own stack, and does not hide the others.
+		_ = l.attempt(func() { l.add(address) })
 	}
+}
+
+// dropRepeats leaves each thread once, where damaged lists have led to some again.
+func (l *lister) dropRepeats() {
+	slices.Sort(l.addresses)
+	if len(slices.Compact(l.addresses)) == len(l.addresses) {
+		return
+	}
+	met := map[uint64]bool{}
+	l.snapshot.Threads = slices.DeleteFunc(l.snapshot.Threads, func(t *Thread) (repeated bool) {
+		repeated, met[t.Thread] = met[t.Thread], true
+		return repeated
+	})
 }
 
 func (l *lister) hasEnded(fields uint64) bool {
@@ -193,8 +202,8 @@ func (l *lister) add(address uint64) {
 	if l.hasEnded(fields) {
 		return
 	}
-	thread := Thread{ID: l.idOf(address)}
-	if l.attempt(func() { l.describeWait(&thread, fields) }) != nil {
+	thread := &Thread{ID: l.idOf(address)}
+	if l.attempt(func() { l.describeWait(thread, fields) }) != nil {
 		thread.queued = false
 	}
 	// Texts count as part of the snapshot, since any number of threads can point at the same long ones.
@@ -207,7 +216,7 @@ func (l *lister) add(address uint64) {
 		thread.Current = l.word(l.word(fields+threadCapability+l.shift)+capabilityBefore+baseThread) == address
 	})
 	thread.Position = l.parked(address, l.header)
-	l.copyStack(&thread)
+	l.copyStack(thread)
 	if thread.Profiling() && hasRoom {
 		_ = l.attempt(func() { thread.CostCentres = l.costCentresOf(thread.Position) })
 	}
