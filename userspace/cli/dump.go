@@ -202,7 +202,7 @@ func (d *dumping) print(processes []*inspect.Process) error {
 	if d.json {
 		return errors.Join(printDumpJSON(out, processes, tree, d.mergeBy), out.Flush())
 	}
-	text := dumpText{out: out, verbose: d.verbose, arguments: d.options.Arguments, all: d.all}
+	text := dumpText{out: out, verbose: d.verbose, arguments: d.options.Arguments, all: d.all, sites: map[callSite]string{}}
 	if d.tree {
 		text.merged(processes, tree, d.mergeBy)
 	} else {

@@ -28,6 +28,16 @@ type dumpText struct {
 	verbose, arguments bool
 	// all turns off the grouping of threads and the folding of repeats.
 	all bool
+	// sites has the text of each call that has been printed without arguments. Most are on many stacks.
+	sites map[callSite]string
+}
+
+// callSite is all that the text of a call depends on, but for its arguments.
+type callSite struct {
+	location      *stack.Location
+	index         int
+	pc            uint64
+	exact, signal bool
 }
 
 // line prints one line, whatever the names in it hold. The final Flush reports an error.
@@ -133,7 +143,7 @@ func (t dumpText) backtrace(backtrace *stack.Backtrace, thread int) {
 			i, repeats = t.repeat(i, backtrace.Frames, repeats[0]), repeats[1:]
 		}
 		call := calls[i]
-		t.line("#%-2d %#012x  %s%s%s", i, call.PC, call.Name(), t.argumentList(call), callPlace(call))
+		t.call(i, call)
 		if t.verbose {
 			t.details(newFrameRecord(calls, i, backtrace, thread))
 		}
@@ -145,6 +155,23 @@ func (t dumpText) backtrace(backtrace *stack.Backtrace, thread int) {
 	if backtrace.Incomplete != "" {
 		t.line("%s", backtrace.Incomplete.Marker().Name(0))
 	}
+}
+
+// call prints the line of a call.
+func (t dumpText) call(number int, call stack.Call) {
+	site, arguments := callSite{call.Location, call.Index, call.PC, call.Exact, call.Signal}, t.argumentList(call)
+	text, known := t.sites[site]
+	if !known || arguments != "" {
+		text = printable.String(fmt.Sprintf(" %#012x  %s%s%s", call.PC, call.Name(), arguments, callPlace(call)))
+	}
+	if !known && arguments == "" {
+		t.sites[site] = text
+	}
+	line := strconv.AppendInt(append(t.out.AvailableBuffer(), '#'), int64(number), 10)
+	if number < 10 {
+		line = append(line, ' ')
+	}
+	_, _ = t.out.Write(append(append(line, text...), '\n'))
 }
 
 // repeat prints the line that stands for the calls from number first on, and returns the number of the next call.

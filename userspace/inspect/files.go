@@ -78,7 +78,7 @@ func (in *Inspector) drop(f *file) {
 
 // prepare builds the indexes that a first look-up needs, so that no pause has to wait for them.
 func (f *file) prepare() {
-	if f.err != nil {
+	if f == nil || f.err != nil {
 		return
 	}
 	if offset, loaded := f.ELF.OffsetOf(f.ELF.Entry); loaded && f.ELF.Entry != 0 {

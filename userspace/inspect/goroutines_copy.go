@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/golang"
 )
@@ -35,10 +34,10 @@ type goFile struct {
 	err       error
 }
 
-// findGo returns the first runtime of Go among the mappings, or nil, and where its file is loaded.
-func (s *space) findGo(mappings []proc.Mapping) (_ *golang.Scheduler, bias uint64, err error) {
-	for i := range mappings {
-		m := &mappings[i]
+// findGo returns the first runtime of Go, or nil, and where its file is loaded.
+func (s *space) findGo() (_ *golang.Scheduler, bias uint64, err error) {
+	for i := range s.mappings {
+		m := &s.mappings[i]
 		if !m.Executable || slices.Contains(s.options.Runtimes, runtimes.None) {
 			continue
 		}
@@ -62,7 +61,7 @@ func (s *space) findGo(mappings []proc.Mapping) (_ *golang.Scheduler, bias uint6
 
 // readGo copies the goroutines.
 func (s *space) readGo() {
-	scheduler, bias, err := s.findGo(s.mappings)
+	scheduler, bias, err := s.findGo()
 	var list *golang.List
 	if scheduler != nil {
 		list, err = scheduler.List(s, bias)

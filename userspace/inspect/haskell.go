@@ -67,10 +67,10 @@ func (s *space) haskellIn(f *file) *haskell.Build {
 	return runtimes.BuildIn[*haskell.Build](&runtimes.Entry{Found: s.cache.Recognise(f.cached)})
 }
 
-// findHaskell returns the file with GHC's runtime among the mappings, or nil, and one of the file's mappings.
-func (s *space) findHaskell(mappings []proc.Mapping) (*file, *proc.Mapping) {
-	for i := range mappings {
-		if m := &mappings[i]; m.Executable {
+// findHaskell returns the file with GHC's runtime, or nil, and one of the file's mappings.
+func (s *space) findHaskell() (*file, *proc.Mapping) {
+	for i := range s.mappings {
+		if m := &s.mappings[i]; m.Executable {
 			if f := s.fileOf(m); f != nil && f.err == nil && s.haskellIn(f) != nil {
 				return f, m
 			}
@@ -80,9 +80,9 @@ func (s *space) findHaskell(mappings []proc.Mapping) (*file, *proc.Mapping) {
 }
 
 // prepareHaskell does the slow part of readHaskell before the pause.
-func (l *live) prepareHaskell(code []proc.Mapping) {
+func (l *live) prepareHaskell() {
 	if _, err := proc.Memory(l.process.PID).ReadAt(make([]byte, 1), haskell.HeapStart); err == nil {
-		l.findHaskell(code)
+		l.findHaskell()
 	}
 }
 
@@ -92,7 +92,7 @@ func (s *space) readHaskell() {
 	if len(hosted) == 0 && proc.Find(s.mappings, haskell.HeapStart) == nil {
 		return
 	}
-	f, mapping := s.findHaskell(s.mappings)
+	f, mapping := s.findHaskell()
 	if f == nil {
 		return
 	}

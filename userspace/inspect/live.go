@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -69,6 +70,8 @@ func (in *Inspector) readCrash(crash capture.Crash) *Process {
 // live is the address space of a process that exists.
 type live struct {
 	*space
+	// foreseeing uses files, which must stay open until it has ended.
+	foreseeing sync.WaitGroup
 }
 
 func (in *Inspector) openLive(id int) (*live, error) {
@@ -101,6 +104,7 @@ func (l *live) catchUp() {
 }
 
 func (l *live) close() {
+	l.foreseeing.Wait()
 	l.names.Close()
 	l.endProcess()
 }
@@ -122,14 +126,15 @@ func (l *live) openFile(m *proc.Mapping) *file {
 
 // pause reads the process. It opens the files first, so that a slow disk doesn't lengthen the pause.
 func (l *live) pause() error {
-	code, _ := proc.ExecutableMaps(l.process.PID) // attaching explains a refusal better
-	for i := range code {
-		if f := l.fileOf(&code[i]); f != nil {
-			f.prepare()
+	l.mappings, _ = proc.Maps(l.process.PID) // attaching explains a refusal better
+	for i := range l.mappings {
+		if m := &l.mappings[i]; m.Executable {
+			l.fileOf(m).prepare()
 		}
 	}
-	l.prepareHaskell(code)
-	_, _, _ = l.findGo(code) // the files keep the answer
+	l.foresee()
+	l.prepareHaskell()
+	_, _, _ = l.findGo() // the files keep the answer
 	var readErr error
 	pause, err := capture.Hold(l.process.PID, func(threads []capture.Thread) {
 		l.catchUp()

@@ -114,7 +114,7 @@ func (s *space) read(threads []capture.Thread) {
 		}
 		if t.Stuck {
 			s.note("thread %d did not stop, so few of its registers are known", t.ID)
-			backtrace = s.walkUnstopped(t.Registers, backtrace)
+			backtrace = s.walkUnstopped(t.Registers, backtrace, s, unwind.Options{Cache: &s.rows})
 		}
 		if t.InExec && backtrace.Incomplete != "" {
 			backtrace = stack.Backtrace{Incomplete: InExec}

@@ -14,7 +14,7 @@ const maxFunctionSize = 256 << 10
 
 // walkUnstopped goes on with the walk of a thread that did not stop. The kernel doesn't show such a thread's rbp, so the
 // walk ends at the first function that keeps a frame pointer. That function's code tells what rbp must be.
-func (s *space) walkUnstopped(registers stack.Registers, short stack.Backtrace) stack.Backtrace {
+func (s *space) walkUnstopped(registers stack.Registers, short stack.Backtrace, in unwind.AddressSpace, options unwind.Options) stack.Backtrace {
 	if short.Incomplete != stack.NoUnwindInfo || len(short.Frames) == 0 {
 		return short
 	}
@@ -30,7 +30,7 @@ func (s *space) walkUnstopped(registers stack.Registers, short stack.Backtrace) 
 		return short
 	}
 	registers.Set(stack.RBP, last.SP+size)
-	longer := unwind.Walk(registers, s, unwind.Options{Cache: &s.rows})
+	longer := unwind.Walk(registers, in, options)
 	if longer.Incomplete != "" {
 		return short
 	}

@@ -115,8 +115,8 @@ func (f *follower) report(signal Signal) bool {
 	var threads []Thread
 	for seen, known := map[int]bool{}, -1; len(seen) > known; {
 		known = len(seen)
-		found, _ := listThreads(pid, seen)
-		threads = append(threads, stop(found, sleeperPatience)...)
+		ids, _ := proc.Threads(pid)
+		threads = append(threads, stop(unseenThreads(ids, seen), sleeperPatience)...)
 	}
 	if _, fatal = willKill(signal); !fatal { // another thread has just set a handler, or ended the process
 		return false

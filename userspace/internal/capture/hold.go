@@ -57,29 +57,23 @@ type holder struct {
 // stopAll repeats until it finds no new thread. Only a running thread can make another, so that soon happens.
 func (h *holder) stopAll() error {
 	const maxRounds = 1000
-	for range maxRounds {
-		known := len(h.seen)
-		found, err := listThreads(h.pid, h.seen)
+	for round := 0; ; round++ {
+		ids, err := proc.Threads(h.pid)
 		if err != nil {
 			return cmp.Or(exitedError(err), err)
 		}
-		if len(h.seen) == known {
-			break
+		if round == maxRounds || !slices.ContainsFunc(ids, func(id int) bool { return !h.seen[id] }) {
+			slices.SortFunc(h.threads, leaderFirst(h.pid))
+			return h.verify(ids)
 		}
-		if err := h.stopThreads(found); err != nil {
+		if err := h.stopThreads(unseenThreads(ids, h.seen)); err != nil {
 			return err
 		}
 	}
-	slices.SortFunc(h.threads, leaderFirst(h.pid))
-	return h.verify()
 }
 
-// verify returns errExec unless the threads that are held are all that the process has.
-func (h *holder) verify() error {
-	ids, err := proc.Threads(h.pid)
-	if err != nil {
-		return cmp.Or(exitedError(err), err)
-	}
+// verify returns errExec unless the threads that are held are all that the process has, which are ids.
+func (h *holder) verify(ids []int) error {
 	held := map[int]bool{}
 	for i := range h.threads {
 		t := &h.threads[i]

@@ -136,10 +136,9 @@ func stopAnd(threads []Thread, patience time.Duration, onExit func(tid int)) []T
 
 func hasExited(state byte) bool { return state == 0 || state == 'Z' || state == 'X' }
 
-// listThreads returns the live threads that are not yet in seen, and adds them to it.
-func listThreads(pid int, seen map[int]bool) ([]Thread, error) {
-	ids, err := proc.Threads(pid)
-	var threads []Thread
+// unseenThreads returns the live threads among ids that are not yet in seen, and adds them to it.
+func unseenThreads(ids []int, seen map[int]bool) []Thread {
+	threads := make([]Thread, 0, max(len(ids)-len(seen), 0))
 	for _, id := range ids {
 		if seen[id] {
 			continue
@@ -149,5 +148,5 @@ func listThreads(pid int, seen map[int]bool) ([]Thread, error) {
 			threads = append(threads, Thread{ID: id, Name: name, State: state})
 		}
 	}
-	return threads, err
+	return threads
 }
