@@ -34,6 +34,7 @@ type Options struct {
 	config           string
 	frequency        int
 	events           []string
+	wakers           bool
 	heapNames        []string
 	heapCgroups      []string
 	runtimes         []string
@@ -64,6 +65,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.config, "config", "", "read flags and relabel_configs from this YAML `file`")
 	flags.VarP(checked(&o.frequency, "19", parseFrequency), "freq", "F", "samples per second on each CPU, in `Hz`")
 	flags.StringArrayVarP(&o.events, "event", "e", nil, "also record this `event`, beside cpu-clock and crash; repeatable")
+	flags.BoolVar(&o.wakers, "wakers", false, "split off-cpu and wall by the stack that ended each sleep, and show time on the run queue")
 	flags.StringArrayVar(&o.heapNames, "heap-comm", nil, "record alloc and heap in the processes of this `name`; repeatable")
 	flags.StringArrayVar(&o.heapCgroups, "heap-cgroup", nil, "record alloc and heap in the cgroup at this `path` and below; repeatable")
 	all.AddFlag(flags, &o.runtimes)

@@ -54,6 +54,7 @@ func startSampler(options *Options, h *history.History, warn func(string)) (*sam
 	}
 	c, err := collector.Start(collector.Options{
 		Events: events, Frequency: options.frequency, Label: labeller.Label, ByThread: true, Runtimes: options.runtimes, Fallback: true,
+		Wakers:      options.wakers,
 		Crashed:     func(event collector.Event) { h.AddCrash(crashOf(event)) },
 		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories, MemoryOf: memoryOf, Warn: warn, MaxSpans: maxSpans,
 	})
