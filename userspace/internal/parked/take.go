@@ -16,7 +16,7 @@ const (
 	missingNote   = "Parked threads of %s are missing: %v."
 	unseenNote    = "%d green threads of %s had not been read when the profile ended, for lack of budget, and are not in it."
 	coarsenedNote = "The parked threads of %s have too many distinct stacks and labels: some have lost their labels' values, or their stacks."
-	noneNote      = "No recorded process has goroutines, Haskell threads or asyncio tasks, so parked is empty: off-cpu has the waits of OS threads."
+	noneNote      = "No recorded process has goroutines, Haskell threads, asyncio tasks or virtual threads, so parked is empty: off-cpu has the waits of OS threads."
 	refusedNote   = "Some processes may not be read without CAP_SYS_PTRACE, so their parked threads are missing."
 	maxNotes      = 32
 )

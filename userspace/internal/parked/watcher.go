@@ -104,7 +104,7 @@ func (w *watcher) run(ready func()) {
 		}
 		now, sharers := s.now(), float64(max(1, s.watching.Load()))
 		earned := float64(now-last) / sharers
-		listing, revisiting, goesOn := w.round(now, min(time.Duration(earned*revisitShare), longestRound))
+		listing, revisiting, goesOn := w.round(now, min(time.Duration(earned*revisitShare), w.longestRound()))
 		if !goesOn {
 			w.ledger.locked(func() { w.ledger.ended = true })
 			return
@@ -116,13 +116,21 @@ func (w *watcher) run(ready func()) {
 		mostThreads += added
 		credit += time.Duration(earned*totalShare) + time.Duration(added)*threadReserve
 		credit, last = min(credit, reserve+time.Duration(mostThreads)*threadReserve)-listing-revisiting-wakeCost, now
-		// A discovery that is dear each time, and not only in a burst, makes the rounds rarer too.
-		steady := revisiting + slices.Min(w.discoveryCosts[:]) + wakeCost
+		steady := revisiting + wakeCost
+		if w.fresh.len() == 0 {
+			steady += w.discoveryCost()
+		}
 		pause := max(s.options.Tick, time.Duration(float64(max(steady, -credit))*sharers/totalShare))
 		// Rounds are uneven, so that work which keeps time with them is not seen in one phase only.
 		timer.Reset(pause/2 + rand.N(pause))
 	}
 }
+
+// discoveryCost is what each discovery takes, and not only one that finds a burst. A high one makes rounds rarer.
+func (w *watcher) discoveryCost() time.Duration { return slices.Min(w.discoveryCosts[:]) }
+
+// longestRound keeps the discoveries from taking most of the work.
+func (w *watcher) longestRound() time.Duration { return max(longestRound, 4*w.discoveryCost()) }
 
 // round looks at the new and the busy threads, and at as many others as an allowance pays for. It returns CPU times.
 func (w *watcher) round(now, allowance time.Duration) (listing, revisiting time.Duration, goesOn bool) {
@@ -144,7 +152,7 @@ func (w *watcher) round(now, allowance time.Duration) (listing, revisiting time.
 	// What a short queue leaves goes to the longer ones.
 	slices.SortFunc(order, func(a, b class) int { return due[a] - due[b] })
 	// A burst of new threads does not hold up those that come after it.
-	listed := w.visitFor(w.fresh.takeNewest, w.fresh.len(), w.fresh.len() > many, cpuTime(), longestRound)
+	listed := w.visitFor(w.fresh.takeNewest, w.fresh.len(), w.fresh.len() > many, cpuTime(), w.longestRound())
 	// Were the busy ones seen less often than new ones are found, those that end would lose more than they had gained.
 	at := w.visitFor(w.queues[busy].takeOldest, due[busy], false, listed, reserve)
 	end := at + allowance

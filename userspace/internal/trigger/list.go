@@ -17,7 +17,7 @@ type Offer struct{ Spelling, Description string }
 func Offers() []Offer {
 	offers := []Offer{
 		{"off-cpu", "time spent blocked"}, {"wall", "time on a CPU and off it"}, {"crash", "death by a fatal signal"},
-		{"parked", "time that goroutines, Haskell threads and asyncio tasks wait"},
+		{"parked", "time that goroutines, asyncio tasks, and Haskell and virtual threads wait"},
 	}
 	counters := allCounters()
 	for _, name := range slices.Sorted(maps.Keys(counters)) {

@@ -15,7 +15,7 @@ const name = "hotspot"
 // Runtime is HotSpot.
 var Runtime = runtimes.Runtime{
 	Name: name, Alias: "java", Optional: true, Recognise: recognise, Stitch: stitch,
-	Allocator: findAllocator, WithoutAllocator: withoutAllocator,
+	Allocator: findAllocator, WithoutAllocator: withoutAllocator, Scheduler: watchVirtualThreads, Explain: explain,
 	NewStepper: func(w runtimes.Walk) runtimes.Stepper { return &stepper{Walk: w} },
 }
 
