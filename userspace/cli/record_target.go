@@ -5,7 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -41,7 +41,7 @@ func userCommand(args []string) *exec.Cmd {
 
 func watchTarget(command *exec.Cmd, pids []int) *target {
 	t := &target{command: command, exited: make(chan struct{})}
-	switch pids = slices.Clone(pids); {
+	switch {
 	case command != nil:
 		go func() {
 			_ = command.Wait()
@@ -49,13 +49,29 @@ func watchTarget(command *exec.Cmd, pids []int) *target {
 		}()
 	case len(pids) > 0:
 		go func() {
-			for ; len(pids) > 0; time.Sleep(exitPolling) {
-				pids = slices.DeleteFunc(pids, hasExited)
+			var running sync.WaitGroup
+			for _, pid := range pids {
+				running.Go(func() { awaitExit(pid) })
 			}
+			running.Wait()
 			close(t.exited)
 		}()
 	}
 	return t
+}
+
+// awaitExit polls only where the kernel gives no descriptor for the process.
+func awaitExit(pid int) {
+	if descriptor, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK); err == nil {
+		file := os.NewFile(uintptr(descriptor), "process")
+		defer func() { _ = file.Close() }()
+		if waiter, err := file.SyscallConn(); err == nil && waiter.Read(func(uintptr) bool { return hasExited(pid) }) == nil {
+			return
+		}
+	}
+	for !hasExited(pid) {
+		time.Sleep(exitPolling)
+	}
 }
 
 func hasExited(pid int) bool {

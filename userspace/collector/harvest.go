@@ -79,7 +79,9 @@ func (c *Collector) harvest() {
 	c.green.harvest(c, false)
 	c.files.Free(withdrawn)
 	c.files.TrimSymbols()
-	c.receiver.forgetUnused()
+	if c.receiver.forgetUnused(); !c.stopped.IsZero() && !c.sleeps.wanted() && !c.memory.wanted() {
+		c.receiver.forgetUnused() // nothing will be counted again
+	}
 	processes := c.processes.forgetUnused()
 	c.counters.update(func(s *Stats) { s.Processes, s.Limited = processes, s.Limited+limited })
 	c.harvestDue.Reset(c.untilHarvest())

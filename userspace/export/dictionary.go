@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -37,10 +38,11 @@ func (n *numbering[K]) reserve(more int) {
 
 // dictionary holds the tables that pprof and OTLP have in common. In both, number 0 stands for nothing.
 type dictionary struct {
-	strings   numbering[string]
-	objects   numbering[stack.Object]
-	locations numbering[*stack.Location]
-	functions numbering[function]
+	strings         numbering[string]
+	objects         numbering[stack.Object]
+	locations       []*stack.Location
+	locationNumbers stacktable.Memo[uint64]
+	functions       numbering[function]
 	// objectNumbers spares the locations that share an object the hashing of its content.
 	objectNumbers map[*stack.Object]uint64
 }
@@ -57,6 +59,15 @@ func (d *dictionary) text(s string) uint64 {
 		return 0
 	}
 	return d.strings.of(s)
+}
+
+func (d *dictionary) locationNumber(l *stack.Location) uint64 {
+	number, isNew := d.locationNumbers.At(l)
+	if isNew {
+		d.locations = append(d.locations, l)
+		*number = uint64(len(d.locations))
+	}
+	return *number
 }
 
 func (d *dictionary) object(l *stack.Location) uint64 {

@@ -178,7 +178,7 @@ func (e *otlpWriter) stack(frames []*stack.Location) int32 {
 	indexes := make([]int32, len(frames))
 	e.scratch = e.scratch[:0]
 	for i, location := range frames {
-		number := e.locations.of(location)
+		number := e.locationNumber(location)
 		indexes[i], e.scratch = int32(number), binary.AppendUvarint(e.scratch, number)
 	}
 	number := e.stacks.of(string(e.scratch))
@@ -189,9 +189,9 @@ func (e *otlpWriter) stack(frames []*stack.Location) int32 {
 }
 
 // table makes one of the dictionary's tables, each of which starts with an empty entry.
-func table[K comparable, V any](entries *numbering[K], empty V, entry func(K) V) []V {
-	all := append(make([]V, 0, 1+len(entries.keys)), empty)
-	for _, key := range entries.keys {
+func table[K, V any](keys []K, empty V, entry func(K) V) []V {
+	all := append(make([]V, 0, 1+len(keys)), empty)
+	for _, key := range keys {
 		all = append(all, entry(key))
 	}
 	return all
@@ -201,18 +201,18 @@ func table[K comparable, V any](entries *numbering[K], empty V, entry func(K) V)
 func (e *otlpWriter) tables() *otlp.ProfilesDictionary {
 	// The specification allows the first link empty ids or ids of zeros. Parca takes only the first.
 	d := &otlp.ProfilesDictionary{StackTable: e.stackTable}
-	d.LinkTable = table(&e.links, &otlp.Link{}, func(l link) *otlp.Link { return &otlp.Link{TraceId: l.trace[:], SpanId: l.span[:]} })
-	d.LocationTable = table(&e.locations, &otlp.Location{}, e.location)
-	d.MappingTable = table(&e.objects, &otlp.Mapping{}, e.mapping)
-	d.FunctionTable = table(&e.functions, &otlp.Function{}, func(f function) *otlp.Function {
+	d.LinkTable = table(e.links.keys, &otlp.Link{}, func(l link) *otlp.Link { return &otlp.Link{TraceId: l.trace[:], SpanId: l.span[:]} })
+	d.LocationTable = table(e.locations, &otlp.Location{}, e.location)
+	d.MappingTable = table(e.objects.keys, &otlp.Mapping{}, e.mapping)
+	d.FunctionTable = table(e.functions.keys, &otlp.Function{}, func(f function) *otlp.Function {
 		return &otlp.Function{
 			NameStrindex: int32(f.name), SystemNameStrindex: int32(f.systemName), FilenameStrindex: int32(f.file), StartLine: int64(f.startLine),
 		}
 	})
-	d.AttributeTable = table(&e.attributes, &otlp.KeyValueAndUnit{}, func(a attribute) *otlp.KeyValueAndUnit {
+	d.AttributeTable = table(e.attributes.keys, &otlp.KeyValueAndUnit{}, func(a attribute) *otlp.KeyValueAndUnit {
 		return &otlp.KeyValueAndUnit{KeyStrindex: e.index(a.key), Value: a.value()}
 	})
-	d.StringTable = table(&e.strings, "", validText)
+	d.StringTable = table(e.strings.keys, "", validText)
 	return d
 }
 

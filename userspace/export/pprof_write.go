@@ -70,7 +70,6 @@ func writePprof(w *bufio.Writer, p *stack.Profile, options Options) (err error) 
 	if !options.EventsOnly {
 		e.restateClock(p)
 	}
-	e.locations.reserve(min(8*len(p.Samples), 1<<12))
 	e.header(p, options.event(p))
 	for i := range p.Samples {
 		e.sample(&p.Samples[i])
@@ -210,7 +209,7 @@ func isProgram(file string) bool {
 
 func (e *pprofWriter) sample(s *stack.Sample) {
 	for _, location := range s.Stack {
-		e.part.Pack(e.locations.of(location))
+		e.part.Pack(e.locationNumber(location))
 	}
 	e.nest(sampleLocation)
 	for _, value := range s.Values {
@@ -259,10 +258,10 @@ func (e *pprofWriter) label(key, text string, number int) {
 
 func (e *pprofWriter) tables() {
 	// A large profile has many locations in each function, so there the guess would waste memory.
-	guess := min(len(e.locations.keys), 1<<13)
+	guess := min(len(e.locations), 1<<13)
 	e.functions.reserve(guess * 3 / 4)
 	e.strings.reserve(guess)
-	for i, location := range e.locations.keys {
+	for i, location := range e.locations {
 		e.location(uint64(i+1), location)
 	}
 	for i, object := range e.objects.keys {

@@ -12,6 +12,7 @@ import (
 const (
 	// Small reads come from a few blocks, each of which overlaps the next by the size of one.
 	blockSize, smallRead, keptBlocks = 4 << 10, 1 << 10, 32
+	keptCodeBytes                    = 512 << 10
 	maxKnownModules                  = 1 << 16
 )
 
@@ -66,7 +67,9 @@ func (e *haskellEvidence) provenanceAt(address uint64) (hscode.Provenance, bool)
 // trim keeps only what is small and dear to find again.
 func (e *haskellEvidence) trim() {
 	if e != nil && e.code != nil {
-		e.code, e.image.blocks = nil, [keptBlocks]block{}
+		if e.image.blocks = [keptBlocks]block{}; e.code.Memory() > keptCodeBytes {
+			e.code = nil
+		}
 		e.provenance.Trim()
 	}
 }
@@ -78,7 +81,7 @@ func (e *haskellEvidence) memory() int {
 	const relocationBytes, moduleBytes = 16, 128
 	total := e.provenance.Memory() + relocationBytes*cap(e.image.relocations) + moduleBytes*len(e.modules)
 	if e.code != nil {
-		total += e.code.Memory() + keptBlocks*(blockSize+smallRead)
+		total += e.code.Memory()
 	}
 	return total
 }

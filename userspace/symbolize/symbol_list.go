@@ -27,20 +27,23 @@ type symbolList struct {
 }
 
 type symbolGroup struct {
-	start  uint64
-	offset int
+	// reach is the highest end among the entries before the group.
+	start, reach uint64
+	offset       int
 }
 
 func packSymbols(entries []symbolEntry) symbolList {
 	const usualBytes = 7
 	list := symbolList{count: len(entries), groups: make([]symbolGroup, 0, len(entries)/entriesPerGroup+1)}
 	packed := make([]byte, 0, usualBytes*len(entries))
+	var reach uint64
 	for group := range slices.Chunk(entries, entriesPerGroup) {
 		previous := symbolEntry{start: group[0].start}
-		list.groups = append(list.groups, symbolGroup{previous.start, len(packed)})
+		list.groups = append(list.groups, symbolGroup{previous.start, reach, len(packed)})
 		for _, entry := range group {
 			packed = binary.AppendUvarint(binary.AppendUvarint(packed, entry.start-previous.start), uint64(entry.size))
 			packed, previous = binary.AppendVarint(packed, int64(entry.record)-int64(previous.record)), entry
+			reach = max(reach, entry.start+uint64(entry.size))
 		}
 	}
 	list.packed = slices.Clone(packed)
@@ -69,6 +72,12 @@ func (l *symbolList) group(number int) []symbolEntry {
 }
 
 func (l *symbolList) at(i int) symbolEntry { return l.group(i / entriesPerGroup)[i%entriesPerGroup] }
+
+// mayCover reports whether entry i, or one before it, may hold an address. It unpacks nothing.
+func (l *symbolList) mayCover(i int, address uint64) bool {
+	next := i/entriesPerGroup + 1
+	return next == len(l.groups) || address < l.groups[next].reach
+}
 
 // after returns the index of the first entry that starts above address.
 func (l *symbolList) after(address uint64) int {

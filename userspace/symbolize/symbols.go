@@ -105,8 +105,8 @@ func (t *symbolTable) build(isCode func(uint64) bool) {
 // covering returns the innermost sized symbol that holds address.
 func (t *symbolTable) covering(address uint64) (symbol, bool) {
 	last := t.after(address) - 1
-	for i := last; i >= max(0, last-maxNesting); i-- {
-		if address-t.at(i).start < uint64(t.at(i).size) {
+	for i := last; i >= max(0, last-maxNesting) && t.mayCover(i, address); i-- {
+		if entry := t.at(i); address-entry.start < uint64(entry.size) {
 			found := t.best(i)
 			return found, found.name != ""
 		}

@@ -63,15 +63,25 @@ func (m *memory) hold(ctx context.Context, mapBytes func() int64) {
 	}
 }
 
-// dropCode gives back the pages of our own file. Most were needed only to start, and the rest come back as they are used.
+// dropCode gives back the pages of our own file. Most were needed only to start. The rest come back as they are used,
+// and without their neighbours, which would be most of the file again.
 func dropCode() {
-	mappings, _ := proc.Maps(os.Getpid())
 	program, _ := os.Executable()
-	for _, m := range mappings {
-		if m.Path == program {
-			_, _, _ = unix.Syscall(unix.SYS_MADVISE, uintptr(m.Start), uintptr(m.End-m.Start), unix.MADV_PAGEOUT)
+	file, err := os.Open(program)
+	if err != nil {
+		return
+	}
+	defer func() { _ = file.Close() }()
+	_ = file.Sync() // a page that was just installed cannot be dropped before it is written
+	mappings, _ := proc.Maps(os.Getpid())
+	for _, advice := range []uintptr{unix.MADV_RANDOM, unix.MADV_PAGEOUT} {
+		for _, m := range mappings {
+			if m.Path == program {
+				_, _, _ = unix.Syscall(unix.SYS_MADVISE, uintptr(m.Start), uintptr(m.End-m.Start), advice)
+			}
 		}
 	}
+	_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
 }
 
 func (m *memory) adjust(bursts int) {

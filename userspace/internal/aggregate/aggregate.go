@@ -102,7 +102,7 @@ func (t *Table) Add(profile *stack.Profile, filter Filter) {
 		t.stacks.reserve(len(profile.Samples))
 	}
 	t.chooseSpans(profile, feeds, filter.Owner)
-	owners, stacks := t.owners.finder(filter.Owner), t.stackFinder(len(profile.Samples))
+	owners, stacks := t.owners.finder(filter.Owner), &stackFinder{table: t}
 	for i := range profile.Samples {
 		sample := &profile.Samples[i]
 		if !t.options.KeepZeros && !slices.ContainsFunc(feeds, func(f feed) bool { return t.takes(sample.Values[f.from]) }) {
@@ -123,7 +123,7 @@ func (t *Table) Add(profile *stack.Profile, filter Filter) {
 		}
 		if t.bounded() && t.bytes() > t.options.MaxBytes+len(t.owners.list)*t.ownerBytes() {
 			t.coarsen(func(s size) bool { return s.bytes <= t.options.MaxBytes*2/3 })
-			stacks = t.stackFinder(len(profile.Samples)) // coarsening numbers the locations anew
+			stacks = &stackFinder{table: t} // coarsening numbers the locations anew
 		}
 	}
 }
@@ -165,14 +165,25 @@ func (t *Table) addNote(note string) {
 	}
 }
 
-// Last is Profile for a table without bounds that will not be used again. It first lets go of what only adding needs.
+// Last is Profile for a table without bounds that will not be used again. It lets go of each part as soon as it can.
 func (t *Table) Last() *stack.Profile {
-	t.rows.numbers, t.stacks.numbers, t.locations.numbers = nil, nil, nil
-	return t.Profile()
+	t.rows.index, t.stacks.index, t.locations.index = nil, nil, nil
+	users := make([]uint32, len(t.stacks.keys))
+	for _, r := range t.rows.keys {
+		users[r.stack]++
+	}
+	return t.profile(func(stack uint32) {
+		if users[stack]--; users[stack] == 0 {
+			t.stacks.keys[stack] = ""
+		}
+	})
 }
 
 // Profile returns the sum so far, which spans the times of all inputs. The caller owns its stacks and values.
-func (t *Table) Profile() *stack.Profile {
+func (t *Table) Profile() *stack.Profile { return t.profile(func(uint32) {}) }
+
+// profile tells copied of each row's stack.
+func (t *Table) profile(copied func(stack uint32)) *stack.Profile {
 	order := t.rows.all()
 	if t.bounded() {
 		t.coarsen(func(s size) bool { return s.frames <= t.options.MaxFrames })
@@ -196,6 +207,7 @@ func (t *Table) Profile() *stack.Profile {
 			sample.Stack, sample.Values = stacks.Clone(frames), totals
 			profile.Samples = append(profile.Samples, sample)
 		}
+		copied(r.stack)
 	}
 	return profile
 }

@@ -3,11 +3,11 @@ package aggregate
 import (
 	"cmp"
 	"encoding/binary"
-	"math/bits"
 	"slices"
 	"strings"
 	"unsafe"
 
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -24,6 +24,9 @@ func (p path) location(i int) uint32 {
 	return uint32(p[0])<<24 | uint32(p[1])<<16 | uint32(p[2])<<8 | uint32(p[3])
 }
 
+// lent views bytes as a path, for as long as they do not change.
+func lent(p []byte) path { return path(unsafe.String(unsafe.SliceData(p), len(p))) }
+
 // stacks numbers the distinct stacks. All owners share them.
 type stacks struct {
 	numbering[path]
@@ -32,7 +35,7 @@ type stacks struct {
 }
 
 func (s *stacks) intern(p []byte) uint32 {
-	number, known := s.numbers[path(p)] // makes no copy
+	number, known := s.find(lent(p))
 	if !known {
 		number, _ = s.number(path(p))
 		s.frames += len(p) / frameBytes
@@ -44,35 +47,18 @@ func (s *stacks) intern(p []byte) uint32 {
 // is void once the table has coarsened.
 type stackFinder struct {
 	table   *Table
-	numbers map[*stack.Location]uint32
-	// recent is a direct-mapped cache before numbers, at a fraction of its cost. Its length is a power of two.
-	recent []numbered
+	numbers stacktable.Memo[uint32]
 	// previous is the stack before, and path its path. The callers that the next one shares need no looking up.
 	previous []*stack.Location
 	path     []byte
 }
 
-type numbered struct {
-	location *stack.Location
-	number   uint32
-}
-
-func (t *Table) stackFinder(samples int) *stackFinder {
-	return &stackFinder{table: t, numbers: map[*stack.Location]uint32{}, recent: make([]numbered, 1<<min(bits.Len(uint(samples)), 14))}
-}
-
 func (f *stackFinder) number(location *stack.Location) uint32 {
-	const golden = 0x9e3779b97f4a7c15
-	recent := &f.recent[uint64(uintptr(unsafe.Pointer(location)))*golden>>40&uint64(len(f.recent)-1)]
-	if recent.location != location {
-		number, known := f.numbers[location]
-		if !known {
-			number = f.table.locations.intern(location)
-			f.numbers[location] = number
-		}
-		*recent = numbered{location, number}
+	number, isNew := f.numbers.At(location)
+	if isNew {
+		*number = f.table.locations.intern(location)
 	}
-	return recent.number
+	return *number
 }
 
 func (f *stackFinder) find(frames []*stack.Location) uint32 {

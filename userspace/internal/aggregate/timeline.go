@@ -72,7 +72,7 @@ func NewTimeline(limits TimelineLimits) *Timeline {
 
 // Type returns the index of a type, or false if there are too many.
 func (t *Timeline) Type(sampleType stack.SampleType) (uint8, bool) {
-	if _, known := t.types.numbers[sampleType]; !known && len(t.types.keys) > math.MaxUint8 {
+	if _, known := t.types.find(sampleType); !known && len(t.types.keys) > math.MaxUint8 {
 		return 0, false
 	}
 	number, _ := t.types.number(sampleType)
@@ -88,7 +88,7 @@ func (t *Timeline) Thread(thread stack.Thread) int32 {
 		return name
 	}
 	key := stack.Thread{Process: cut(thread.Process), PID: thread.PID, TID: thread.TID}
-	if _, known := t.threads.numbers[key]; !known && len(t.names) > t.limits.Threads {
+	if _, known := t.threads.find(key); !known && len(t.names) > t.limits.Threads {
 		return noRoom
 	}
 	number, added := t.threads.number(key)
@@ -104,7 +104,7 @@ func (t *Timeline) Thread(thread stack.Thread) int32 {
 // Context returns a context's index for Add. It keeps the map.
 func (t *Timeline) Context(labels map[string]string) int32 {
 	key := LabelsKey(labels)
-	if _, known := t.contexts.numbers[key]; !known && key != "" {
+	if _, known := t.contexts.find(key); !known && key != "" {
 		size := contextOverhead + 2*len(key) + labelOverhead*len(labels)
 		if t.contextBytes+size > t.limits.ContextBytes {
 			return noRoom
@@ -128,7 +128,7 @@ func (t *Timeline) Stack(frames []*stack.Location) int32 {
 		}
 		t.path = binary.BigEndian.AppendUint32(t.path, number)
 	}
-	if number, known := t.stacks.numbers[path(t.path)]; known {
+	if number, known := t.stacks.find(lent(t.path)); known {
 		return int32(number)
 	}
 	if t.stacks.frames+stackOverhead*len(t.stacks.keys)+len(frames) > t.limits.Frames {
@@ -141,7 +141,7 @@ func (t *Timeline) location(location *stack.Location) (number uint32, ok bool) {
 	if number, known := t.known[location]; known {
 		return number, true
 	}
-	number, known := t.locations.numbers[t.locations.fingerprint(location)]
+	number, known := t.locations.find(t.locations.fingerprint(location))
 	if !known {
 		size := len(t.locations.scratch) + lineOverhead*location.Depth()
 		if t.nameBytes+size > t.limits.NameBytes {

@@ -79,7 +79,7 @@ func (s *scripts) nameFrames(taken *source.Stack) walked {
 		return w
 	}
 	sent := walked{pointers: s.Pointers}
-	w.Frames, s.chains = make([]source.Frame, 0, len(taken.Frames)), s.Chains
+	w.Frames, w.pointers, s.chains = make([]source.Frame, 0, len(taken.Frames)), make([]uint32, 0, len(taken.Frames)), s.Chains
 	for i, frame := range taken.Frames {
 		// Where a deep stack is cut, either word can be left alone.
 		switch kind := frame.Kind(); {
@@ -137,9 +137,10 @@ func (s *scripts) weave(w walked) naming.Stack {
 			frames[i] = pointed{frame, w.pointerAt(i)}
 		}
 		placements := runtimes.Place(chain.Runs, natives, w.Incomplete == "", interpreter)
+		var one [1]source.Frame
 		frames = runtimes.Weave(frames, placements, func(woven []pointed, run int) []pointed {
 			for location := range in.Locations(chain.Runs[run], naming.Elided) {
-				woven = append(woven, pointed{w.AppendScript(nil, number, location)[0], w.pointerAt(placements[run].Index)})
+				woven = append(woven, pointed{w.AppendScript(one[:0], number, location)[0], w.pointerAt(placements[run].Index)})
 			}
 			return woven
 		})

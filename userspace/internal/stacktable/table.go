@@ -58,8 +58,10 @@ type Options struct {
 type builder struct {
 	Options
 	Table
-	frameIDs  map[Frame]int32
-	locations map[*stack.Location][]int32
+	frameIDs map[Frame]int32
+	// locations has where each location's frames lie in unfolded.
+	locations Memo[[2]int32]
+	unfolded  []int32
 	ids       Arena[int32]
 	values    Arena[int64]
 	// located has each sample's row as it was added. Its frames are renumbered in place.
@@ -68,7 +70,7 @@ type builder struct {
 
 // New builds a table. It fails if the base has none of the events.
 func New(p *stack.Profile, options Options) (*Table, error) {
-	b := builder{Options: options, frameIDs: map[Frame]int32{}, locations: map[*stack.Location][]int32{}}
+	b := builder{Options: options, frameIDs: map[Frame]int32{}}
 	b.Types, b.Difference, b.Rows = p.Types, options.Base != nil, make([]Row, 0, len(p.Samples))
 	first := 0
 	if options.Event != "" {
@@ -147,10 +149,11 @@ func rootName(sample *stack.Sample) string {
 
 // unfold returns a location's frames, outermost first.
 func (b *builder) unfold(location *stack.Location) []int32 {
-	ids, known := b.locations[location]
-	if known {
-		return ids
+	span, isNew := b.locations.At(location)
+	if !isNew {
+		return b.unfolded[span[0]:span[1]]
 	}
+	span[0] = int32(len(b.unfolded))
 	for i := location.Depth() - 1; i >= 0; i-- {
 		f := Frame{Name: printable.String(location.Name(i)), Kind: location.Kind}
 		if location.Object != nil {
@@ -163,10 +166,10 @@ func (b *builder) unfold(location *stack.Location) []int32 {
 				f.Line = line.Line
 			}
 		}
-		ids = append(ids, b.frameID(f))
+		b.unfolded = append(b.unfolded, b.frameID(f))
 	}
-	b.locations[location] = ids
-	return ids
+	span[1] = int32(len(b.unfolded))
+	return b.unfolded[span[0]:]
 }
 
 func (b *builder) frameID(f Frame) int32 {
@@ -203,11 +206,9 @@ func (t *Table) sortFrames() {
 	}
 }
 
-func compareRows(a, b Row) int { return slices.Compare(a.Frames, b.Frames) }
-
 // sortRows also adds up the rows that are equal.
 func (t *Table) sortRows() {
-	slices.SortFunc(t.Rows, compareRows)
+	sortFrom(t.Rows, 0)
 	kept := t.Rows[:0]
 	for _, row := range t.Rows {
 		if last := len(kept) - 1; last >= 0 && slices.Equal(kept[last].Frames, row.Frames) {

@@ -3,6 +3,7 @@ package v8
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"unicode/utf16"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -157,6 +158,9 @@ func (h *heap) appendUnits(units []uint16, address uint64, kind uint16, from, le
 	buffer := make([]byte, min(length*width, pieceBytes))
 	for at, end := from*width, (from+length)*width; at < end && h.Err == nil; at += pieceBytes {
 		piece := h.Fill(address+uint64(at), buffer[:min(end-at, pieceBytes)])
+		if h.Err == nil {
+			units = slices.Grow(units, (end-at)/width)
+		}
 		for i := 0; i < len(piece); i += width {
 			units = append(units, uint16(piece[i])|uint16(piece[i+width-1])<<8*uint16(width-1))
 		}

@@ -38,16 +38,18 @@ type ring struct {
 }
 
 func openRing(buffer *ebpf.Map) (_ *ring, err error) {
-	descriptor, err := unix.FcntlInt(uintptr(buffer.FD()), unix.F_DUPFD_CLOEXEC, 0)
+	// The poller closes what it is given, so it gets a descriptor that stands for the map's.
+	descriptor, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("open the ring buffer: %w", err)
 	}
 	r, page := &ring{size: uint64(buffer.MaxEntries())}, os.Getpagesize()
-	if err = unix.SetNonblock(descriptor, true); err == nil {
-		r.consumerPage, err = unix.Mmap(descriptor, 0, page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	err = errors.Join(unix.EpollCtl(descriptor, unix.EPOLL_CTL_ADD, buffer.FD(), &unix.EpollEvent{Events: unix.EPOLLIN}), unix.SetNonblock(descriptor, true))
+	if err == nil {
+		r.consumerPage, err = unix.Mmap(buffer.FD(), 0, page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	}
 	if err == nil {
-		r.producerPages, err = unix.Mmap(descriptor, int64(page), page+int(r.size+min(r.size, largestRecord)), unix.PROT_READ, unix.MAP_SHARED)
+		r.producerPages, err = unix.Mmap(buffer.FD(), int64(page), page+int(r.size+min(r.size, largestRecord)), unix.PROT_READ, unix.MAP_SHARED)
 	}
 	if r.file = os.NewFile(uintptr(descriptor), "ring"); err == nil {
 		r.waiter, err = r.file.SyscallConn()

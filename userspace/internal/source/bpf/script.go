@@ -13,6 +13,8 @@ func decodeScript(record *bpfChainRecord, links []bpfLink) *source.Script {
 		}
 	}
 	var run source.Run
+	// All runs share one array.
+	run.Frames = make([]source.ScriptFrame, 0, len(links))
 	var chain *source.Chain
 	for _, link := range unroll(links, int(record.Links), int(bpfLinkLimitLEAF_LINKS), bpfLink{}) {
 		first := source.Frame(link.First)
@@ -22,7 +24,7 @@ func decodeScript(record *bpfChainRecord, links []bpfLink) *source.Script {
 		}
 		if chain = &script.Chains[first.Runtime()]; first.Kind() == anchor {
 			run.Anchor = link.Second
-			chain.Runs, run = append(chain.Runs, run), source.Run{}
+			chain.Runs, run = append(chain.Runs, run), source.Run{Frames: run.Frames[len(run.Frames):]}
 		} else {
 			run.Frames = append(run.Frames, source.ScriptFrameOf(first, source.Frame(link.Second)))
 		}
