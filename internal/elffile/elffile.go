@@ -38,8 +38,14 @@ type File struct {
 	exports     *Exports
 }
 
+// ReadAt lets a File be given to what opens a reader, which then shares its headers.
+func (f *File) ReadAt(into []byte, offset int64) (int, error) { return f.Reader.ReadAt(into, offset) }
+
 // Open parses the headers. A file whose section headers are damaged still runs, so it is opened as if it had none.
 func Open(r io.ReaderAt, size int64) (file *File, err error) {
+	if parsed, ok := r.(*File); ok && parsed.Size == size {
+		return parsed, nil
+	}
 	defer Guard(&err)
 	contents := io.NewSectionReader(r, 0, size)
 	var header elf.Header64

@@ -78,11 +78,11 @@ func (c *Collector) harvest() {
 	}})
 	c.green.harvest(c, false)
 	c.files.Free(withdrawn)
-	c.files.TrimSymbols()
 	if c.receiver.forgetUnused(); !c.stopped.IsZero() && !c.sleeps.wanted() && !c.memory.wanted() {
 		c.receiver.forgetUnused() // nothing will be counted again
 	}
 	processes := c.processes.forgetUnused()
+	c.files.TrimSymbols(c.processes.all()...)
 	c.counters.update(func(s *Stats) { s.Processes, s.Limited = processes, s.Limited+limited })
 	c.harvestDue.Reset(c.untilHarvest())
 }

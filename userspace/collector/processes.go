@@ -138,6 +138,16 @@ func (p *processes) nameLate(samples []stack.Sample) {
 	}
 }
 
+// all returns what names the code of each process.
+func (p *processes) all() (names []*naming.Process) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, process := range p.byID {
+		names = append(names, process.names)
+	}
+	return names
+}
+
 // forgetUnused drops the owners that nothing has used since the last call, and returns how many processes are left.
 func (p *processes) forgetUnused() int {
 	p.mutex.Lock()
@@ -151,7 +161,6 @@ func (p *processes) forgetUnused() int {
 		return unused
 	})
 	maps.DeleteFunc(p.byID, func(_ uint64, process *process) bool {
-		process.names.Codes.Age()
 		idle := now.Sub(process.lastUsed)
 		if idle == 0 || idle < idleProcessLife && proc.IsAlive(process.pid) {
 			return false

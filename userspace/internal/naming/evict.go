@@ -24,6 +24,7 @@ const (
 	// A generation of names lasts for so many harvests, and then until it takes its share of the memory limit.
 	nameHarvests = 6
 	nameShare    = 128
+	codeShare    = 3
 )
 
 // mostFiles leaves descriptors for each file's debug file, and for those that are opened while we make room.
@@ -153,11 +154,31 @@ func (fs *Files) ageNames(all []*File) {
 	}
 }
 
-// TrimSymbols drops the names and symbols of the coldest files, down to what the tables leave of the limit.
-func (fs *Files) TrimSymbols() {
+// ageCodes returns the bytes of script code that are left. Past its share of the limit, only what is in use stays.
+func (fs *Files) ageCodes(processes []*Process) (held, evictions int64) {
+	sizes := make([]int, len(processes))
+	for i, p := range processes {
+		sizes[i] = p.Codes.Age()
+		held += int64(sizes[i])
+	}
+	for i, p := range processes {
+		if held <= fs.options.Limit/codeShare {
+			break
+		}
+		if freed := sizes[i] - p.Codes.Shrink(); freed > 0 {
+			held, evictions = held-int64(freed), evictions+1
+		}
+	}
+	return held, evictions
+}
+
+// TrimSymbols drops the names and symbols of the coldest files, down to what the tables and the processes' script code
+// leave of the limit.
+func (fs *Files) TrimSymbols(processes ...*Process) {
 	all := fs.coldestFirst()
 	fs.ageNames(all)
-	room, held, evictions := fs.options.Limit-fs.tableBytes.Load(), int64(0), int64(0)
+	room := fs.options.Limit - fs.tableBytes.Load()
+	held, evictions := fs.ageCodes(processes)
 	for _, f := range slices.Backward(all) {
 		content := f.content.Load()
 		if content == nil {

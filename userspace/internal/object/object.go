@@ -58,7 +58,7 @@ func open(r io.ReaderAt, size int64, path string, options symbolize.Options) (_ 
 		err = elffile.ErrNotELF // A packer has put one segment there, which happens to be the first.
 	}
 	if err == nil {
-		f.Symbols, err = symbolize.Open(r, size, path, options)
+		f.Symbols, err = symbolize.Open(f.ELF, size, path, options)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", path, err)
@@ -69,12 +69,12 @@ func open(r io.ReaderAt, size int64, path string, options symbolize.Options) (_ 
 // Descriptor returns the open file that holds the bytes, or nil if they are in memory.
 func (f *File) Descriptor() *os.File { return f.descriptor }
 
-// Tables returns the unwind information. It fails only if the file has changed since it was opened, or was closed.
+// Tables returns the unwind information.
 func (f *File) Tables() (*unwindtables.File, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.tables == nil {
-		tables, err := unwindtables.Open(f.ELF.Reader, f.ELF.Size)
+		tables, err := unwindtables.Open(f.ELF, f.ELF.Size)
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", f.Path, err)
 		}

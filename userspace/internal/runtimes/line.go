@@ -13,6 +13,9 @@ type Function struct {
 	FirstLine  int
 }
 
+// Bytes implements Sized.
+func (f Function) Bytes() int { return len(f.Name) + len(f.File) }
+
 // Locate spells the frame as "name (file)".
 func (f Function) Locate(line uint32) *stack.Location {
 	shown := f.Name

@@ -3,7 +3,6 @@ package runtimes
 import (
 	"errors"
 	"iter"
-	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -30,7 +29,7 @@ func (WithoutCode) ReadCode(*Instance, source.CodeID) (Code, error) {
 	return nil, errors.ErrUnsupported
 }
 
-// Code is what a code object says about itself. It does not refer to the process's memory.
+// Code is what a code object says about itself. It does not refer to the process's memory, and should be Sized.
 type Code interface {
 	// Locate names a position in the code. It returns nil for a frame that the language's own backtrace hides.
 	Locate(position uint32) *stack.Location
@@ -70,35 +69,6 @@ type Instance struct {
 	ReadFile func(path string, limit int64) ([]byte, error)
 }
 
-// Locate names a script frame, or returns nil for a hidden one. If its code is gone, it keeps its address.
-func (in *Instance) Locate(frame source.ScriptFrame) *stack.Location {
-	c := in.Codes
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	known := c.known[frame.CodeID]
-	if known == nil {
-		code, err := in.Build.ReadCode(in, frame.CodeID)
-		if err != nil {
-			return Nameless(frame)
-		}
-		if c.known == nil || len(c.known) >= maxCodes {
-			c.known = map[source.CodeID]*knownCode{}
-		}
-		known = &knownCode{Code: code, locations: map[uint32]*stack.Location{}}
-		c.known[frame.CodeID] = known
-	}
-	known.idle = 0
-	location, located := known.locations[frame.Position]
-	if !located {
-		if len(known.locations) >= maxPositions {
-			clear(known.locations)
-		}
-		location = known.Locate(frame.Position)
-		known.locations[frame.Position] = location
-	}
-	return location
-}
-
 // Nameless is the location of a frame that cannot be named for certain.
 func Nameless(frame source.ScriptFrame) *stack.Location {
 	return &stack.Location{Kind: stack.Script, Address: frame.Address}
@@ -116,65 +86,6 @@ func (in *Instance) Locations(run source.Run, elided *stack.Location) iter.Seq[*
 			if location := in.Locate(frame); location != nil && !yield(location) {
 				return
 			}
-		}
-	}
-}
-
-const (
-	maxCodes, maxPositions = 1 << 17, 1 << 12
-	// The kernel copies a code object once in CODE_EPOCHS, so one must be kept for longer than that.
-	longestIdle = 2 * source.CodeEpochs
-)
-
-// Codes holds the code objects that have been read from one process. The zero value is ready to use.
-type Codes struct {
-	mutex sync.Mutex
-	known map[source.CodeID]*knownCode
-	// shared has what several code objects have in common, such as their script.
-	shared map[source.CodeID]*sharedPart
-}
-
-type sharedPart struct {
-	value any
-	idle  int
-}
-
-// Shared returns what was given to Share, or nil. Only ReadCode may call these two.
-func (c *Codes) Shared(id source.CodeID) any {
-	part := c.shared[id]
-	if part == nil {
-		return nil
-	}
-	part.idle = 0
-	return part.value
-}
-
-// Share keeps a part for as long as new code objects ask for it.
-func (c *Codes) Share(id source.CodeID, value any) {
-	if c.shared == nil || len(c.shared) >= maxCodes {
-		c.shared = map[source.CodeID]*sharedPart{}
-	}
-	c.shared[id] = &sharedPart{value: value}
-}
-
-type knownCode struct {
-	Code
-	locations map[uint32]*stack.Location
-	idle      int // in epochs
-}
-
-// Age follows each epoch, and drops the code objects that stacks have stopped showing.
-func (c *Codes) Age() {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	for id, known := range c.known {
-		if known.idle++; known.idle > longestIdle {
-			delete(c.known, id)
-		}
-	}
-	for id, part := range c.shared {
-		if part.idle++; part.idle > longestIdle {
-			delete(c.shared, id)
 		}
 	}
 }

@@ -85,7 +85,11 @@ type compiled struct {
 	places []place
 	// isDense says that there are places for all instructions, and not for safepoints alone.
 	isDense bool
+	// bytes leaves out the methods that are shared.
+	bytes int
 }
+
+func (c *compiled) Bytes() int { return c.bytes }
 
 type place struct {
 	offset uint32
@@ -94,10 +98,9 @@ type place struct {
 
 // scope is a bytecode of a method, and the call at which that was inlined.
 type scope struct {
-	method   *method
-	bytecode int32
-	caller   *scope
-	depth    int32
+	method          *method
+	caller          *scope
+	bytecode, depth int32
 }
 
 // Locate implements runtimes.Code. A position is the offset of the next instruction, doubled, plus one unless that
@@ -133,8 +136,8 @@ type scopeReader struct {
 	table   uint64
 	methods map[uint64]*method
 	scopes  map[uint32]*scope
-	// held counts towards maxMethodBytes.
-	held int
+	// held counts towards maxMethodBytes, and unshared is a part of it.
+	held, unshared int
 }
 
 func (b *build) readCompiled(r *runtimes.Reader, found *blob, codes *runtimes.Codes) *compiled {
@@ -161,6 +164,8 @@ func (b *build) readCompiled(r *runtimes.Reader, found *blob, codes *runtimes.Co
 			c.places = append(c.places, place{uint32(found.code) + fields(entry).uint32(b.placePC), at})
 		}
 	}
+	c.places = slices.Clone(c.places)
+	c.bytes = s.unshared + len(c.places)*int(unsafe.Sizeof(place{})) + len(s.scopes)*int(unsafe.Sizeof(scope{}))
 	return c
 }
 
@@ -187,10 +192,12 @@ func (s *scopeReader) method(address uint64) *method {
 		if m, known = s.codes.Shared(id).(*method); !known {
 			if m = s.readMethod(r, &head); m != nil && r.Err == nil && head.hasLines == (m.lines != nil) {
 				s.codes.Share(id, m)
+			} else if m != nil {
+				s.unshared += m.Bytes()
 			}
 		}
 		if m != nil {
-			s.held += len(m.function) + len(m.file) + len(m.lines)*int(unsafe.Sizeof(lineEntry{}))
+			s.held += m.Bytes()
 		}
 		s.methods[address] = m
 	}

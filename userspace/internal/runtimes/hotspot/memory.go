@@ -19,7 +19,9 @@ type pages struct {
 	known  map[uint64]*[pageBytes]byte
 }
 
-func paged(memory runtimes.Memory) *pages { return &pages{Memory: memory, known: map[uint64]*[pageBytes]byte{}} }
+func paged(memory runtimes.Memory) *pages {
+	return &pages{Memory: memory, known: map[uint64]*[pageBytes]byte{}}
+}
 
 var sparePages = sync.Pool{New: func() any { return new([pageBytes]byte) }}
 

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unique"
+	"unsafe"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -62,6 +63,10 @@ type method struct {
 }
 
 type lineEntry struct{ bytecode, line int32 }
+
+func (m *method) Bytes() int {
+	return len(m.function) + len(m.file) + len(m.lines)*int(unsafe.Sizeof(lineEntry{}))
+}
 
 // readMethod returns nil for what cannot be a method.
 func (b *build) readMethod(r *runtimes.Reader, h *methodHead) *method {

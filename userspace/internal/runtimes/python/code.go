@@ -31,6 +31,8 @@ type code struct {
 	lineAt lineFormat
 }
 
+func (c *code) Bytes() int { return c.Function.Bytes() + len(c.lines) }
+
 func (c *code) Locate(position uint32) *stack.Location {
 	line := c.FirstLine
 	if position > 0 {

@@ -27,6 +27,10 @@ type sequence struct {
 	lines lines
 }
 
+func (s *sequence) Bytes() int {
+	return len(s.label) + len(s.file) + len(s.lines.entries) + len(s.lines.index)
+}
+
 func (b *build) openSequence(memory runtimes.Memory, address uint64) (*sequence, bool) {
 	r := runtimes.Reader{Memory: memory}
 	if r.Word(address)&internalMask != sequenceType {

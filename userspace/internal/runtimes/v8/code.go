@@ -39,6 +39,10 @@ type unoptimised struct {
 	firstBytecode int
 }
 
+func (u *unoptimised) Bytes() int {
+	return len(u.line.Function) + len(u.positions.bytes) + len(u.baseline.steps) + len(u.baseline.bytecode)
+}
+
 func (u *unoptimised) Locate(position uint32) *stack.Location {
 	if u.line.Function == "" {
 		return nil
@@ -57,6 +61,11 @@ type optimised struct {
 	inlinings []byte
 	positions positionTable
 	calls     map[int]sourcePosition
+}
+
+func (o *optimised) Bytes() int {
+	const definitionBytes, callBytes = 128, 32
+	return definitionBytes*len(o.inlined) + len(o.inlinings) + len(o.positions.bytes) + callBytes*len(o.calls)
 }
 
 func (o *optimised) Locate(position uint32) *stack.Location {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf16"
+	"unsafe"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
@@ -24,6 +25,15 @@ type script struct {
 	lineStarts             []int32
 	members                []member
 	sourceMap              *sourceMap
+}
+
+func (s *script) Bytes() int {
+	bytes := 4*len(s.lineStarts) + len(s.members)*int(unsafe.Sizeof(member{}))
+	if m := s.sourceMap; m != nil {
+		const nameBytes = 48
+		bytes += nameBytes*(len(m.files)+len(m.names)) + len(m.segments)*int(unsafe.Sizeof(segment{})) + 4*len(m.lineEnds)
+	}
+	return bytes
 }
 
 // place is a place in a file, counted from one. Zero is not known.
