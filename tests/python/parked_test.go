@@ -133,6 +133,10 @@ func testForeignTasks(t *testing.T, p python) {
 	if r := p.recordTasks(t, tasksScript, "foreign"); !strings.Contains(r.Summary, "not of the class _asyncio.Task") {
 		t.Error(r.Summary)
 	}
+	const inPython = "import sys; sys.modules['_asyncio'] = None; import asyncio; asyncio.run(asyncio.sleep(2))"
+	if r := p.recordTasks(t, "-c", inPython); !strings.Contains(r.Summary, "without its module _asyncio") {
+		t.Error(r.Summary)
+	}
 }
 
 func TestPythonWithoutAsyncio(t *testing.T) {

@@ -196,9 +196,7 @@ func (w *watcher) discover(now time.Duration) (goesOn bool) {
 		}
 		w.fresh.push(t)
 	})
-	if err != nil {
-		err = cmp.Or(w.refusal, err)
-	}
+	err = cmp.Or(w.refusal, err)
 	if w.gone || err != nil && w.failing < 0 && !w.refresh() {
 		return false
 	}

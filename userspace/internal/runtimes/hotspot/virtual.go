@@ -42,6 +42,8 @@ type virtualThreads struct {
 	ids      map[uint64]uint64
 	listed   uint64
 	listings uint32
+	// missing tells of threads that are in no container which can be found.
+	missing error
 
 	copy   frozenCopy
 	frames []stack.Frame
@@ -150,10 +152,11 @@ func (v *virtualThreads) Discover(found func(key uint64)) error {
 	v.frozen.forget()
 	for range listingTries {
 		if isWhole, err := v.list(found); isWhole {
-			return cmp.Or(err, v.missing())
+			v.missing = cmp.Or(v.missing, v.findMissing())
+			return cmp.Or(err, v.missing)
 		}
 	}
-	return nil
+	return v.missing
 }
 
 // list reports whether objects have stood still for long enough.
@@ -217,8 +220,7 @@ func (v *virtualThreads) note(id, address uint64, found func(key uint64)) bool {
 	return true
 }
 
-// missing tells of threads that are in no container which can be found.
-func (v *virtualThreads) missing() error {
+func (v *virtualThreads) findMissing() error {
 	r := v.reader()
 	if tracks := v.static(r, containers, "TRACK_ALL_THREADS"); tracks != 0 && r.Byte(tracks) == 0 && v.epoch() == v.listed {
 		return errUntracked

@@ -82,8 +82,8 @@ func (t *tasks) seekModule(in *registry, modules uint64) {
 // IsDormant implements runtimes.Dormant.
 func (t *tasks) IsDormant() bool { return !t.listInterpreters() }
 
-// open fails for as long as the module is being imported.
-func (t *tasks) open(in *registry, interpreter uint64) error {
+// open fails for as long as the module is being imported. It keeps the last reason that is more than a torn read.
+func (t *tasks) open(in *registry, interpreter uint64) {
 	r, name := t.reader(), "_scheduled_tasks"
 	if t.Minor < 12 {
 		name = "_all_tasks"
@@ -91,7 +91,10 @@ func (t *tasks) open(in *registry, interpreter uint64) error {
 	globals := t.firstField(r, in.module)
 	class := t.item(r, globals, "_CTask")
 	if class == 0 {
-		return cmp.Or(r.Err, errNoTaskInC)
+		if r.Err == nil {
+			t.unopened = errNoTaskInC
+		}
+		return
 	}
 	set := t.attribute(r, t.item(r, globals, name), "data")
 	shape, ok := t.shapeOf(r, class)
@@ -99,10 +102,10 @@ func (t *tasks) open(in *registry, interpreter uint64) error {
 		ok = t.findLists(r, t.item(r, r.Word(interpreter+uint64(t.Modules)), "_asyncio"), &shape)
 	}
 	if !ok || t.roleOf(class) != task || t.nameOfType(r, t.typeOf(r, set)) != "set" {
-		return errLayout
+		t.unopened = errLayout
+		return
 	}
-	t.shape, in.set = shape, set
-	return nil
+	t.shape, in.set, t.unopened = shape, set, nil
 }
 
 // shapeOf measures from the end of a future, since patch releases have added fields at its start. No header has these.
@@ -146,7 +149,7 @@ func (t *tasks) Discover(found func(key uint64)) (err error) {
 	t.listInterpreters()
 	for interpreter, in := range t.registries {
 		if in.module != 0 && in.set == 0 {
-			err = cmp.Or(err, t.open(in, interpreter))
+			t.open(in, interpreter)
 		}
 		switch {
 		case in.set == 0:
@@ -165,15 +168,17 @@ func (t *tasks) Discover(found func(key uint64)) (err error) {
 	} else if t.hasForeign {
 		return errForeign
 	}
-	return err
+	return cmp.Or(err, t.unopened)
 }
 
 // scanSet has to read the whole table, since nothing in a set tells that it has changed. What a resize makes it miss,
-// the next scan finds.
+// the next scan finds. It is no failure that the set is gone, as it is while the interpreter ends.
 func (t *tasks) scanSet(in *registry, found func(key uint64)) error {
 	r := t.reader()
 	slots, table := r.Word(in.set+uint64(t.SetMask))+1, r.Word(in.set+uint64(t.SetTable))
-	if slots > maxSlots || slots == 0 {
+	if bits.OnesCount64(slots) != 1 {
+		return nil
+	} else if slots > maxSlots {
 		return errTooMany
 	}
 	size := slots * slotBytes
@@ -192,7 +197,7 @@ func (t *tasks) scanSet(in *registry, found func(key uint64)) error {
 			index++
 		}
 	}
-	return r.Err
+	return nil
 }
 
 // scanRow reports whether it is done with a row. It is not if a task has just ended, since the next can get the very

@@ -32,6 +32,7 @@ type tasks struct {
 	block              []byte
 	discoveries, steps int
 	hasForeign         bool
+	unopened           error
 
 	witness witness
 	awaits  []source.ScriptFrame

@@ -59,7 +59,7 @@ func FuzzTasks(f *testing.F) {
 			return
 		}
 		threads, in := newTasks(o, 0), &registry{module: testkit.HeapStart, set: testkit.HeapStart}
-		_ = threads.open(&registry{module: testkit.HeapStart}, testkit.HeapStart)
+		threads.open(&registry{module: testkit.HeapStart}, testkit.HeapStart)
 		threads.attribute(threads.reader(), testkit.HeapStart+64, "data")
 		// No input would spell the names of types, so each address that it can hold is given a role.
 		for i := range uint64(128) {
