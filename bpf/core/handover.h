@@ -154,7 +154,7 @@ GLOBAL int list_area(struct scratch *s)
 		s->copy.bound = s->copy.cursor;
 		s->copy.cursor = -1;
 	}
-	if (describe_address(s, s->copy.cursor) == FOUND)
+	if (find_area(s, s->copy.cursor) && describe_code(s) == FOUND)
 		list_mapping(s);
 	if (s->copy.turns <= LOWEST_AREAS) {
 		s->copy.cursor = s->tree.span.last + 1;

@@ -51,7 +51,22 @@ INLINE __u64 recall(__u64 key)
 	return cache && is_cached(cache_entry(cache, memo_key(key)), memo_key(key), &word) ? word : 0;
 }
 
-INLINE __u64 instance_key(struct scratch *s, __u64 runtime) { return mix(mix(GOLDEN, s->space.id), runtime); }
+/* Those of an address space are neighbours in the cache. */
+INLINE __u64 instance_key(struct scratch *s, __u64 runtime) { return (mix(GOLDEN, s->space.id) * MAX_RUNTIMES + runtime) << 7; }
+
+INLINE __u32 file_of_mapping(struct scratch *s) { return (s->mapping.start + s->mapping.bias) >> 32; }
+
+/* Notes that the file of s->mapping holds a runtime. */
+INLINE int set_instance(struct scratch *s, __u64 runtime, __u64 bias)
+{
+	OPAQUE(runtime);
+	if (runtime >= RUNTIME_COUNT)
+		return 0;
+	s->space.instances[runtime] = (struct instance){bias, file_of_mapping(s)};
+	s->space.present |= 1 << runtime;
+	/* A bias is a multiple of the page size, and has 47 bits. */
+	return memorise(instance_key(s, runtime), bias / PAGE_BYTES << FILE_ID_BITS | file_of_mapping(s));
+}
 
 /* Notes the runtime in the file of s->mapping. */
 GLOBAL int note_instance(struct scratch *s)
@@ -59,22 +74,15 @@ GLOBAL int note_instance(struct scratch *s)
 	if (!s)
 		return 0;
 	__u64 first = s->mapping.start + s->mapping.bias;
-	struct runtime_file *file = runtime_file_of(first >> 32);
+	struct runtime_file *file = runtime_file_of(file_of_mapping(s));
 	if (!file)
 		return 0;
-	__u64 runtime = file->head.runtime, segment = 0;
+	__u64 segment = 0;
 	/* The mapping starts at a page, which may be before its segment does. */
 #pragma nounroll
 	while (segment < CODE_SEGMENTS - 1 && (__u32)first >= file->head.ends[segment])
 		segment++;
-	OPAQUE(runtime);
-	if (runtime >= RUNTIME_COUNT)
-		return 0;
-	struct instance *in = &s->space.instances[runtime];
-	*in = (struct instance){s->mapping.start - (__u32)first - file->head.shifts[segment], first >> 32};
-	s->space.present |= 1 << runtime;
-	/* A bias is a multiple of the page size, and has 47 bits. */
-	return memorise(instance_key(s, runtime), in->bias / PAGE_BYTES << FILE_ID_BITS | in->file);
+	return set_instance(s, file->head.runtime, s->mapping.start - (__u32)first - file->head.shifts[segment]);
 }
 
 /* Code that a JIT has made can be walked before the walk has come to the runtime's own file. */

@@ -76,6 +76,7 @@ struct backing_file {
 
 struct vm_area_struct {
 	unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
+	unsigned int vm_lock_seq;
 	struct mm_struct *vm_mm;
 	struct file *vm_file;
 };

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "files.h"
-#include "instances.h"
+#include "known.h"
 
 #define MAPLE_MAX_HEIGHT 12
 #define MAPLE_LEAF 1
@@ -14,8 +14,6 @@
 #define VM_WRITE 0x2
 #define VM_SHARED 0x8
 #define ELF_MAGIC 0x464c457f
-
-#define AREA(s, field) (*(__u64 *)((void *)(s)->tree.area + bpf_core_field_offset(struct vm_area_struct, field)))
 
 enum lookup { FOUND, NOT_CODE, NO_ROOM };
 
@@ -68,8 +66,7 @@ GLOBAL int find_area(struct scratch *s, __u64 address)
 	}
 	s->tree.span = s->tree.leaf;
 	pick_slot(s, address, MAPLE_LEAF);
-	__u64 size = bpf_core_type_size(struct vm_area_struct);
-	if (!s->tree.span.entry || bpf_probe_read_kernel(s->tree.area, size < sizeof(s->tree.area) ? size : sizeof(s->tree.area), (void *)s->tree.span.entry))
+	if (!read_area(s, s->tree.span.entry))
 		return 0;
 	/* No lock is held, so what the tree gave must bear it out. */
 	return AREA(s, vm_mm) == (__u64)mm && AREA(s, vm_start) <= address && address < AREA(s, vm_end);
@@ -178,10 +175,10 @@ GLOBAL int seems_unpacked(struct scratch *s, int has_below)
 	return has_elf_magic(s->mapping.start) || (has_below && has_elf_magic(AREA(s, vm_start)));
 }
 
-/* Sets s->tree.span and s->mapping for an address. It is inlined, since Linux 6.1 allows no deeper calls. */
-INLINE int describe_address(struct scratch *s, __u64 address)
+/* Sets s->mapping for what find_area has found, and keeps s->tree.span. It is inlined, since Linux 6.1 allows no deeper calls. */
+INLINE int describe_code(struct scratch *s)
 {
-	int result = find_area(s, address) ? describe_area(s, IN_AREA) : NOT_CODE;
+	int result = describe_area(s, IN_AREA);
 	if (result != FOUND || AREA(s, vm_file) || !(s->mapping.flags & FILE_NOT_ELF))
 		return result;
 	/* Only code that was moved lies between two areas that one load of a file has made. */
@@ -194,6 +191,21 @@ INLINE int describe_address(struct scratch *s, __u64 address)
 	s->tree.span.first = s->mapping.start;
 	s->tree.span.last = s->mapping.start + s->mapping.size - 1;
 	return result;
+}
+
+INLINE int look_mapping_up(struct scratch *s, __u64 address)
+{
+	if (!find_area(s, address))
+		return NOT_CODE;
+	__u64 area = s->tree.span.entry, print = area_print(s);
+	int result = describe_code(s);
+	if (result != FOUND)
+		return result;
+	if (!(s->mapping.flags & (FILE_HAS_TABLE | FILE_NOT_ELF)))
+		s->mappings.owner = 0; /* its table may have come by the next sample */
+	else if (print)
+		memorise_mapping(s, address, area, print);
+	return FOUND;
 }
 
 /* Sets s->mapping to the executable mapping that holds an address. */
@@ -210,14 +222,12 @@ GLOBAL int find_mapping(struct scratch *s, __u64 address)
 			return FOUND;
 		}
 	}
-	int result = describe_address(s, address);
+	int result = areas_have_stamps() && recall_mapping(s, address) ? FOUND : look_mapping_up(s, address);
 	if (result != FOUND) {
 		s->mapping.size = 0;
 		return result;
 	}
 	s->mappings.recent[s->mappings.added++ % CACHED_MAPPINGS] = s->mapping;
-	if (!(s->mapping.flags & (FILE_HAS_TABLE | FILE_NOT_ELF)))
-		s->mappings.owner = 0; /* its table may have come by the next sample */
 	return FOUND;
 }
 
