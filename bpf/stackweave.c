@@ -25,6 +25,7 @@ const struct {
 	struct tally_record tally;
 	struct file_record file;
 	struct registers_record registers;
+	struct code_part code_part;
 	enum special_register special_register;
 	struct return_record pending_return;
 	enum sleep_flag sleep_flag;

@@ -140,6 +140,14 @@ struct copy {
 	__u8 bytes[PAGE_BYTES];
 };
 
+/* Copies of code objects are many and small, so script.h gathers them. It leaves this empty. */
+#define CODE_BATCH_BYTES 2048
+struct code_batch {
+	__u32 size, last;
+	struct record_header header;
+	__u8 parts[CODE_BATCH_BYTES + sizeof(struct code_part) + PAGE_BYTES];
+};
+
 /*
  * A slot. Whoever has claimed it owns all of it but the control block, and the bank of tallies of the epoch before.
  * What a sample needs when all goes well comes first. A record that is sent in one piece lies before its elements.
@@ -181,6 +189,7 @@ struct scratch {
 	struct tree tree;
 	struct climb path;
 	struct copy copy;
+	struct code_batch code;
 
 	struct tally tallies[2][TALLIES] __attribute__((aligned(PAGE_BYTES)));
 };

@@ -62,18 +62,36 @@ INLINE int break_chain(struct scratch *s)
 	return 1;
 }
 
-/* For HOOK_COPY_CODE: sends up to a page of the process's memory. Returns whether it could be read. */
+INLINE void send_code(struct scratch *s)
+{
+	__u64 size = s->code.size;
+	s->code.header = (struct record_header){RECORD_CODE, s->control.index};
+	s->code.size = 0;
+	OPAQUE(size);
+	if (size && size <= sizeof(s->code.parts))
+		send(&s->code.header, sizeof(s->code.header) + size, 0);
+}
+
+/* For HOOK_COPY_CODE: has up to a page of the process's memory sent. Returns whether it could be read. */
 GLOBAL int copy_code_bytes(struct scratch *s, __u64 address, __u64 size)
 {
 	if (!s)
 		return 0;
+	if (s->code.size >= CODE_BATCH_BYTES)
+		send_code(s);
+	__u64 at = s->code.size % CODE_BATCH_BYTES;
+	struct code_part *part = (void *)s->code.parts + at;
 	OPAQUE(size);
-	if (size > PAGE_BYTES || bpf_probe_read_user(s->copy.bytes, size, (void *)address))
+	if (size > PAGE_BYTES || bpf_probe_read_user(part + 1, size, (void *)address))
 		return 0;
-	s->copy.record.address = address;
-	send_bytes(s, RECORD_CODE, size);
+	*part = (struct code_part){address, size};
+	s->code.last = at;
+	s->code.size = at + sizeof(*part) + ((size + 7) & -8);
 	return 1;
 }
+
+/* What copy_code_bytes has just read. */
+INLINE __u64 *copied_words(struct scratch *s) { return (void *)s->code.parts + s->code.last % CODE_BATCH_BYTES + sizeof(struct code_part); }
 
 /* Has the runtime copy the next code object of the stack, unless user space still knows it. */
 INLINE int announce_code(struct scratch *s)
@@ -135,5 +153,6 @@ INLINE int send_script(struct scratch *s)
 		return 0;
 	s->copy.turns = 0;
 	LOOP(announce_code, LEAF_LINKS + ROOT_LINKS + LEAF_FRAMES + ROOT_FRAMES, s);
+	send_code(s);
 	return 1;
 }

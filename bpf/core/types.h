@@ -179,6 +179,11 @@ struct chain_record {
 	struct space space;
 };
 
+/* A record of code is a header and any number of these, each followed by its bytes, which are padded to whole words. */
+struct code_part {
+	__u64 address, size;
+};
+
 /* The kernel copies a code object for each process once in so many epochs. */
 #define CODE_EPOCHS 16
 

@@ -99,7 +99,7 @@ GLOBAL int perl_copy_code(struct scratch *s)
 	}
 	if (!copy_code_bytes(s, code, sizeof(struct perl_sub)))
 		return 0;
-	struct perl_sub *sub = (void *)s->copy.bytes;
+	struct perl_sub *sub = (void *)copied_words(s);
 	__u64 name = sub->name, package = sub->package, file = sub->file;
 	if (!(sub->flags & PERL_SUB_HAS_KEY)) {
 		__u64 glob = perl_copy_value(s, name, sizeof(struct perl_glob));

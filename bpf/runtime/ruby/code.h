@@ -115,7 +115,7 @@ GLOBAL int ruby_copy_text(struct scratch *s, __u64 object)
 /* Copies a word, and returns it. */
 GLOBAL __u64 ruby_copy_word(struct scratch *s, __u64 address)
 {
-	return s && may_be_address(address) && copy_code_bytes(s, address, 8) ? *(__u64 *)s->copy.bytes : 0;
+	return s && may_be_address(address) && copy_code_bytes(s, address, 8) ? *copied_words(s) : 0;
 }
 
 INLINE __u64 ruby_copy_element(struct scratch *s, __u64 array, __u64 index)
@@ -162,7 +162,7 @@ GLOBAL __u64 ruby_copy_variable(struct scratch *s, __u64 class, __u64 id)
 	__u64 entries = ruby_copy_word(s, table + 48), size = 24 * (count < RUBY_CLASS_VARIABLES ? count : RUBY_CLASS_VARIABLES);
 	if (!entries || !copy_code_bytes(s, entries, size))
 		return 0;
-	__u64 *entry = (__u64 *)s->copy.bytes;
+	__u64 *entry = copied_words(s);
 #pragma nounroll
 	for (__u64 i = 0; i < RUBY_CLASS_VARIABLES && i < count; i++, entry += 3)
 		if (!id || entry[1] == id)

@@ -148,6 +148,17 @@ GLOBAL __u64 v8_follow(struct scratch *s, __u64 object, __u64 type, __u64 role)
 	return V8_SCRIPT_ID + 8;
 }
 
+/* The same as v8_type_in. The objects of one piece of code have few maps among them, and each is copied once. */
+INLINE __u16 v8_copy_type(struct scratch *s, __u64 map)
+{
+	__u64 index = map * GOLDEN >> 60;
+	OPAQUE(index);
+	__u64 *copied = &s->v8.copied_maps[index % V8_COPIED_MAPS];
+	if (*copied >> 16 != map)
+		*copied = map << 16 | (copy_code_bytes(s, map - 1 + V8_MAP_TYPE, 2) ? (__u16)*copied_words(s) : V8_NO_TYPE);
+	return *copied;
+}
+
 GLOBAL int v8_copy_object(struct scratch *s)
 {
 	if (!s || !s->v8.pending_count || s->v8.pending_count > V8_PENDING)
@@ -171,8 +182,11 @@ GLOBAL int v8_copy_object(struct scratch *s)
 	__u64 map = w->object[0];
 	if (!v8_is_object(map))
 		return 0;
-	v8_copy_range(s, object - 1, v8_follow(s, object, v8_type_in(map), role));
-	copy_code_bytes(s, map - 1 + V8_MAP_TYPE, 2);
+	__u64 size = v8_follow(s, object, v8_copy_type(s, map), role);
+	if (size > PAGE_BYTES)
+		v8_copy_range(s, object - 1, size);
+	else if (size)
+		copy_code_bytes(s, object - 1, size);
 	return 0;
 }
 LOOP_BODY(v8_copy_object)
@@ -181,6 +195,7 @@ INLINE int v8_copy_code(struct scratch *s)
 {
 	struct v8_walk *w = &s->v8;
 	w->pending_count = w->last_script = w->safepoint_bytes = 0;
+	__builtin_memset(w->copied_maps, 0, sizeof(w->copied_maps));
 	v8_queue(w, (s->script.code & -8) + 1, V8_BY_TYPE);
 	LOOP(v8_copy_object, V8_MAX_OBJECTS, s);
 	v8_copy_range(s, w->safepoints, w->safepoint_bytes);

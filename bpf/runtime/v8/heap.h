@@ -9,6 +9,8 @@
 #define V8_SCRIPT_ID 64
 #define V8_KIND_MASK 15
 
+#define V8_NO_TYPE 0xffff
+
 #define V8_FIELD(type, w, offset) (*(type *)((void *)(w)->object + ((offset) & (V8_OBJECT_BYTES - sizeof(type)))))
 
 INLINE int v8_is_object(__u64 word) { return (word & 7) == 1 && may_be_address(word); }
@@ -26,9 +28,9 @@ INLINE __u64 v8_word(__u64 object, __u64 offset)
 	return v8_is_object(object) && READ(word, object - 1 + offset) ? word : 0;
 }
 
-/* Returns the type of the objects that have a map, or 65535. */
+/* Returns the type of the objects that have a map, or V8_NO_TYPE. */
 GLOBAL int v8_type_in(__u64 map)
 {
 	__u16 type;
-	return v8_is_object(map) && READ(type, map - 1 + V8_MAP_TYPE) ? type : 0xffff;
+	return v8_is_object(map) && READ(type, map - 1 + V8_MAP_TYPE) ? type : V8_NO_TYPE;
 }

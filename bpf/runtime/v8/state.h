@@ -7,6 +7,7 @@
 #define V8_OBJECT_BYTES 128
 #define V8_SCRIPTS 8
 #define V8_PENDING 32
+#define V8_COPIED_MAPS 16
 
 /* As in userspace/internal/runtimes/v8. Fields are offsets, unless their names say otherwise. */
 struct v8_build {
@@ -55,6 +56,7 @@ struct v8_walk {
 	__u64 site, fp;
 	/* Objects that are yet to be copied, and how many inlined functions are. */
 	__u64 pending[V8_PENDING];
+	__u64 copied_maps[V8_COPIED_MAPS]; /* each with its type in the low 16 bits */
 	__u64 last_script, safepoints, safepoint_bytes;
 	__u32 pending_count, inlined;
 };

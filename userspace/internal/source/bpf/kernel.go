@@ -2,7 +2,7 @@
 // the only package that knows the layout of their maps and records.
 package bpf
 
-//go:generate go tool bpf2go -cc clang-16 -strip llvm-strip-16 -target amd64 -no-global-types -type frame_limit -type link_limit -type frame_kind -type chain_record -type link -type label_text -type runtime_file_head -type outcome -type special_stack -type file_flag -type record_kind -type tally_limit -type owner_record -type tally_record -type file_record -type registers_record -type stack_record -type memory_record -type mapping -type file_key -type file_state -type slot_control -type tally -type record_header -type event_setting -type meter -type moment -type hit_record -type sleep -type sleep_flag -type wake_record -type waker -type waker_kind -type split_record -type return_record -type special_register bpf ../../../../bpf/stackweave.c -- -mcpu=v3 -Wall -Werror -I/usr/include/x86_64-linux-gnu
+//go:generate go tool bpf2go -cc clang-16 -strip llvm-strip-16 -target amd64 -no-global-types -type frame_limit -type link_limit -type frame_kind -type chain_record -type link -type code_part -type label_text -type runtime_file_head -type outcome -type special_stack -type file_flag -type record_kind -type tally_limit -type owner_record -type tally_record -type file_record -type registers_record -type stack_record -type memory_record -type mapping -type file_key -type file_state -type slot_control -type tally -type record_header -type event_setting -type meter -type moment -type hit_record -type sleep -type sleep_flag -type wake_record -type waker -type waker_kind -type split_record -type return_record -type special_register bpf ../../../../bpf/stackweave.c -- -mcpu=v3 -Wall -Werror -I/usr/include/x86_64-linux-gnu
 
 import (
 	"cmp"

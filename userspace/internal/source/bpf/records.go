@@ -99,8 +99,8 @@ func (r *reader) decode(raw []byte) any {
 		_, pointers := split[bpfRecordHeader, uint32](raw)
 		r.scripts[header.Slot].Pointers = slices.Clone(pointers)
 	case bpfRecordKindRECORD_CODE:
-		record, data := split[bpfMemoryRecord, byte](raw)
-		r.scripts[header.Slot].Code.Copy(record.Address, data)
+		_, parts := split[bpfRecordHeader, byte](raw)
+		addCode(&r.scripts[header.Slot].Code, slices.Clone(parts))
 	}
 	return nil
 }

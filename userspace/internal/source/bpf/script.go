@@ -36,3 +36,12 @@ func decodeScript(record *bpfChainRecord, links []bpfLink) *source.Script {
 	script.Chains[0].Broken = record.Broken != 0
 	return script
 }
+
+// addCode takes over the parts of a record of code.
+func addCode(code *source.Copies, parts []byte) {
+	for len(parts) > 0 {
+		part, rest := split[bpfCodePart, byte](parts)
+		code.Add(part.Address, rest[:part.Size])
+		parts = rest[(part.Size+7)&^7:]
+	}
+}
