@@ -3,8 +3,12 @@
 
 #include "cgroup.h"
 #include "files.h"
+#include "instances.h"
 #include "script.h"
 #include "seen.h"
+
+/* User space is woken for a process once in so many epochs. */
+#define DESCRIBED_EPOCHS 8
 
 volatile const __u8 split_by_thread, describe_processes;
 
@@ -24,6 +28,24 @@ INLINE void identify_owner(struct scratch *s, struct task_struct *task)
 		s->who.owner = mix(mix(mix(id, task->pid), name_word(task, 0)), name_word(task, 1));
 }
 
+/* A process's cgroup is a part of its identity. One that has a memo of it has been announced lately. */
+INLINE __u64 cgroup_key(struct scratch *s) { return mix(s->who.process, s->epoch / DESCRIBED_EPOCHS); }
+GLOBAL int memorise_cgroup(struct scratch *s) { return s && memorise(cgroup_key(s), s->owner_record.cgroup); }
+
+/* Adds to s->owner_record, and returns whether the process may be new to user space. */
+GLOBAL int describe_process(struct scratch *s, __u64 task, __u32 parent_pid)
+{
+	if (!s)
+		return 0;
+	__u64 executable = executable_of(s);
+	struct file_state *state = executable ? state_of_file(s, executable, 0, 0) : 0;
+	s->owner_record.executable = state ? state->id : 0;
+	s->owner_record.parent_pid = parent_pid;
+	__u64 known = recall(cgroup_key(s));
+	s->owner_record.cgroup = known ?: cgroup_of(task);
+	return !known;
+}
+
 /* address is the task's, as a number. */
 INLINE int send_owner_of(struct scratch *s, struct task_struct *task, __u64 address)
 {
@@ -34,18 +56,15 @@ INLINE int send_owner_of(struct scratch *s, struct task_struct *task, __u64 addr
 		record->tid = tid_of(s, task);
 		bpf_probe_read_kernel(record->thread_name, NAME_BYTES, task->comm);
 	}
-	if (describe_processes) {
-		__u64 executable = executable_of(s);
-		struct file_state *state = executable ? state_of_file(s, executable, 0, 0) : 0;
-		record->executable = state ? state->id : 0;
-		record->parent_pid = pid_of(s, task->real_parent);
-		record->cgroup = cgroup_of(address);
-	}
+	int is_new = describe_processes && describe_process(s, address, pid_of(s, task->real_parent));
 	__u64 texts = s->context.count;
 	OPAQUE(texts);
 	/* To be described, or to have a label read, the process should still be there. */
-	int urgent = describe_processes | s->context.has_unread;
-	return texts <= LABEL_TEXTS && send(record, sizeof(*record) + texts * sizeof(struct label_text), urgent);
+	if (texts > LABEL_TEXTS || !send(record, sizeof(*record) + texts * sizeof(struct label_text), is_new | s->context.has_unread))
+		return 0;
+	if (is_new)
+		memorise_cgroup(s);
+	return 1;
 }
 
 GLOBAL int send_owner(struct scratch *s)

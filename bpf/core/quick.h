@@ -9,25 +9,8 @@
 #include "window.h"
 
 #define QUICK_FRAMES 32
-#define WARMED_FRAMES 48
 
 enum pace { STOPPED, GOING_ON, AT_FIRST_FRAME };
-
-/*
- * A walk waits for one entry of the cache after another. The slot's last stack is likely to share its root end with
- * this one, so loading those entries first, all at once, overlaps the waits.
- */
-GLOBAL int warm_rule_cache(struct scratch *s, __u64 last_depth)
-{
-	struct rule_cache *cache = rule_cache_of_cpu();
-	if (!s || !cache)
-		return 0;
-	__u64 *frames = s->frames + (last_depth > WARMED_FRAMES ? last_depth - WARMED_FRAMES : 0) % LEAF_FRAMES;
-#pragma nounroll
-	for (__u64 i = 0; i < WARMED_FRAMES && i < last_depth; i++)
-		*(volatile __u64 *)cache_entry(cache, frames[i]);
-	return 0;
-}
 
 GLOBAL int bring_into_window(struct scratch *s, __u64 address, __u64 bytes) { return s && slide_window(s, address, bytes); }
 
@@ -37,6 +20,48 @@ INLINE __s64 offset_in(__u64 rule) { return (__s32)rule; }
 INLINE __u64 saved_bp_in(__u64 rule) { return rule >> 48 & 15; }
 
 INLINE __u64 is_nonzero_nibble(__u64 nibble) { return (nibble + 15) >> 4; }
+
+/*
+ * A stack shares its root end with the thread's last. So the slot keeps the rules of callers by their rsp: such a rule
+ * need not wait for the return address, which only confirms it, and lies in two pages where the cache has 128.
+ */
+INLINE struct placed_rule *placed_rule(struct scratch *s, __u64 sp)
+{
+	__u64 index = sp / sizeof(struct placed_rule) & s->places;
+	OPAQUE(index);
+	return &s->placed_rules[index % PLACED_RULES];
+}
+
+/* Loads those that this stack can use all at once, which overlaps the waits. After another process they are of no use. */
+INLINE void warm_placed_rules(struct scratch *s, int is_same_space)
+{
+	enum { LINES = 8, BYTES = LINES * LINE_BYTES };
+	s->places = is_same_space ? PLACED_RULES - 1 : 0;
+	__u64 sp = s->at.sp & -BYTES, size = is_same_space ? s->window.stack_end - sp : 0;
+#pragma nounroll
+	for (__u64 at = 0; at < sizeof(s->placed_rules) && at < size; at += BYTES) {
+		__u64 offset = sp + at;
+		OPAQUE(offset);
+		volatile __u8 *lines = (__u8 *)s->placed_rules + (offset & (sizeof(s->placed_rules) - BYTES));
+#pragma unroll
+		for (int i = 0; i < LINES; i++)
+			lines[i * LINE_BYTES];
+	}
+}
+
+INLINE __u64 quick_rule(struct scratch *s, struct rule_cache *cache, __u64 frame)
+{
+	struct placed_rule *last = placed_rule(s, s->at.sp);
+	__u64 rule;
+	if (last->frame == frame)
+		return last->rule;
+	if (!is_cached(rule_entry(s, cache, frame), frame, &rule))
+		rule = load_rule(s, frame);
+	/* Where there is no rule yet, and at an interrupted instruction, a learned one may take over. */
+	if (rule && !s->at.exact)
+		*last = (struct placed_rule){frame, rule};
+	return rule;
+}
 
 GLOBAL int step_quickly(struct scratch *s)
 {
@@ -56,9 +81,7 @@ GLOBAL int step_quickly(struct scratch *s)
 	for (;;) {
 		if (s->at.site - s->mapping.start >= s->mapping.size && find_mapping(s, s->at.site) != FOUND)
 			break;
-		__u64 frame = s->at.site + s->mapping.bias, rule;
-		if (!is_cached(rule_entry(s, cache, frame), frame, &rule))
-			rule = load_rule(s, frame);
+		__u64 frame = s->at.site + s->mapping.bias, rule = quick_rule(s, cache, frame);
 		frames[taken] = frame;
 		if (s->space.present)
 			pointers[taken] = s->at.sp;

@@ -66,7 +66,6 @@ GLOBAL int complete_stack(struct scratch *s, __u32 kernel_depth)
 {
 	if (!s)
 		return 0;
-	warm_rule_cache(s, s->at.depth);
 	begin_stack(s, kernel_depth);
 	walk_user_stack(s);
 	s->stack.has_snapshot = s->top.registers && (s->stack.outcome == HANDED_OVER || compare_walkers) && send_snapshot(s);

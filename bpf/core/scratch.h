@@ -5,6 +5,7 @@
 #include "rule.h"
 #include "types.h"
 
+#define LINE_BYTES 64
 #define WINDOW_BYTES 4096
 #define CACHED_MAPPINGS 16
 #define MAPLE_NODE_WORDS 32
@@ -91,7 +92,7 @@ struct context {
 };
 
 /* Which of the process's memory a part of s->copy holds. view.h owns it. */
-#define VIEWS 2
+#define VIEWS 3
 struct view {
 	__u64 start, size;
 };
@@ -109,7 +110,13 @@ struct window {
 	__u64 start, size;
 	__u64 stack_end; /* where the window may reach to, if it starts a little below */
 	__u64 fault;     /* set by a read that fails, and never cleared during a walk */
-	__u8 bytes[WINDOW_BYTES];
+	__u8 bytes[WINDOW_BYTES] __attribute__((aligned(LINE_BYTES)));
+};
+
+/* The rule of the last caller that had its rsp at some place. quick.h owns these. */
+#define PLACED_RULES 512
+struct placed_rule {
+	__u64 frame, rule;
 };
 
 /* A range of addresses in the kernel's tree of mappings, and what the tree holds for it. */
@@ -157,6 +164,7 @@ struct scratch {
 	__u32 epoch;  /* as of the claim */
 	__u8 inside;  /* one more than the runtime that takes the steps, or zero */
 	__u8 has_address;
+	__u16 places; /* the mask for an index of placed_rules */
 	struct who who;
 	struct top top;
 	struct position at;
@@ -169,8 +177,10 @@ struct scratch {
 	struct space space;
 	struct mappings mappings;
 	struct view views[VIEWS];
+	struct tree tree;
 	RUNTIME_WALKS
 	struct window window;
+	struct placed_rule placed_rules[PLACED_RULES] __attribute__((aligned(LINE_BYTES)));
 
 	struct stack_record stack;
 	__u64 frames[LEAF_FRAMES + ROOT_FRAMES];
@@ -186,7 +196,6 @@ struct scratch {
 	struct owner_record owner_record;
 	struct label_text labels[LABEL_TEXTS];
 
-	struct tree tree;
 	struct climb path;
 	struct copy copy;
 	struct code_batch code;

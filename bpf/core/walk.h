@@ -91,8 +91,9 @@ INLINE int walk_user_stack(struct scratch *s)
 	start_walk(s, task, registers);
 	s->inside = s->saved.signal_context = s->saved.careful_depth = s->saved.stale = s->window.fault = 0;
 	s->stack.outcome = TOO_DEEP;
-	refresh_mappings(s, mm);
 	reset_window(s, task, mm);
+	warm_placed_rules(s, s->space.id == mm->context.ctx_id);
+	refresh_mappings(s, mm);
 	tell_runtimes(s, HOOK_BEGIN);
 	LOOP(step, MAX_STEPS, s);
 	if (s->stack.outcome == HANDED_OVER)

@@ -79,11 +79,15 @@ GLOBAL __u64 ruby_learn_sequence(struct scratch *s, __u64 sequence, __u64 pc)
 	__u64 path = body[RUBY_PATH], position = (pc - body[RUBY_INSTRUCTIONS]) / 8;
 	if (position > body[0] >> 32)
 		position = 0;
-	if (ruby_open(p, path) && (p->header[0] & RUBY_TYPE) != RUBY_STRING)
-		path = user_word(ruby_elements(p, path));
+	if (path != p->path) {
+		p->path = path;
+		if (ruby_open(p, path) && (p->header[0] & RUBY_TYPE) != RUBY_STRING)
+			path = user_word(ruby_elements(p, path));
+		p->path_print = ruby_print_text(s, path);
+	}
 	__u64 hash = mix(mix(body[0], body[RUBY_INSTRUCTIONS]), body[RUBY_FIRST_LINE]);
 	hash = mix(hash, ruby_print_text(s, body[RUBY_LABEL]));
-	hash = mix(hash, ruby_print_text(s, path));
+	hash = mix(hash, p->path_print);
 	__u64 memo = (__u32)hash | RUBY_IS_CODE | position << RUBY_POSITION_SHIFT;
 	memorise(ruby_sequence_key(p, sequence, pc), memo);
 	return memo;

@@ -149,7 +149,7 @@ GLOBAL int ruby_walk_chain(struct scratch *s)
 	if (!may_be_address(p->start) || p->header[1] >> 32 || p->top < p->start || p->top > p->end || (p->end - p->top) % p->build.frame_bytes)
 		return 0;
 	p->era = ruby_era(s);
-	p->view_size = s->window.size = 0;
+	p->path = p->path_print = p->view_size = s->window.size = 0;
 	p->first_link = p->run_link = s->script.links;
 	LOOP(ruby_step, MAX_CHAIN_STEPS, s);
 	if (p->frame < p->end)

@@ -23,6 +23,8 @@ struct ruby_walk {
 	__u32 first_link, run_link;
 	/* The VM's stack. Values grow up from its start, and control frames down from its end. */
 	__u64 start, end, top, frame;
+	/* The last file. Nothing is freed during a walk, so an equal address is the same object. */
+	__u64 path, path_print;
 	/* The values that are in s->copy.bytes. */
 	__u64 view_start, view_size;
 	/* Stands for a process, and a time in which nothing that is on its stacks can be freed. */

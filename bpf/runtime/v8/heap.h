@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../core/script.h"
+#include "../../core/view.h"
 
 /* What no version has moved. */
 #define V8_MAP_TYPE 12
@@ -26,6 +27,21 @@ INLINE __u64 v8_word(__u64 object, __u64 offset)
 {
 	__u64 word;
 	return v8_is_object(object) && READ(word, object - 1 + offset) ? word : 0;
+}
+
+enum v8_view { V8_FUNCTIONS, V8_SHARED, V8_CODES };
+
+/* Returns a copy of the start of an object, or null. */
+INLINE void *v8_view(struct scratch *s, enum v8_view kind, __u64 object, __u64 size)
+{
+	return v8_is_object(object) ? sparse_view_of(s, kind, object - 1, size) : 0;
+}
+
+/* The same as v8_word. */
+INLINE __u64 v8_viewed_word(struct scratch *s, enum v8_view kind, __u64 object, __u64 offset)
+{
+	void *copy = v8_view(s, kind, object, offset + 8);
+	return copy ? FIELD(__u64, copy, offset) : 0;
 }
 
 /* Returns the type of the objects that have a map, or V8_NO_TYPE. */

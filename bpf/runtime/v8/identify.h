@@ -26,10 +26,8 @@ INLINE __u64 v8_code_hash(__u64 code) { return code * GOLDEN >> V8_MEMO_HASH_SHI
 INLINE int v8_is_builtin(struct v8_walk *w, __u64 site) { return w->builtins && site - w->builtins < w->build.builtins_size; }
 
 /* Sets w->shared, w->data and w->function_print from w->frame, and returns whether that has a function. */
-GLOBAL int v8_open_function(struct scratch *s)
+INLINE int v8_take_function(struct scratch *s)
 {
-	if (!s)
-		return 0;
 	struct v8_walk *w = &s->v8;
 	struct v8_build *b = &w->build;
 	__u64 function = w->frame.function;
@@ -37,10 +35,11 @@ GLOBAL int v8_open_function(struct scratch *s)
 		return 0;
 	if (function == w->function)
 		return 1;
-	__u64 shared = v8_word(function, b->function_shared);
-	if (!v8_read(w, shared, b->shared_literal + 4))
+	__u64 shared = v8_viewed_word(s, V8_FUNCTIONS, function, b->function_shared);
+	void *copy = v8_view(s, V8_SHARED, shared, b->shared_literal + 4);
+	if (!copy)
 		return 0;
-	__u64 script = V8_FIELD(__u64, w, b->shared_script), key = script ^ (__u64)s->control.claims << 47;
+	__u64 script = FIELD(__u64, copy, b->shared_script), key = script ^ (__u64)s->control.claims << 47;
 	__u64 index = script * GOLDEN >> 61;
 	OPAQUE(index);
 	index %= V8_SCRIPTS;
@@ -50,13 +49,15 @@ GLOBAL int v8_open_function(struct scratch *s)
 	}
 	w->function = function;
 	w->shared = shared;
-	w->data = V8_FIELD(__u64, w, V8_SHARED_DATA);
+	w->data = FIELD(__u64, copy, V8_SHARED_DATA);
 	w->is_builtin_function = !(w->data & 1);
 	/* No two scripts have the same id, nor two functions in one. A builtin has its number before its name. */
-	__u64 number = w->is_builtin_function ? V8_FIELD(__u64, w, b->shared_name - 8) : w->data;
-	w->function_print = mix(mix(number, w->scripts[index].id), V8_FIELD(__u32, w, b->shared_literal));
+	__u64 number = w->is_builtin_function ? FIELD(__u64, copy, b->shared_name - 8) : w->data;
+	w->function_print = mix(mix(number, w->scripts[index].id), FIELD(__u32, copy, b->shared_literal));
 	return 1;
 }
+
+GLOBAL int v8_open_function(struct scratch *s) { return s && v8_take_function(s); }
 
 /* Whether a word is the map of objects that hold instructions. */
 INLINE int v8_is_stream_map(struct scratch *s, __u64 word)
@@ -75,7 +76,10 @@ INLINE int v8_is_stream_map(struct scratch *s, __u64 word)
 GLOBAL __u64 v8_last_header(struct scratch *s, __u64 from)
 {
 	__u64 page = from & -PAGE_BYTES;
-	if (!s || bpf_probe_read_user(s->copy.bytes, PAGE_BYTES, (void *)page))
+	if (!s)
+		return 1;
+	forget_views(s);
+	if (bpf_probe_read_user(s->copy.bytes, PAGE_BYTES, (void *)page))
 		return 1;
 	__u64 phase = from & (V8_ALIGNMENT - 8);
 #pragma nounroll
@@ -182,10 +186,12 @@ INLINE int v8_name_optimised(struct v8_walk *w, __u64 site)
 }
 
 /* Whether w->frame is the interpreter's, for the open function. That may have been given baseline code since the call. */
-INLINE int v8_is_interpreted(struct v8_walk *w)
+INLINE int v8_is_interpreted(struct scratch *s)
 {
+	struct v8_walk *w = &s->v8;
 	__u64 bytecode = w->frame.bytecode;
-	return !(__u32)w->frame.bytecode_offset && v8_is_object(bytecode) && (bytecode == w->data || bytecode == v8_word(w->data, w->build.code_data));
+	return !(__u32)w->frame.bytecode_offset && v8_is_object(bytecode) &&
+	       (bytecode == w->data || bytecode == v8_viewed_word(s, V8_CODES, w->data, w->build.code_data));
 }
 
 /* Sets w->id, w->print and w->position for w->frame, if it is a script frame. The site is zero unless a JIT made it. */
@@ -202,12 +208,12 @@ INLINE int v8_identify(struct scratch *s, __u64 site, __u64 memo)
 	int has_code = site && v8_code_at(s, site, memo);
 	if (has_code && w->kind > w->build.baseline_kind && (!w->is_guess || v8_owns_frame(s)))
 		return v8_name_optimised(w, site);
-	if (!v8_open_function(s))
+	if (!v8_take_function(s))
 		return 0;
 	__u32 position = 0;
 	if (has_code && w->code == w->data)
 		position = V8_IN_BASELINE | (site - w->start);
-	else if (v8_is_interpreted(w))
+	else if (v8_is_interpreted(s))
 		position = (w->frame.bytecode_offset >> 32) & (V8_IN_BASELINE - 1);
 	return v8_name(w, w->shared - 1, w->function_print, position);
 }

@@ -32,6 +32,12 @@ type bpfChainRecord struct {
 	}
 }
 
+type bpfCodePart struct {
+	_       structs.HostLayout
+	Address uint64
+	Size    uint64
+}
+
 type bpfEventSetting struct {
 	_     structs.HostLayout
 	Every uint64
@@ -396,6 +402,7 @@ const (
 	bpfMapHeapBlocks            = "heap_blocks"
 	bpfMapHeapCalls             = "heap_calls"
 	bpfMapHeapIds               = "heap_ids"
+	bpfMapKnownMappings         = "known_mappings"
 	bpfMapLearned               = "learned"
 	bpfMapMeters                = "meters"
 	bpfMapOnAllocatorNext       = "on_allocator_next"
@@ -537,6 +544,7 @@ type bpfMapSpecs struct {
 	HeapBlocks            *ebpf.MapSpec `ebpf:"heap_blocks"`
 	HeapCalls             *ebpf.MapSpec `ebpf:"heap_calls"`
 	HeapIds               *ebpf.MapSpec `ebpf:"heap_ids"`
+	KnownMappings         *ebpf.MapSpec `ebpf:"known_mappings"`
 	Learned               *ebpf.MapSpec `ebpf:"learned"`
 	Meters                *ebpf.MapSpec `ebpf:"meters"`
 	OnAllocatorNext       *ebpf.MapSpec `ebpf:"on_allocator_next"`
@@ -626,6 +634,7 @@ type bpfMaps struct {
 	HeapBlocks            *ebpf.Map `ebpf:"heap_blocks"`
 	HeapCalls             *ebpf.Map `ebpf:"heap_calls"`
 	HeapIds               *ebpf.Map `ebpf:"heap_ids"`
+	KnownMappings         *ebpf.Map `ebpf:"known_mappings"`
 	Learned               *ebpf.Map `ebpf:"learned"`
 	Meters                *ebpf.Map `ebpf:"meters"`
 	OnAllocatorNext       *ebpf.Map `ebpf:"on_allocator_next"`
@@ -658,6 +667,7 @@ func (m *bpfMaps) Close() error {
 		m.HeapBlocks,
 		m.HeapCalls,
 		m.HeapIds,
+		m.KnownMappings,
 		m.Learned,
 		m.Meters,
 		m.OnAllocatorNext,
