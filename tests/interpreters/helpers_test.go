@@ -5,8 +5,6 @@ package interpreters_test
 import (
 	"bufio"
 	"fmt"
-	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -88,33 +86,21 @@ func requireOwnWord(t *testing.T, withLines float64, command ...string) {
 	t.Helper()
 	testkit.NeedRoot(t)
 	log, output := filepath.Join(t.TempDir(), "stops"), filepath.Join(t.TempDir(), "out.pb.gz")
-	testkit.Run(t, testkit.Stackweave(t), append([]string{"record", "-e", "syscalls:sys_enter_getppid", "-o", output, "--", "env", "STOPS=" + log}, command...)...)
-	text, _ := os.ReadFile(log)
-	told := strings.Split(strings.TrimSpace(string(text)), "\n")
-	for ignored, share := range map[string]float64{`:\d+`: 0.97, `^$`: withLines} {
-		spell := func(stack string) string { return regexp.MustCompile(ignored).ReplaceAllString(stack, "") }
-		taken, missed := map[string]int64{}, []string{}
-		for stack, count := range stacksAboveStop(t, output) {
-			taken[spell(stack)] += count
-		}
-		for _, stack := range told {
-			if taken[spell(stack)]--; taken[spell(stack)] < 0 {
-				missed = append(missed, stack)
-			}
-		}
-		t.Logf("%d of %d stacks agree, but for %s", len(told)-len(missed), len(told), ignored)
-		// The kernel skips a tracepoint's program now and then, while any BPF map is being written on its CPU.
-		if len(told) < 20 || float64(len(told)-len(missed)+2) < share*float64(len(told)) {
-			maps.DeleteFunc(taken, func(_ string, count int64) bool { return count <= 0 })
-			t.Errorf("told but not taken: %.2000s\ntaken but not told: %.2000s", fmt.Sprint(missed), fmt.Sprint(taken))
-		}
+	testkit.Run(t, testkit.Stackweave(t), append([]string{"record", "-e", testkit.StopEvent, "-o", output, "--", "env", "STOPS=" + log}, command...)...)
+	told, taken := testkit.ReadStops(t, log), stacksAboveStop(t, output)
+	taken.RequireTold(t, told, 20, withLines, nil)
+	line, functions := regexp.MustCompile(`:\d+`), testkit.Folded{}
+	withoutLines := func(stack string) string { return line.ReplaceAllString(stack, "") }
+	for stack, count := range taken {
+		functions[withoutLines(stack)] += count
 	}
+	functions.RequireTold(t, told, 20, 0.97, withoutLines)
 }
 
-func stacksAboveStop(t *testing.T, path string) map[string]int64 {
+func stacksAboveStop(t *testing.T, path string) testkit.Folded {
 	t.Helper()
 	parsed := testkit.ReadPprof(t, path)
-	stacks := map[string]int64{}
+	stacks := testkit.Folded{}
 	for _, sample := range parsed.Sample {
 		var names, calls []string
 		for _, location := range slices.Backward(sample.Location) {

@@ -40,7 +40,7 @@ func requireOwnWord(t *testing.T, p python, meanwhile func(), args ...string) {
 	t.Helper()
 	log, output := filepath.Join(t.TempDir(), "stops"), filepath.Join(t.TempDir(), "out.pb.gz")
 	record := testkit.Command(t, testkit.Stackweave(t), append([]string{
-		"record", "-e", "syscalls:sys_enter_getppid", "-o", output, "--", p.path, "testdata/stops.py", log,
+		"record", "-e", testkit.StopEvent, "-o", output, "--", p.path, "testdata/stops.py", log,
 	}, args...)...)
 	var printed strings.Builder
 	record.Stderr = &printed
@@ -53,41 +53,14 @@ func requireOwnWord(t *testing.T, p python, meanwhile func(), args ...string) {
 	if err := record.Wait(); err != nil {
 		t.Fatalf("%v\n%s", err, &printed)
 	}
-	taken := stacksBelowStop(t, output)
-	text, _ := os.ReadFile(log)
-	told, missed := strings.Split(strings.TrimSpace(string(text)), "\n"), 0
-	for _, stack := range told {
-		if taken[stack]--; taken[stack] < 0 {
-			if missed++; missed <= 3 {
-				t.Logf("told but not taken: %s", stack)
-			}
-		}
-	}
-	t.Logf("%d of %d stacks agree", len(told)-missed, len(told))
-	if missed > 0 {
-		t.Logf("taken but not told: %s", surplus(taken))
-	}
-	// The kernel skips a tracepoint's program now and then, while any BPF map is being written on its CPU.
-	if len(told) < 20 || missed > 2+len(told)/100 {
-		t.Errorf("%d of %d stacks differ", missed, len(told))
-	}
-}
-
-func surplus(taken map[string]int64) string {
-	var stacks []string
-	for stack, count := range taken {
-		if count > 0 && len(stacks) < 3 {
-			stacks = append(stacks, stack)
-		}
-	}
-	return strings.Join(stacks, "\n")
+	stacksBelowStop(t, output).RequireTold(t, testkit.ReadStops(t, log), 20, 0.99, nil)
 }
 
 // stacksBelowStop counts the Python frames under the handler in stops.py, spelt as that spells them.
-func stacksBelowStop(t *testing.T, path string) map[string]int64 {
+func stacksBelowStop(t *testing.T, path string) testkit.Folded {
 	t.Helper()
 	parsed := testkit.ReadPprof(t, path)
-	stacks := map[string]int64{}
+	stacks := testkit.Folded{}
 	for _, sample := range parsed.Sample {
 		var calls []string
 		for _, location := range slices.Backward(sample.Location) {

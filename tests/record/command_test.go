@@ -10,28 +10,13 @@ import (
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
-	"github.com/stackweave/stackweave/userspace/export"
-	"github.com/stackweave/stackweave/userspace/stack"
+	"github.com/stackweave/stackweave/internal/testkit/labelled"
 )
-
-func readProfile(t *testing.T, path string) *stack.Profile {
-	t.Helper()
-	file, err := os.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = file.Close() }()
-	profile, err := export.Read(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return profile
-}
 
 func objectPaths(t *testing.T, profile string) map[string]bool {
 	t.Helper()
 	paths := map[string]bool{}
-	for _, sample := range readProfile(t, profile).Samples {
+	for _, sample := range labelled.Read(t, testkit.Recording{Path: profile}).Samples {
 		for _, location := range sample.Stack {
 			if location.Object != nil {
 				paths[location.Object.Path] = true

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/internal/testkit/labelled"
 )
 
 func mount(t *testing.T, kind string) string {
@@ -74,7 +75,7 @@ func TestWholeNamespaceSeesBelowItAndNotAbove(t *testing.T) {
 	if strangers := profile.Without(`^(beside|below|stackweave|sh|unshare);`); len(strangers) > 0 {
 		t.Errorf("sampled outside the namespace:\n%s", strangers)
 	}
-	for _, sample := range readProfile(t, pprof).Samples {
+	for _, sample := range labelled.Read(t, testkit.Recording{Path: pprof}).Samples {
 		if sample.Process == "beside" && strconv.Itoa(sample.PID) != pid || sample.Process == "below" && sample.PID == 1 {
 			t.Fatalf("%s has the PID %d, which is not the one that the profiler knows", sample.Process, sample.PID)
 		}

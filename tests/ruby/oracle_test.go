@@ -2,7 +2,6 @@ package ruby_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -20,28 +19,9 @@ func testOwnWord(t *testing.T, r ruby) {
 	log, output := filepath.Join(t.TempDir(), "stops"), filepath.Join(t.TempDir(), "out.pb.gz")
 	gems, _ := filepath.Glob("/usr/share/rubygems-integration/all/gems/[rw][ae][cb][kr]*/lib")
 	t.Setenv("RUBYLIB", strings.Join(gems, ":"))
-	testkit.Run(t, testkit.Stackweave(t), "record", "-e", "syscalls:sys_enter_getppid", "-o", output, "--", r.command[0], "testdata/service.rb", log)
-	taken := r.stacksBelowStop(t, output)
-	text, _ := os.ReadFile(log)
-	told, missed := strings.Split(strings.TrimSpace(string(text)), "\n"), 0
-	for _, line := range told {
-		stack := r.comparable(strings.Split(line, "\t"))
-		if taken[stack]--; taken[stack] < 0 {
-			if missed++; missed <= 2 {
-				t.Logf("told but not taken: %s", stack)
-			}
-		}
-	}
-	t.Logf("%d of %d stacks agree", len(told)-missed, len(told))
-	// The kernel skips a tracepoint's program now and then, while any BPF map is being written on its CPU.
-	if len(told) < 50 || missed > 2+len(told)/50 {
-		for stack, count := range taken {
-			if count > 0 {
-				t.Fatalf("taken but not told: %s", stack)
-			}
-		}
-		t.Fatal("too few stacks agree")
-	}
+	testkit.Run(t, testkit.Stackweave(t), "record", "-e", testkit.StopEvent, "-o", output, "--", r.command[0], "testdata/service.rb", log)
+	spell := func(line string) string { return r.comparable(strings.Split(line, "\t")) }
+	r.stacksBelowStop(t, output).RequireTold(t, testkit.ReadStops(t, log), 50, 0.98, spell)
 }
 
 var scriptName = regexp.MustCompile(`^(.*) \([^()]*(\(.*\))?\)$`)
@@ -66,10 +46,10 @@ func (r ruby) comparable(calls []string) string {
 }
 
 // stacksBelowStop spells the stacks as service.rb does. There a C function has the place of its caller.
-func (r ruby) stacksBelowStop(t *testing.T, path string) map[string]int64 {
+func (r ruby) stacksBelowStop(t *testing.T, path string) testkit.Folded {
 	t.Helper()
 	parsed := testkit.ReadPprof(t, path)
-	stacks := map[string]int64{}
+	stacks := testkit.Folded{}
 	for _, sample := range parsed.Sample {
 		var calls []string
 		place := ""
