@@ -80,7 +80,7 @@ func (a *agent) routes() http.Handler {
 	private.Handle("GET /debug/pprof/profile", a.whenSampling(a.warning(a.live)))
 	private.Handle("GET /page/graph", a.query(a.warning(a.serveGraph)))
 	private.Handle("GET /page/timeline", a.query(a.serveTimeline))
-	private.Handle("GET /page/flamegraph.js", text("text/javascript", flamegraph.Script))
+	private.Handle("GET /page/flamegraph.js", text("text/javascript", flamegraph.Script()))
 	private.Handle("GET /page/flamegraph.css", text("text/css", flamegraph.Style))
 	private.HandleFunc("GET /page/{name}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, web, "web/"+r.PathValue("name"))

@@ -1,11 +1,11 @@
 package flamegraph
 
 import (
+	"bytes"
 	"embed"
 	"fmt"
 	"html"
 	"io"
-	"strings"
 
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -18,19 +18,20 @@ var scripts embed.FS
 //go:embed flamegraph.css
 var Style string
 
-// Script is the component's JavaScript. It defines one global, Flamegraph, which mount.js describes.
-var Script = "const Flamegraph = (() => {\n'use strict';\n" + join(
-	"profile", "labels", "timeline", "measure", "tree", "regex", "search", "view", "layout", // what is shown
-	"dom", "theme", "text", "canvas", "top", "lines", "strips", "waits", "toolbar", "keys", "mount", // and how
-) + "return Flamegraph;\n})();\n"
+// Script returns the component's JavaScript. It defines one global, Flamegraph, which mount.js describes.
+func Script() string {
+	return "const Flamegraph = (() => {\n'use strict';\n" + join(
+		"profile", "labels", "timeline", "measure", "tree", "regex", "search", "view", "layout", // what is shown
+		"dom", "theme", "text", "canvas", "top", "lines", "strips", "waits", "toolbar", "keys", "mount", // and how
+	) + "return Flamegraph;\n})();\n"
+}
 
 func join(names ...string) string {
-	var text strings.Builder
-	for _, name := range names {
-		script, _ := scripts.ReadFile(name + ".js") // no page would work without it
-		text.Write(script)
+	texts := make([][]byte, len(names))
+	for i, name := range names {
+		texts[i], _ = scripts.ReadFile(name + ".js") // no page would work without it
 	}
-	return text.String()
+	return string(bytes.Join(texts, nil))
 }
 
 const pageStart = `<!doctype html>
@@ -56,6 +57,6 @@ func WritePage(w io.Writer, p *stack.Profile, options Options) error {
 	if err := writeData(w, p, options, true); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(w, "</script>\n<script>\n%s%s</script>\n</body>\n</html>\n", Script, join("page"))
+	_, err := fmt.Fprintf(w, "</script>\n<script>\n%s%s</script>\n</body>\n</html>\n", Script(), join("page"))
 	return err
 }

@@ -31,12 +31,19 @@ func Keep() {
 // inherited returns the actions that the runtime replaced before any Go code ran. Its own table is the only record of
 // them, and nothing exports it, so it is looked up among our symbols. A stripped program finds nothing.
 func inherited() (none actions) {
-	file, err := elf.Open("/proc/self/exe")
+	image := mapSelf()
+	defer func() { _ = syscall.Munmap(image) }()
+	file, err := elf.NewFile(bytes.NewReader(image))
 	if err != nil {
 		return none
 	}
-	defer func() { _ = file.Close() }()
-	symbols, names := contents(file, ".symtab"), contents(file, ".strtab")
+	contents := func(name string) []byte {
+		if s := file.Section(name); s != nil && s.Offset+s.FileSize <= uint64(len(image)) {
+			return image[s.Offset:][:s.FileSize]
+		}
+		return nil
+	}
+	symbols, names := contents(".symtab"), contents(".strtab")
 	table, anchor := find(symbols, names, "runtime.fwdSig"), find(symbols, names, "os.Args")
 	if table.Size != uint64(unsafe.Sizeof(none)) || anchor.Size == 0 {
 		return none
@@ -44,11 +51,17 @@ func inherited() (none actions) {
 	return *(*actions)(unsafe.Add(unsafe.Pointer(&os.Args), int64(table.Value-anchor.Value)))
 }
 
-func contents(file *elf.File, section string) (data []byte) {
-	if found := file.Section(section); found != nil {
-		data, _ = found.Data()
+// mapSelf returns our own file, or nil. Mapping it spares every command a copy of two megabytes.
+func mapSelf() (image []byte) {
+	file, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return nil
 	}
-	return data
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err == nil {
+		image, _ = syscall.Mmap(int(file.Fd()), 0, int(info.Size()), syscall.PROT_READ, syscall.MAP_PRIVATE)
+	}
+	return image
 }
 
 // find takes a tenth of the time of decoding all symbols, which every command would pay.
