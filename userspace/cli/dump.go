@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -22,14 +20,6 @@ import (
 )
 
 func init() { commands = append(commands, dumpCommand) }
-
-// tuneCollector lets a small dump finish without collecting garbage. Most of a large one is kept to the end, so from the
-// first collection on, Go's default would double its memory for nothing.
-func tuneCollector() {
-	const firstPercent, laterPercent = 600, 25
-	debug.SetGCPercent(firstPercent)
-	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, laterPercent)
-}
 
 var comparisons = map[string]func(a, b stack.Call) bool{
 	"address": stack.SameAddress, "offset": stack.SameOffset, "function": stack.SameFunction, "line": stack.SameLine,
@@ -87,7 +77,7 @@ func (d *dumping) run(cmd *cobra.Command, args []string) error {
 	if err := d.prepare(cmd, args); err != nil {
 		return err
 	}
-	tuneCollector()
+	paceGarbage()
 	inspector := inspect.New(d.options)
 	defer inspector.Close()
 	if d.onCrash {
