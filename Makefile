@@ -1,5 +1,7 @@
 export PATH := $(PATH):/usr/local/go/bin:$(HOME)/.cargo/bin
 export STACKWEAVE_CACHE ?= $(CURDIR)/.cache
+# Property tests try the same cases in every run.
+export RAPID_SEED ?= 1
 
 VERSION := $(shell git describe --always --dirty --abbrev=12 2>/dev/null)
 PREFIX ?= /usr/local
@@ -9,7 +11,7 @@ GENERATED := find . \( -name '*_bpfel.*' -o -name '*_gen.*' \) -not -path './.ca
 # Tests and benchmarks load BPF, so they run as root, with the caller's compilers and modules.
 ifneq ($(shell id -u),0)
 SUDO := sudo
-AS_ROOT := sudo --preserve-env=CI,STACKWEAVE_CACHE env "PATH=$(PATH)" "GOMODCACHE=$$(go env GOMODCACHE)" \
+AS_ROOT := sudo --preserve-env=CI,STACKWEAVE_CACHE,RAPID_SEED env "PATH=$(PATH)" "GOMODCACHE=$$(go env GOMODCACHE)" \
 	"RUSTUP_HOME=$${RUSTUP_HOME:-$(HOME)/.rustup}" GOFLAGS=-buildvcs=false
 endif
 GO_TEST = $(AS_ROOT) go test -count=1 -vet=off -timeout 15m

@@ -61,6 +61,8 @@ func (f *finisher) add(h unfinished) {
 		f.finish(h)
 		if h.taken.Incomplete == stack.FileUnreadable && f.unreadableBytes < f.budget() {
 			f.unreadable, f.unreadableBytes = append(f.unreadable, h), f.unreadableBytes+size
+		} else {
+			h.FreeCopies()
 		}
 		f.room.L.Lock()
 		f.queuedBytes -= size

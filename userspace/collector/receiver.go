@@ -61,9 +61,9 @@ func (r *receiver) run() {
 			c.processes.announced(record)
 			held += labelBytes * int64(len(record.Context))
 		case *source.Stack:
-			r.addStack(record)
 			// What was handed over will have frames of its own.
 			held += stackOverhead + 8*int64(len(record.Frames)) + int64(record.CopiedBytes()/copiedPerFrameByte)
+			r.addStack(record)
 		case source.Split:
 			r.addSplit(record)
 			held += 2 * stackOverhead

@@ -4,72 +4,86 @@ import (
 	"cmp"
 	"slices"
 	"sort"
+	"sync"
 )
 
-// Small parts share blocks, which double in size up to this.
-const largestBlock = 16 << 10
+// largestReused bounds the bytes of a store that is used again.
+const largestReused = 256 << 10
 
-// Copies is parts of a process's memory.
+// Copies is parts of a process's memory. The zero value is ready to use.
 type Copies struct {
 	// Bytes is their size in all.
 	Bytes int
+	store *store
+}
+
+type store struct {
+	data []byte
 	// parts are in order of address once sorted is set.
 	parts  []part
 	sorted bool
-	// block is what is left of the memory in which Copy puts small parts.
-	block []byte
 }
 
+var stores = sync.Pool{New: func() any { return new(store) }}
+
+// part lies in its store's data.
 type part struct {
-	address uint64
-	data    []byte
+	address      uint64
+	offset, size uint32
 }
 
-func (p *part) end() uint64 { return p.address + uint64(len(p.data)) }
+func (p part) end() uint64 { return p.address + uint64(p.size) }
 
-// Add takes over data.
+// Add copies data.
 func (c *Copies) Add(address uint64, data []byte) {
-	c.parts, c.Bytes, c.sorted = append(c.parts, part{address, data}), c.Bytes+len(data), false
+	if c.store == nil {
+		c.store = stores.Get().(*store)
+	}
+	s := c.store
+	if len(s.data)+len(data) > cap(s.data) {
+		s.data = slices.Grow(s.data, max(len(data), len(s.data)))
+	}
+	s.parts = append(s.parts, part{address, uint32(len(s.data)), uint32(len(data))})
+	s.data, s.sorted, c.Bytes = append(s.data, data...), false, c.Bytes+len(data)
 }
 
-// Copy is Add for data that is only lent.
-func (c *Copies) Copy(address uint64, data []byte) {
-	if len(data) > len(c.block) {
-		if size := min(c.Bytes, largestBlock); len(data) < size/4 {
-			c.block = make([]byte, size)
-		} else {
-			c.Add(address, slices.Clone(data))
-			return
-		}
+// Free empties the copies, and leaves their memory to the next.
+func (c *Copies) Free() {
+	if s := c.store; s != nil && cap(s.data) <= largestReused {
+		s.data, s.parts = s.data[:0], s.parts[:0]
+		stores.Put(s)
 	}
-	size := copy(c.block, data)
-	c.Add(address, c.block[:size])
-	c.block = c.block[size:]
+	*c = Copies{}
 }
 
 // sort also drops the parts that lie within another, so that both ends of the rest are in order.
-func (c *Copies) sort() {
-	slices.SortFunc(c.parts, func(a, b part) int { return cmp.Compare(a.address, b.address) })
-	kept := c.parts[:0]
-	for _, p := range c.parts {
+func (s *store) sort() {
+	slices.SortFunc(s.parts, func(a, b part) int { return cmp.Compare(a.address, b.address) })
+	kept := s.parts[:0]
+	for _, p := range s.parts {
 		if len(kept) == 0 || p.end() > kept[len(kept)-1].end() {
 			kept = append(kept, p)
 		}
 	}
-	c.parts, c.sorted = kept, true
+	s.parts, s.sorted = kept, true
 }
 
 // Read fills into, and reports whether all of it was there.
 func (c *Copies) Read(address uint64, into []byte) bool {
-	if !c.sorted {
-		c.sort()
+	s := c.store
+	if s == nil {
+		return len(into) == 0
+	}
+	if !s.sorted {
+		s.sort()
 	}
 	for len(into) > 0 {
-		i := sort.Search(len(c.parts), func(i int) bool { return c.parts[i].address > address }) - 1
-		if i < 0 || address-c.parts[i].address >= uint64(len(c.parts[i].data)) {
+		i := sort.Search(len(s.parts), func(i int) bool { return s.parts[i].address > address }) - 1
+		if i < 0 || address-s.parts[i].address >= uint64(s.parts[i].size) {
 			return false
 		}
-		n := copy(into, c.parts[i].data[address-c.parts[i].address:])
+		p := s.parts[i]
+		n := copy(into, s.data[p.offset:][address-p.address:p.size])
 		address, into = address+uint64(n), into[n:]
 	}
 	return true

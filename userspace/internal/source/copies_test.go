@@ -16,6 +16,7 @@ func TestCopiesHoldExactlyWhatWasAdded(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		var copies Copies
+		defer copies.Free()
 		var copied [size]bool
 		span := func() (int, int) {
 			start := rapid.IntRange(0, size-1).Draw(t, "start")
@@ -24,7 +25,7 @@ func TestCopiesHoldExactlyWhatWasAdded(t *testing.T) {
 		for range rapid.IntRange(1, 60).Draw(t, "turns") {
 			start, end := span()
 			lent := slices.Clone(memory[start:end])
-			copies.Copy(uint64(start), lent)
+			copies.Add(uint64(start), lent)
 			clear(lent)
 			copy(copied[start:], slices.Repeat([]bool{true}, end-start))
 

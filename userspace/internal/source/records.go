@@ -38,6 +38,16 @@ func (s *Stack) CopiedBytes() (bytes int) {
 	return bytes
 }
 
+// FreeCopies is for a stack that will not be finished again.
+func (s *Stack) FreeCopies() {
+	if s.Snapshot != nil {
+		s.Snapshot.Free()
+	}
+	if s.Script != nil {
+		s.Script.Code.Free()
+	}
+}
+
 // Owner is a process between two changes of its name (or program or cgroup, if processes are described),
 // or a thread; and in either case one context.
 type Owner struct {

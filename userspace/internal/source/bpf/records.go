@@ -92,7 +92,7 @@ func (r *reader) decode(raw []byte) any {
 		snapshot.Returns = append(snapshot.Returns, source.PendingReturn{Slot: record.Slot, Trampoline: record.Trampoline, Address: record.Address})
 	case bpfRecordKindRECORD_MEMORY:
 		record, data := split[bpfMemoryRecord, byte](raw)
-		r.snapshots[header.Slot].Copy(record.Address, data)
+		r.snapshots[header.Slot].Add(record.Address, data)
 	case bpfRecordKindRECORD_CHAIN:
 		r.scripts[header.Slot] = decodeScript(split[bpfChainRecord, bpfLink](raw))
 	case bpfRecordKindRECORD_POINTERS:
@@ -100,7 +100,7 @@ func (r *reader) decode(raw []byte) any {
 		r.scripts[header.Slot].Pointers = slices.Clone(pointers)
 	case bpfRecordKindRECORD_CODE:
 		_, parts := split[bpfRecordHeader, byte](raw)
-		addCode(&r.scripts[header.Slot].Code, slices.Clone(parts))
+		addCode(&r.scripts[header.Slot].Code, parts)
 	}
 	return nil
 }

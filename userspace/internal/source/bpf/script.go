@@ -37,7 +37,7 @@ func decodeScript(record *bpfChainRecord, links []bpfLink) *source.Script {
 	return script
 }
 
-// addCode takes over the parts of a record of code.
+// addCode copies the parts of a record of code.
 func addCode(code *source.Copies, parts []byte) {
 	for len(parts) > 0 {
 		part, rest := split[bpfCodePart, byte](parts)
