@@ -22,6 +22,7 @@ const (
 	shutdownTimeout = time.Second
 	// A merge that failed is likely to fail again, and is dear to try.
 	tidyRetryDelay = time.Minute
+	settlingTime   = 5 * time.Second
 )
 
 type agent struct {
@@ -109,7 +110,8 @@ func (a *agent) sample(ctx context.Context) (err error) {
 
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
-	dropCode()
+	// Tables are made in the first seconds, and the ring must not wait for our code to be read again meanwhile.
+	defer time.AfterFunc(settlingTime, dropCode).Stop()
 	a.threads.start(a.options.frequency, len(a.sampler.types)-2)
 	tidying.Go(func() { a.memory.hold(ctx, func() int64 { return a.sampler.collector.Stats().MapBytes }) })
 	untidy := make(chan struct{}, 1)
