@@ -118,7 +118,7 @@ func (c *Collector) attach() error {
 	}
 	prepare := func(path string) { c.files.PreloadProgram(path, true) }
 	if c.memory.wanted() {
-		if err := add(c.memory.start(c, trigger.Target{Processes: c.recorded(), Prepare: prepare})); err != nil {
+		if err := add(c.memory.start(c, trigger.Target{Processes: c.recorded(), Prepare: prepare, Note: c.notes.add})); err != nil {
 			return err
 		}
 	}
@@ -136,7 +136,7 @@ func (c *Collector) attach() error {
 		case trigger.Crash:
 			err = add(c.kernel.Attach(bpf.CrashProgram))
 		default:
-			target := trigger.Target{Index: uint8(i), Processes: c.recorded(), Prepare: prepare}
+			target := trigger.Target{Index: uint8(i), Processes: c.recorded(), Prepare: prepare, Note: c.notes.add}
 			err = add(event.Attach(c.kernel.Program(c.programFor(event)), target))
 		}
 		if err != nil {

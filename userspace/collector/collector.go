@@ -109,6 +109,7 @@ type Collector struct {
 	receiver  *receiver
 	counters  counters
 	timeline  timeline
+	notes     notes
 
 	// harvesting guards what follows.
 	harvesting sync.Mutex
@@ -241,6 +242,7 @@ func (c *Collector) Flush() *stack.Profile {
 	}
 	profile.Notes = append(profile.Notes, c.receiver.finisher.Notes()...)
 	c.memory.flush(c, profile)
+	profile.Notes = append(profile.Notes, c.notes.take()...)
 	c.since = end
 	return profile
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/sampler"
 	"github.com/stackweave/stackweave/userspace/internal/source"
@@ -34,9 +33,6 @@ type memory struct {
 	ended      []bpf.Block
 	own        ownHeaps
 	untracked  [2]uint64
-
-	mutex sync.Mutex
-	notes []string
 }
 
 func (m *memory) wanted() bool { return m.alloc >= 0 || m.heap >= 0 }
@@ -104,11 +100,11 @@ func (m *memory) start(c *Collector, target trigger.Target) (io.Closer, error) {
 	}
 	warn := c.options.Warn
 	if warn == nil {
-		warn = m.note
+		warn = c.notes.add
 	}
 	probes, err := trigger.Allocations{
 		Entry: c.kernel.Program(bpf.AllocatorProgram), Return: c.kernel.Program(bpf.AllocatorReturnProgram), Target: target,
-		Live: m.heap >= 0, Sampler: m.sampler, Runtimes: c.runtimes, Warn: warn, Note: m.note, Follow: m.own.follow,
+		Live: m.heap >= 0, Sampler: m.sampler, Runtimes: c.runtimes, Warn: warn, Follow: m.own.follow,
 	}.Attach()
 	if err == nil {
 		group = append(group, probes)
@@ -124,12 +120,6 @@ func (m *memory) start(c *Collector, target trigger.Target) (io.Closer, error) {
 	}), nil
 }
 
-func (m *memory) note(text string) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	m.notes = append(m.notes, text)
-}
-
 // live returns the state of the heap. It must come before the flush of the ring, which brings the blocks' stacks.
 func (m *memory) live(c *Collector) (tallies []source.Tally) {
 	if m.heap < 0 {
@@ -137,7 +127,7 @@ func (m *memory) live(c *Collector) (tallies []source.Tally) {
 	}
 	live, ended, err := c.kernel.Blocks()
 	if err != nil {
-		m.note(fmt.Sprintf("Some of the heap is missing: %v.", err))
+		c.notes.add(fmt.Sprintf("Some of the heap is missing: %v.", err))
 	}
 	if m.keepsEnded {
 		m.ended = append(m.ended, ended...)
@@ -165,7 +155,7 @@ func (m *memory) flush(c *Collector, profile *stack.Profile) {
 		return
 	}
 	if blocks, bytes := c.kernel.Untracked(); blocks > m.untracked[0] {
-		m.note(fmt.Sprintf(untrackedNote, blocks-m.untracked[0], float64(bytes-m.untracked[1])/1e6))
+		c.notes.add(fmt.Sprintf(untrackedNote, blocks-m.untracked[0], float64(bytes-m.untracked[1])/1e6))
 		m.untracked = [2]uint64{blocks, bytes}
 	}
 	m.own.forget()
@@ -173,9 +163,7 @@ func (m *memory) flush(c *Collector, profile *stack.Profile) {
 	if len(c.events) == 2 {
 		profile.DefaultEvent = c.events[0].Type.Event
 	}
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	profile.Notes, m.notes, m.ended = append(profile.Notes, m.notes...), nil, nil
+	m.ended = nil
 }
 
 // withoutSampler leaves our own frames out of a stack of memory.

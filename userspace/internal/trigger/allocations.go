@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -38,8 +39,8 @@ type Allocations struct {
 	// Sampler is the path of the library that the processes preload. Without one, every call in libraries is probed.
 	Sampler  string
 	Runtimes runtimes.List
-	// Warn is told what is dear, before it begins, and Note what is missing. They are called from another goroutine too.
-	Warn, Note func(string)
+	// Warn is told what is dear, before it begins. It is called from another goroutine too.
+	Warn func(string)
 	// Follow is told again and again which processes keep a profile of their own heaps.
 	Follow func(map[int]HeapReader)
 }
@@ -62,19 +63,32 @@ type fileVersion struct {
 type allocatorWatch struct {
 	Allocations
 	// held has the files that we keep open, and closed those that needed nothing. mapped is what the last scan met.
-	held    map[mappedFile]bool
+	held    map[mappedFile]*heldFile
 	closed  map[mappedFile]fileVersion
 	mapped  map[fileInProcess]bool
 	noted   map[string]bool
 	keepers keepers
-	files   fileSet
-	planted Group
+	sampler heldFile
 	stop    func()
+}
+
+// heldFile is an open file with its probes.
+type heldFile struct {
+	file     *os.File
+	planted  Group
+	isLeased bool
+}
+
+func (h *heldFile) Close() error {
+	if h.file == nil {
+		return nil
+	}
+	return sequence{h.planted, h.file}.Close()
 }
 
 func (a Allocations) newWatch() *allocatorWatch {
 	return &allocatorWatch{
-		Allocations: a, held: map[mappedFile]bool{}, closed: map[mappedFile]fileVersion{}, noted: map[string]bool{}, keepers: keepers{}, stop: func() {},
+		Allocations: a, held: map[mappedFile]*heldFile{}, closed: map[mappedFile]fileVersion{}, noted: map[string]bool{}, keepers: keepers{}, stop: func() {},
 	}
 }
 
@@ -102,7 +116,7 @@ func (a Allocations) Attach() (io.Closer, error) {
 func (w *allocatorWatch) note(text string) {
 	if !w.noted[text] && len(w.noted) < maxNotes {
 		w.noted[text] = true
-		w.Note(text)
+		w.Target.Note(text)
 	}
 }
 
@@ -111,12 +125,12 @@ func (w *allocatorWatch) probeSampler() error {
 	if err != nil {
 		return err
 	}
-	w.files = append(w.files, file)
+	w.sampler.file = file
 	probed, err := openProbed(file)
 	if err != nil {
 		return err
 	}
-	return w.plant(probed.appendSites(nil, probed.functionFinder(false), "", samplerFunctions))
+	return w.plant(&w.sampler, probed.appendSites(nil, probed.functionFinder(false), "", samplerFunctions))
 }
 
 // scan looks at the files that are new, and returns the first fault.
@@ -124,12 +138,20 @@ func (w *allocatorWatch) scan() (first error) {
 	readers, before := map[int]HeapReader{}, w.mapped
 	w.mapped = make(map[fileInProcess]bool, len(before))
 	defer w.Follow(readers)
+	for key, held := range w.held {
+		if held.isLeased && hasWriter(held.file) {
+			first = cmp.Or(first, held.Close())
+			delete(w.held, key)
+			delete(w.keepers, key)
+			maps.DeleteFunc(before, func(f fileInProcess, _ bool) bool { return f.mappedFile == key })
+		}
+	}
 	for _, pid := range w.Target.Processes() {
 		mappings, _ := proc.ExecutableMaps(pid)
 		program, _ := proc.Executable(pid)
 		for _, m := range mappings {
 			key := fileInProcess{mappedFile{m.Device, m.Inode}, pid}
-			if !m.IsFile() || w.held[key.mappedFile] || sampler.Is(m.Path) {
+			if !m.IsFile() || w.held[key.mappedFile] != nil || sampler.Is(m.Path) {
 				continue
 			}
 			if !before[key] {
@@ -175,7 +197,7 @@ func (w *allocatorWatch) probe(key mappedFile, file *os.File, isProgram bool) er
 		return file.Close() // it is no ELF file of this machine
 	}
 	sites, err := w.sitesIn(key, probed, isProgram)
-	if len(sites) > 0 && len(w.files) >= maxProbedFiles {
+	if len(sites) > 0 && len(w.held) >= maxProbedFiles {
 		delete(w.keepers, key)
 		sites, err = nil, fmt.Errorf("more than %d files hold allocators", maxProbedFiles)
 	}
@@ -183,8 +205,8 @@ func (w *allocatorWatch) probe(key mappedFile, file *os.File, isProgram bool) er
 		return errors.Join(err, file.Close())
 	}
 	delete(w.closed, key)
-	w.files, w.held[key] = append(w.files, file), true
-	return errors.Join(err, w.plant(sites))
+	w.held[key] = &heldFile{file: file, isLeased: lease(file)}
+	return errors.Join(err, w.plant(w.held[key], sites))
 }
 
 // sitesIn may return sites along with the reason why others are missing.
@@ -220,7 +242,7 @@ func (w *allocatorWatch) sitesIn(key mappedFile, file *probedFile, isProgram boo
 }
 
 // plant sees to it that no call is seen without its return, and no block without its free.
-func (w *allocatorWatch) plant(sites []site) error {
+func (w *allocatorWatch) plant(in *heldFile, sites []site) error {
 	var returns, releases, others []site
 	for _, s := range sites {
 		switch {
@@ -245,12 +267,16 @@ func (w *allocatorWatch) plant(sites []site) error {
 		if err != nil {
 			return err
 		}
-		w.planted = append(w.planted, planted)
+		in.planted = append(in.planted, planted)
 	}
 	return nil
 }
 
 func (w *allocatorWatch) Close() error {
 	w.stop()
-	return sequence{w.planted, w.files}.Close()
+	all := Group{&w.sampler}
+	for _, held := range w.held {
+		all = append(all, held)
+	}
+	return all.Close()
 }

@@ -19,7 +19,7 @@ func TestNewFileWithAnOldInodeIsExamined(t *testing.T) {
 	}
 	var pids []int
 	w := Allocations{
-		Target: Target{Processes: func() []int { return pids }}, Sampler: "none", Note: func(string) {}, Follow: func(map[int]HeapReader) {},
+		Target: Target{Processes: func() []int { return pids }, Note: func(string) {}}, Sampler: "none", Follow: func(map[int]HeapReader) {},
 	}.newWatch()
 	scanWhileRunning := func(original string) error {
 		testkit.Run(t, "cp", original, program)

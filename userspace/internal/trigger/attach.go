@@ -22,6 +22,8 @@ type Target struct {
 	Processes func() []int
 	// Prepare is given a path to each file in which a user probe is about to be planted.
 	Prepare func(path string)
+	// Note is told what is missing from the recording, from another goroutine too.
+	Note func(string)
 }
 
 // Attach runs a program of the event's kind on each hit, until the result is closed. For Wall it attaches the clock.

@@ -67,7 +67,7 @@ func (e *Event) attachUserProbe(program *ebpf.Program, target Target) (io.Closer
 		}
 		attached = slices.Insert(attached, 0, raising)
 	}
-	return attached, nil
+	return e.untilWritten(files, attached, target.Note), nil
 }
 
 // sequence closes its members in order.

@@ -1,0 +1,45 @@
+package events
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
+)
+
+// The second program runs through long instructions where the first had its allocator, and checks their result.
+const (
+	firstProgram = `#include <stdlib.h>
+#include <unistd.h>
+void *volatile kept;
+int main(void) { usleep(300000); for (int i = 0; i < 100; i++) kept = malloc(1 << 20); }`
+	secondProgram = `#include <stdio.h>
+int main(void) {
+	long sum;
+	__asm__("xor %%eax, %%eax; .rept 30000; movabs $0x100000001, %%rdx; add %%rdx, %%rax; .endr" : "=a"(sum) :: "rdx");
+	return sum != 30000 * 0x100000001;
+}`
+)
+
+func TestProbedFileThatIsOverwritten(t *testing.T) {
+	build := func(name, text string) string {
+		source := filepath.Join(t.TempDir(), name+".c")
+		if err := os.WriteFile(source, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return testkit.Build(t, name, "gcc", "-O2", "-static", source)
+	}
+	first, second, path := build("first", firstProgram), build("second", secondProgram), filepath.Join(t.TempDir(), "app")
+	const script = `"$0"; cp "$1" "$0"; "$0"`
+
+	testkit.Run(t, "cp", first, path)
+	all, summary := testkit.Record(t, "-e", "uprobe:"+path+":malloc", "--", "sh", "-ec", script, path, second)
+	if hits := all.Total(); hits < 100 {
+		t.Errorf("%d hits before the file was overwritten", hits)
+	}
+	requireText(t, summary, "ended early, since "+path+" was opened for writing")
+
+	testkit.Run(t, "cp", first, path)
+	testkit.Record(t, "-e", "alloc", "--", "sh", "-ec", script, path, second)
+}
