@@ -58,7 +58,7 @@ func (p page) focus(selector string) {
 	p.Value(fmt.Sprintf("$(%q).focus()", selector))
 }
 
-// drag moves the mouse over a part of a timeline with its button down.
+// drag moves the mouse over a part of a chart with its button down.
 func (p page) drag(whole, part period) {
 	const leftMargin, rightMargin = 50, 4
 	p.settle()

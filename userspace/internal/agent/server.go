@@ -79,7 +79,7 @@ func (a *agent) routes() http.Handler {
 	private.Handle("GET /api/v1/labels", a.query(a.warning(a.serveLabels)))
 	private.Handle("GET /debug/pprof/profile", a.whenSampling(a.warning(a.live)))
 	private.Handle("GET /page/graph", a.query(a.warning(a.serveGraph)))
-	private.Handle("GET /page/timeline", a.query(a.serveTimeline))
+	private.Handle("GET /page/timeline", a.query(a.serveChart))
 	private.Handle("GET /page/flamegraph.js", text("text/javascript", flamegraph.Script()))
 	private.Handle("GET /page/flamegraph.css", text("text/css", flamegraph.Style))
 	private.HandleFunc("GET /page/{name}", func(w http.ResponseWriter, r *http.Request) {

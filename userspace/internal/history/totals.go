@@ -12,7 +12,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// totals lets the timeline be drawn without reading stacks.
+// totals lets the chart be drawn without reading stacks.
 type totals struct {
 	Events    []eventType     `json:"events"`
 	Processes []processTotals `json:"processes"`

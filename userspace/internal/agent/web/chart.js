@@ -1,162 +1,189 @@
-// Draws the timeline: stacked bands by process, crashes above them, and the ranges that are marked.
+// The chart: its legend, its tooltip, and the choice of ranges by pointer and by key.
 
-import { day, hour, minute, second } from "./time.js";
+import { amount, bandClasses, Plot, sum } from "./plot.js";
+import { element, find } from "./elements.js";
 
 /** @typedef {import("./time.js").Span} Span */
 /** @typedef {import("./time.js").Zone} Zone */
-/** @typedef {import("./timeline.js").Data} Data */
-/** @typedef {import("./timeline.js").Step} Step */
-
-const margin = { left: 50, right: 4, top: 18, bottom: 20 };
-const colours = 9;
-const tickSpacings = [
-  second, 5 * second, 15 * second, 30 * second, minute, 2 * minute, 5 * minute, 10 * minute, 30 * minute,
-  hour, 3 * hour, 6 * hour, 12 * hour, day,
-];
-
-export const amount = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-
-/** @param {number[]} values */
-export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 /**
- * @param {string} name
- * @param {Record<string, string | number>} attributes
+ * @typedef {object} Step One stored profile.
+ * @property {number} start
+ * @property {number} end
+ * @property {number[]} values A rate for each of the processes, and then one for all others.
+ * @property {Record<string, number>} [crashes] By process.
  */
-function shape(name, attributes, text = "") {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", name);
-  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, String(value));
-  element.textContent = text;
-  return element;
-}
 
 /**
- * Returns a class for each band. A name picks its colour, so that it mostly keeps it as the ranking changes.
- * @param {string[]} processes
+ * @typedef {object} Data
+ * @property {string} node
+ * @property {number} from
+ * @property {number} to
+ * @property {number} now By the agent's clock.
+ * @property {number} begins The start of the history.
+ * @property {number} ends The end of the last finished interval. What lies before it will not grow.
+ * @property {string[]} events
+ * @property {string} unit
+ * @property {string} own The agent's process name, if the event is one that counts its idle threads.
+ * @property {boolean} ownHidden
+ * @property {string[]} processes The busiest.
+ * @property {Step[]} steps
+ * @property {import("./crashes.js").Crash[]} crashes Newest first.
  */
-export function bandClasses(processes) {
-  const taken = new Set();
-  const classes = processes.map((name) => {
-    let slot = [...name].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 65521, 0);
-    while (taken.size < colours && taken.has(slot % colours)) slot++;
-    taken.add(slot % colours);
-    return `colour-${slot % colours}`;
-  });
-  return [...classes, "colour-rest"];
-}
 
 /**
- * Returns a round height for the chart. A sliver of a step holds too few samples to set it.
- * @param {Step[]} steps
+ * @typedef {object} Actions
+ * @property {() => boolean} comparing Whether the next drag is for the baseline.
+ * @property {(span: Span, baseline: boolean, nudged: boolean) => void} select A nudge moves a selection by one step.
+ * @property {() => void} clear
+ * @property {(span: Span) => void} showCrashes
+ * @property {(process: string) => void} filter
  */
-function ceiling(steps) {
-  const lengths = steps.map((step) => step.end - step.start).sort((a, b) => a - b);
-  const usual = Math.min(lengths[lengths.length >> 1], 10 * second);
-  const peak = steps.reduce((peak, step) => (step.end - step.start < usual / 2 ? peak : Math.max(peak, sum(step.values))), 0) || 1;
-  const power = 10 ** Math.floor(Math.log10(peak));
-  return power * ([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8].find((factor) => factor * power >= peak * 0.98) ?? 10);
-}
 
-/** One drawing of the timeline, at the size that its element has. */
+const { dom, text } = Flamegraph;
+
+/** Returns the span of a run of steps. @param {Step[]} steps */
+export const spanOf = (steps) => (steps.length > 0 ? { from: steps[0].start, to: steps[steps.length - 1].end } : null);
+
+/** @param {Step[]} steps */
+export const crashesIn = (steps) => sum(steps.flatMap((step) => Object.values(step.crashes ?? {})));
+
+/** @param {number} count */
+export const countCrashes = (count) => (count === 1 ? "1 crash" : `${count.toLocaleString("en")} crashes`);
+
 export class Chart {
-  #overlay = shape("g", { "pointer-events": "none" });
-  #element;
-  #data;
-  #width;
-  #height;
+  /** @type {{data: Data, zone: Zone, plot: Plot} | null} */
+  #shown = null;
+  /** @type {{selection: Span | null, baseline: Span | null}} */
+  #spans = { selection: null, baseline: null };
+  /** @type {{anchor: number, baseline: boolean} | null} */
+  #drag = null;
+  #element = find("chart", SVGSVGElement);
+  #tip = element("tip");
+  #actions;
 
-  /** @param {SVGSVGElement} element @param {Data} data @param {Zone} zone */
-  constructor(element, data, zone) {
-    this.#element = element;
-    this.#data = data;
-    const { width, height } = element.getBoundingClientRect();
-    this.#width = Math.max(1, width - margin.left - margin.right);
-    this.#height = height - margin.top - margin.bottom;
-    const top = ceiling(data.steps);
-    element.replaceChildren(...this.#scale(top), ...this.#ticks(zone), ...this.#bands(top), ...this.#beginning(zone), ...this.#crashes(), this.#overlay);
+  /** @param {Actions} actions */
+  constructor(actions) {
+    const svg = this.#element;
+    this.#actions = actions;
+    svg.addEventListener("pointerdown", (event) => this.#press(event));
+    svg.addEventListener("pointermove", (event) => this.#move(event));
+    svg.addEventListener("pointerup", (event) => this.#release(event));
+    svg.addEventListener("lostpointercapture", () => this.#endDrag());
+    svg.addEventListener("pointerleave", () => (this.#tip.hidden = true));
+    svg.addEventListener("keydown", (event) => this.#key(event));
+    new ResizeObserver(() => this.#shown && this.#draw(this.#shown.data, this.#shown.zone)).observe(element("timeline"));
   }
 
-  /** @param {number} time */
-  x(time) {
-    const { from, to } = this.#data;
-    return margin.left + Math.min(1, Math.max(0, (time - from) / (to - from))) * this.#width;
+  /** @param {Data | null} data @param {Zone} zone */
+  show(data, zone) {
+    if (data === this.#shown?.data && zone.name === this.#shown.zone.name) return;
+    this.#shown = null;
+    this.#element.replaceChildren();
+    dom.keepFocus(element("legend"), this.#element, () => element("legend").replaceChildren(...(data ? this.#keys(data) : [])));
+    if (data) this.#draw(data, zone);
+  }
+
+  /** @param {Span | null} selection @param {Span | null} baseline */
+  mark(selection, baseline) {
+    this.#spans = { selection, baseline };
+    this.#shown?.plot.mark(this.#spans);
+  }
+
+  /** @param {Data} data @param {Zone} zone */
+  #draw(data, zone) {
+    this.#shown = { data, zone, plot: new Plot(this.#element, data, zone) };
+    this.#shown.plot.mark(this.#spans);
+  }
+
+  /** @param {Data} data */
+  #keys({ processes, steps }) {
+    const classes = bandClasses(processes), whole = spanOf(steps), crashes = crashesIn(steps);
+    const keys = processes.map((process, band) =>
+      dom.button(`key ${classes[band]}`, process, "Show only this process", () => this.#actions.filter(process)));
+    if (steps.some((step) => step.values[processes.length] > 0)) {
+      keys.push(Object.assign(dom.element("button", "key colour-rest", "others"), { disabled: true }));
+    }
+    if (whole && crashes > 0) keys.push(dom.button("key crash", countCrashes(crashes), "Show the crashes", () => this.#actions.showCrashes(whole)));
+    for (const key of keys) key.dataset.key = key.textContent ?? "";
+    return keys;
+  }
+
+  /** @param {Step | undefined} step */
+  #describe(step) {
+    this.#tip.hidden = !step;
+    if (!step || !this.#shown) return;
+    const { data, zone, plot } = this.#shown, classes = bandClasses(data.processes);
+    const rows = step.values.flatMap((value, band) => {
+      const name = data.processes[band] ?? "others";
+      return value > 0 ? [dom.element("div", `key ${classes[band]}`, `${name}  ${text.counted(amount.format(value), data.unit)}`)] : [];
+    });
+    const crashes = Object.entries(step.crashes ?? {}).map(([process, count]) =>
+      dom.element("div", "key crash", count === 1 ? `${process} crashed` : `${process} crashed ${count} times`));
+    this.#tip.replaceChildren(dom.element("div", "", zone.span({ from: step.start, to: step.end })), ...crashes, ...rows.reverse());
+    const onLeft = plot.x(step.start) > plot.x(data.to) / 2, room = element("timeline").clientWidth - this.#tip.offsetWidth;
+    this.#tip.style.left = `${Math.max(0, Math.min(room, onLeft ? plot.x(step.start) - this.#tip.offsetWidth : plot.x(step.end) + 24))}px`;
+  }
+
+  /** Widens a range to whole steps, which are what the history can give. @param {number} a @param {number} b */
+  #snap(a, b) {
+    return spanOf(this.#shown?.data.steps.filter((step) => step.end > Math.min(a, b) && step.start <= Math.max(a, b)) ?? []);
+  }
+
+  /** Returns the step whose crash mark an event is on. @param {PointerEvent} event */
+  #crashAt({ target }) {
+    return target instanceof SVGElement && target.dataset.step ? this.#shown?.data.steps[Number(target.dataset.step)] : undefined;
   }
 
   /** @param {PointerEvent} event */
-  time(event) {
-    const { from, to } = this.#data;
-    const share = (event.clientX - this.#element.getBoundingClientRect().left - margin.left) / this.#width;
-    return Math.round(from + Math.min(1, Math.max(0, share)) * (to - from));
+  #press(event) {
+    if (event.button !== 0 || !this.#shown) return;
+    const crashed = this.#crashAt(event);
+    if (crashed) return this.#actions.showCrashes({ from: crashed.start, to: crashed.end });
+    this.#element.setPointerCapture(event.pointerId);
+    this.#drag = { anchor: this.#shown.plot.time(event), baseline: event.shiftKey || this.#actions.comparing() };
+    this.#move(event);
   }
 
-  /** @param {Record<string, Span | null>} spans By class. */
-  mark(spans) {
-    this.#overlay.replaceChildren();
-    for (const [className, span] of Object.entries(spans)) {
-      if (span && span.to >= this.#data.from && span.from <= this.#data.to) this.#overlay.append(this.#cover(className, span));
+  /** @param {PointerEvent} event */
+  #move(event) {
+    if (!this.#shown) return;
+    const { data, plot } = this.#shown, time = plot.time(event);
+    if (this.#drag) {
+      this.#tip.hidden = true;
+      plot.mark({ ...this.#spans, [this.#drag.baseline ? "baseline" : "selection"]: this.#snap(this.#drag.anchor, time) });
+    } else {
+      this.#describe(this.#crashAt(event) ?? data.steps.find((step) => step.start <= time && time < step.end));
     }
   }
 
-  /** @param {string} className @param {Span} span */
-  #cover(className, { from, to }) {
-    return shape("rect", { class: className, x: this.x(from), width: Math.max(1, this.x(to) - this.x(from)), y: margin.top, height: this.#height });
+  /** @param {PointerEvent} event */
+  #release(event) {
+    const drag = this.#drag, span = drag && this.#shown && this.#snap(drag.anchor, this.#shown.plot.time(event));
+    this.#endDrag();
+    if (span) this.#actions.select(span, drag.baseline, false);
   }
 
-  /** Tells the time before the history from a time when nothing ran. @param {Zone} zone */
-  *#beginning(zone) {
-    const { from, begins } = this.#data;
-    if (begins <= from) return;
-    const x = this.x(begins), onLeft = x > margin.left + this.#width / 2;
-    yield this.#cover("before", { from, to: begins });
-    yield shape("line", { class: "begins", x1: x, x2: x, y1: margin.top, y2: margin.top + this.#height });
-    const place = { id: "begins", x: x + (onLeft ? -6 : 6), y: margin.top + 12, "text-anchor": onLeft ? "end" : "start" };
-    yield shape("text", place, `History begins ${zone.date(begins)} ${zone.clock(begins)}`);
+  #endDrag() {
+    this.#drag = null;
+    this.#shown?.plot.mark(this.#spans);
   }
 
-  /** @param {number} top */
-  *#scale(top) {
-    for (const share of [0, 0.5, 1]) {
-      const y = margin.top + (1 - share) * this.#height;
-      yield shape("line", { class: "grid", x1: margin.left, x2: margin.left + this.#width, y1: y, y2: y });
-      yield shape("text", { x: margin.left - 6, y: y + 4, "text-anchor": "end" }, amount.format(share * top));
+  /** @param {KeyboardEvent} event */
+  #key(event) {
+    const steps = this.#shown?.data.steps ?? [], by = { ArrowLeft: -1, ArrowRight: 1, Escape: 0 }[event.key];
+    if (by === undefined || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    if (by === 0) return this.#actions.clear();
+    const { selection } = this.#spans;
+    const inside = steps.filter((step) => selection && step.end > selection.from && step.start < selection.to);
+    let first = steps.length - 1, last = first;
+    if (inside.length > 0) {
+      first = steps.indexOf(inside[0]) + (event.shiftKey ? 0 : by);
+      last = steps.indexOf(inside[inside.length - 1]) + by;
     }
-    yield shape("text", { id: "unit", x: 0, y: 9 }, this.#data.unit);
-    if (this.#data.processes.length === 0) {
-      const middle = { x: margin.left + this.#width / 2, y: margin.top + this.#height / 2 - 8, "text-anchor": "middle" };
-      yield shape("text", middle, "Nothing was recorded for this range, event and filter.");
-    }
-  }
-
-  /** Ticks fall on round times of the zone's clock, also where that is put forward or back. @param {Zone} zone */
-  *#ticks(zone) {
-    const { from, to } = this.#data;
-    const least = ((to - from) * 90) / this.#width;
-    const spacing = tickSpacings.find((spacing) => spacing >= least) ?? Math.ceil(least / day) * day;
-    const y = margin.top + this.#height;
-    for (let shown = Math.ceil((from + zone.offset(from)) / spacing) * spacing; shown < to + zone.offset(to); shown += spacing) {
-      const time = zone.when(shown), x = this.x(time);
-      if (time < from || x > margin.left + this.#width - 20 || time + zone.offset(time) !== shown) continue;
-      yield shape("line", { class: "grid", x1: x, x2: x, y1: y, y2: y + 4 });
-      yield shape("text", { x, y: y + 15, "text-anchor": "middle" }, shown % day === 0 ? zone.date(time) : zone.clock(time, spacing < minute));
-    }
-  }
-
-  /** @param {number} top */
-  *#bands(top) {
-    const y = (/** @type {number} */ value) => (margin.top + (1 - Math.min(1, value / top)) * this.#height).toFixed(1);
-    for (const [band, className] of bandClasses(this.#data.processes).entries()) {
-      const bars = this.#data.steps.filter((step) => step.values[band] > 0).map((step) => {
-        const below = sum(step.values.slice(0, band));
-        const left = this.x(step.start).toFixed(1), right = this.x(step.end).toFixed(1);
-        return `M${left} ${y(below)}H${right}V${y(below + step.values[band])}H${left}z`;
-      });
-      yield shape("path", { class: `band ${className}`, d: bars.join("") });
-    }
-  }
-
-  *#crashes() {
-    for (const [index, { start, end, crashes }] of this.#data.steps.entries()) {
-      if (crashes) yield shape("path", { class: "crash", "data-step": index, d: `M${this.x((start + end) / 2) - 5} ${margin.top - 12}h10l-5 10z` });
+    if (first <= last && steps[first] && steps[last]) {
+      this.#actions.select({ from: steps[first].start, to: steps[last].end }, this.#actions.comparing(), inside.length > 0);
     }
   }
 }

@@ -1,7 +1,7 @@
 // The list of the crashes in a range.
 
 import { element, find } from "./elements.js";
-import { countCrashes, crashesIn, spanOf } from "./timeline.js";
+import { countCrashes, crashesIn, spanOf } from "./chart.js";
 
 /** @typedef {import("./time.js").Span} Span */
 
@@ -29,7 +29,7 @@ export class CrashList {
     this.#panel.open = true;
   }
 
-  /** @param {import("./timeline.js").Data | null} data @param {Span | null} range @param {import("./time.js").Zone} zone */
+  /** @param {import("./chart.js").Data | null} data @param {Span | null} range @param {import("./time.js").Zone} zone */
   show(data, range, zone) {
     const steps = data?.steps.filter((step) => range && step.end > range.from && step.start < range.to) ?? [];
     const crashes = data?.crashes.filter(({ time }) => range && range.from <= time && time <= range.to) ?? [];

@@ -8,19 +8,19 @@ import { pointerReleased } from "./pointer.js";
 import { RangeForm } from "./range.js";
 import { Route } from "./route.js";
 import { localZone, second, Zone } from "./time.js";
-import { spanOf, Timeline } from "./timeline.js";
+import { Chart, spanOf } from "./chart.js";
 import { formatView, matcher, parseView, query } from "./view.js";
 
 /** @typedef {import("./view.js").View} View */
 /** @typedef {import("./time.js").Span} Span */
-/** @typedef {import("./timeline.js").Data} Data */
+/** @typedef {import("./chart.js").Data} Data */
 
 const refreshEvery = 10 * second;
 /** A long live range is loaded again only once it has moved on by this part of its length. */
 const refreshShare = 1 / 360;
 
 let view = parseView(location.hash);
-/** @type {Data | null} The timeline that is shown. */
+/** @type {Data | null} The chart that is shown. */
 let data = null;
 /** When that came, by the browser's clock. */
 let loadedAt = 0;
@@ -31,11 +31,11 @@ let renderings = 0;
 let loading = false;
 
 /** @type {Route<Data>} */
-const timelineRoute = new Route("page/timeline");
+const chartRoute = new Route("page/timeline");
 const filters = new Filters((labels) => go({ labels }));
 const graph = new Graph((state, step) => remember({ graph: state }, step));
 const crashes = new CrashList((selection, process) => showCrashes(selection, filters.with("comm", "=", process)));
-const timeline = new Timeline({
+const chart = new Chart({
   comparing: () => comparing,
   select: (span, baseline, nudged) => go({ ...stopped(span), [baseline ? "baseline" : "selection"]: span }, !nudged),
   clear,
@@ -49,7 +49,7 @@ function agentTime() {
   return Date.now() + (data ? data.now - loadedAt : 0);
 }
 
-/** Stops the timeline from moving on, so that a link shows the same later, and widens it to hold a span. @param {Span} span */
+/** Stops the chart from moving on, so that a link shows the same later, and widens it to hold a span. @param {Span} span */
 function stopped(span) {
   const { from, to } = data ?? span;
   const room = Math.round((span.to - span.from) / 4);
@@ -124,8 +124,8 @@ function showControls() {
   if (data) element("node").textContent = data.node;
   if (data) document.title = `${data.node} · Stackweave`;
   filters.show(view.labels);
-  timeline.show(data, zone);
-  timeline.mark(view.selection, view.baseline);
+  chart.show(data, zone);
+  chart.mark(view.selection, view.baseline);
   crashes.show(data, range(), zone);
 }
 
@@ -140,11 +140,11 @@ function graphQuery(span, labels) {
   return parameters;
 }
 
-/** The timeline comes first, since it turns "now" into times. @param {() => boolean} current @param {boolean} unasked */
+/** The chart comes first, since it turns "now" into times. @param {() => boolean} current @param {boolean} unasked */
 async function load(current, unasked) {
   const parameters = query(view, view.event, view.labels);
   if (view.own) parameters.set("own", view.own);
-  const answer = await timelineRoute.get(parameters, unasked ? "" : "&fresh=true").catch((error) => {
+  const answer = await chartRoute.get(parameters, unasked ? "" : "&fresh=true").catch((error) => {
     if (current()) data = null;
     throw error;
   });
@@ -183,7 +183,7 @@ async function render(unasked = false) {
 
 /** @param {boolean} unasked */
 function refresh(unasked) {
-  timelineRoute.forget();
+  chartRoute.forget();
   if (!unasked) graph.route.forget();
   render(unasked);
 }

@@ -4,15 +4,15 @@
 
 /**
  * @typedef {object} View
- * @property {string} from The timeline's start, as the API takes it.
+ * @property {string} from The chart's start, as the API takes it.
  * @property {string} to
- * @property {string} live What `from` was before a selection stopped the timeline, or empty.
+ * @property {string} live What `from` was before a selection stopped the chart, or empty.
  * @property {string} event
  * @property {string[]} labels
  * @property {string} by "thread" to keep threads apart.
  * @property {string} own "show" for the agent's own threads in an event that leaves them out.
  * @property {string} zone The time zone, or empty for the browser's.
- * @property {Span | null} selection The flame graph's range, if not the whole timeline.
+ * @property {Span | null} selection The flame graph's range, if not the whole chart.
  * @property {Span | null} baseline The range that it is compared with.
  * @property {FlameState} graph The flame graph's own state.
  */

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// The timeline has a band for each of the busiest processes, and one for the rest.
+	// The chart has a band for each of the busiest processes, and one for the rest.
 	bands       = 9
 	keptPerStep = 64
 	// A page that keeps up by itself may lag by maxLag, so that it never cuts an interval of the default length.
@@ -25,8 +25,8 @@ const (
 	maxFreshLag = time.Second
 )
 
-// timeline is the page's chart of totals over time, and no stack.Timeline. web/timeline.js describes its fields.
-type timeline struct {
+// chart is the page's totals over time. web/chart.js describes its fields.
+type chart struct {
 	Node      string          `json:"node"`
 	From      int64           `json:"from"`
 	To        int64           `json:"to"`
@@ -57,9 +57,9 @@ type step struct {
 
 func (s *step) seconds() float64 { return float64(max(1, s.End-s.Start)) / 1000 }
 
-// serveTimeline gives only finished intervals. A range of those has the same samples in a link or a download as it had
+// serveChart gives only finished intervals. A range of those has the same samples in a link or a download as it had
 // on the page, which one that ends in the open interval would not.
-func (a *agent) serveTimeline(w http.ResponseWriter, r *http.Request) error {
+func (a *agent) serveChart(w http.ResponseWriter, r *http.Request) error {
 	p, err := parametersOf(r, "from", "to", "fresh", "own")
 	if err != nil {
 		return err
@@ -68,29 +68,29 @@ func (a *agent) serveTimeline(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	t := timeline{
+	c := chart{
 		Node: a.options.node, From: from.UnixMilli(), To: to.UnixMilli(), Now: p.now.UnixMilli(),
 		Processes: []string{}, Steps: []*step{}, totals: map[string]float64{},
 	}
-	if t.filter, err = p.filter(); err != nil {
+	if c.filter, err = p.filter(); err != nil {
 		return err
 	}
-	t.hideOwn(p)
-	t.addTypes(a.sampler.types, 0)
+	c.hideOwn(p)
+	c.addTypes(a.sampler.types, 0)
 	ends := a.finishEarly(to, p)
-	t.Begins, t.Ends = a.history.Stats().Oldest.UnixMilli(), ends.UnixMilli()
+	c.Begins, c.Ends = a.history.Stats().Oldest.UnixMilli(), ends.UnixMilli()
 	if to.After(ends) {
 		to = ends
 	}
 	if from.Before(to) {
-		if err := a.history.Totals(r.Context(), from, to, t.add); err != nil {
+		if err := a.history.Totals(r.Context(), from, to, c.add); err != nil {
 			return err
 		}
 	}
-	t.Crashes = a.crashes(from, to, t.filter)
-	t.finish()
+	c.Crashes = a.crashes(from, to, c.filter)
+	c.finish()
 	w.Header().Set("Content-Type", "application/json")
-	return printable.NewEncoder(w).Encode(t)
+	return printable.NewEncoder(w).Encode(c)
 }
 
 // finishEarly ends the open interval if a range reaches into it and would otherwise lag. It returns how far the
@@ -107,52 +107,52 @@ func (a *agent) finishEarly(to time.Time, p parameters) time.Time {
 }
 
 // hideOwn leaves the agent out of the events that count idle threads, of which it has many, unless it is asked for.
-func (t *timeline) hideOwn(p parameters) {
-	if t.filter.Event != "off-cpu" && t.filter.Event != "wall" {
+func (c *chart) hideOwn(p parameters) {
+	if c.filter.Event != "off-cpu" && c.filter.Event != "wall" {
 		return
 	}
 	name, _ := os.ReadFile("/proc/self/comm") // without it, nothing is hidden
-	t.Own = strings.TrimSuffix(string(name), "\n")
-	t.OwnHidden = t.Own != "" && p.Get("own") != "show" && !slices.Contains(p.Values["label"], "comm="+t.Own)
-	if others := t.filter.Owner; t.OwnHidden {
-		t.filter.Owner = func(sample *stack.Sample) bool { return sample.Process != t.Own && others(sample) }
+	c.Own = strings.TrimSuffix(string(name), "\n")
+	c.OwnHidden = c.Own != "" && p.Get("own") != "show" && !slices.Contains(p.Values["label"], "comm="+c.Own)
+	if others := c.filter.Owner; c.OwnHidden {
+		c.filter.Owner = func(sample *stack.Sample) bool { return sample.Process != c.Own && others(sample) }
 	}
 }
 
-// addTypes returns what turns each column's values into the timeline's unit, or zero for another event's column.
-func (t *timeline) addTypes(types []stack.SampleType, seconds float64) []float64 {
+// addTypes returns what turns each column's values into the chart's unit, or zero for another event's column.
+func (c *chart) addTypes(types []stack.SampleType, seconds float64) []float64 {
 	scales := make([]float64, len(types))
 	for i, sampleType := range types {
-		if !slices.Contains(t.Events, sampleType.Event) {
-			t.Events = append(t.Events, sampleType.Event)
+		if !slices.Contains(c.Events, sampleType.Event) {
+			c.Events = append(c.Events, sampleType.Event)
 		}
 		switch {
-		case sampleType.Event != t.filter.Event:
+		case sampleType.Event != c.filter.Event:
 		case sampleType.Gauge: // a level, not a rate, so this undoes the division by the step's length
-			t.Unit, scales[i] = sampleType.Unit, seconds
+			c.Unit, scales[i] = sampleType.Unit, seconds
 		case sampleType.Event == "off-cpu":
-			t.Unit, scales[i] = "threads blocked", 1e-9
+			c.Unit, scales[i] = "threads blocked", 1e-9
 		case sampleType.Unit == "nanoseconds":
-			t.Unit, scales[i] = "threads", 1e-9
+			c.Unit, scales[i] = "threads", 1e-9
 		case sampleType.Period > 0:
-			t.Unit, scales[i] = "cores", sampleType.Period.Seconds()
+			c.Unit, scales[i] = "cores", sampleType.Period.Seconds()
 		case sampleType.Unit == "count":
-			t.Unit, scales[i] = "events/s", 1
+			c.Unit, scales[i] = "events/s", 1
 		default:
-			t.Unit, scales[i] = sampleType.Unit+"/s", 1
+			c.Unit, scales[i] = sampleType.Unit+"/s", 1
 		}
 	}
 	return scales
 }
 
-func (t *timeline) add(profile *stack.Profile) {
+func (c *chart) add(profile *stack.Profile) {
 	s := &step{
 		Start: profile.Start.UnixMilli(), End: profile.Start.Add(profile.Duration).UnixMilli(),
 		Crashes: map[string]float64{}, byProcess: map[string]float64{},
 	}
-	scales := t.addTypes(profile.Types, s.seconds())
+	scales := c.addTypes(profile.Types, s.seconds())
 	for _, sample := range profile.Samples {
-		if !t.filter.Owner(&sample) {
+		if !c.filter.Owner(&sample) {
 			continue
 		}
 		for i, value := range sample.Values {
@@ -167,9 +167,9 @@ func (t *timeline) add(profile *stack.Profile) {
 	}
 	s.byProcess, s.Crashes = keepLargest(s.byProcess), keepLargest(s.Crashes)
 	for process, amount := range s.byProcess {
-		t.totals[process] += amount
+		c.totals[process] += amount
 	}
-	t.Steps = append(t.Steps, s)
+	c.Steps = append(c.Steps, s)
 }
 
 func largest(amounts map[string]float64, count int) []string {
@@ -191,11 +191,11 @@ func keepLargest(amounts map[string]float64) map[string]float64 {
 }
 
 // finish picks the bands, and turns each step's amounts into rates.
-func (t *timeline) finish() {
-	t.Processes = append(t.Processes, largest(t.totals, bands)...)
-	for _, s := range t.Steps {
+func (c *chart) finish() {
+	c.Processes = append(c.Processes, largest(c.totals, bands)...)
+	for _, s := range c.Steps {
 		seconds, rest := s.seconds(), s.total
-		for _, process := range t.Processes {
+		for _, process := range c.Processes {
 			s.Values, rest = append(s.Values, s.byProcess[process]/seconds), rest-s.byProcess[process]
 		}
 		if rest < s.total*1e-9 {
