@@ -43,7 +43,7 @@ func (a *analysis) derive(pc uint64, exact bool) (Row, bool) {
 	}
 	row, exit := a.toReturn(pc, exact)
 	ok := exit != nil
-	if ok && exact && whole(exit.Args[0]) != noRegister {
+	if ok && exact && wholeRegister(exit.Args[0]) != noRegister {
 		// A switch of fibers also leaves by a jump through a register. Its caller is on the stack that it came from.
 		if entered, found := a.fromEntry(pc, exact); found && (!isOnStack(entered.CFA) || !isOnStack(row.CFA)) {
 			return entered, true
@@ -67,7 +67,7 @@ func isOnStack(cfa Recipe) bool {
 func (a *analysis) savesAhead(pc uint64) bool {
 	const reach = 8
 	for n, i := 0, a.at(pc); n < reach && i != nil && i.Op != x86asm.CALL && !endsFlow(i.Op); n, i = n+1, a.at(i.end()) {
-		if i.Op == x86asm.PUSH && isCalleeSaved(whole(i.Args[0])) {
+		if i.Op == x86asm.PUSH && isCalleeSaved(wholeRegister(i.Args[0])) {
 			return true
 		}
 	}

@@ -42,8 +42,8 @@ type encoder struct {
 	// rules holds those of the run, from index 1, as its line does.
 	rules [1 + runRules]uint64
 	rule  uint64
-	// broken says that the next row should start a run.
-	broken bool
+	// atPrologue says that the next row should start a run.
+	atPrologue bool
 }
 
 // newEncoder prepares a table for the file offsets from start to end.
@@ -59,7 +59,7 @@ func newEncoder(start, end, sizeHint uint64) *encoder {
 }
 
 // startFunction tells that a prologue follows, which shares best in a run of its own.
-func (e *encoder) startFunction() { e.broken = true }
+func (e *encoder) startFunction() { e.atPrologue = true }
 
 // set gives a rule to the offsets from start on. Each start must lie after the last.
 func (e *encoder) set(start uint64, rule Rule) { e.setAll(start, []change{{0, rule.pack()}}) }
@@ -82,11 +82,11 @@ func (e *encoder) setAll(function uint64, changes []change) {
 		if start == r.last {
 			// The row that was carried into this span is empty.
 			r = newRun(start)
-		} else if start-r.last > shortRow || r.rows == runRules || e.broken && start-r.start >= minRun {
+		} else if start-r.last > shortRow || r.rows == runRules || e.atPrologue && start-r.start >= minRun {
 			e.write(r)
 			r = newRun(start)
 		}
-		r, rule, e.broken = r.with(start), c.rule, false
+		r, rule, e.atPrologue = r.with(start), c.rule, false
 		e.rules[r.rows&runRules] = rule
 	}
 	e.run, e.rule = r, rule

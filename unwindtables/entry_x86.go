@@ -65,7 +65,7 @@ func (c *code) takesInitialStack(offset uint64) bool {
 	for range 5 {
 		i, ok := c.decode(offset)
 		switch {
-		case ok && (i.Op == x86asm.POP || i.Op == x86asm.MOV && whole(i.Args[1]) == rsp):
+		case ok && (i.Op == x86asm.POP || i.Op == x86asm.MOV && wholeRegister(i.Args[1]) == rsp):
 			return true
 		case !ok || i.Op != x86asm.XOR && i.Op != x86asm.MOV && i.Op != x86.EndBranch:
 			return false
@@ -101,7 +101,7 @@ func (c *code) straightEnd(start, limit uint64) uint64 {
 // looksLikeEntry reports whether the code at an offset begins as only a function does.
 func (c *code) looksLikeEntry(offset uint64) bool {
 	i, ok := c.decode(offset)
-	return ok && (i.Op == x86asm.PUSH && isCalleeSaved(whole(i.Args[0])) || i.Op == x86.EndBranch)
+	return ok && (i.Op == x86asm.PUSH && isCalleeSaved(wholeRegister(i.Args[0])) || i.Op == x86.EndBranch)
 }
 
 func isCalleeSaved(register uint8) bool {

@@ -98,6 +98,7 @@ const (
 func (a *analysis) explore(start path, visit func(*path, *instruction) action) {
 	visited := map[uint64]bool{}
 	limit := min(a.steps+maxPathSteps, maxSteps)
+	// Paths wait in later at a call or a guess, until those in now have run out.
 	now, later := []path{start}, []path{}
 	for len(now)+len(later) > 0 && a.steps < limit {
 		if len(now) == 0 {
@@ -142,7 +143,7 @@ func (a *analysis) comeBack(p *path) bool {
 // advance runs an instruction, queues the other ways that lead on from it, and reports whether the path goes on.
 func (a *analysis) advance(p *path, i *instruction, now, later *[]path) bool {
 	target, direct := i.target()
-	p.offset, p.restored = i.end(), i.Op == x86asm.POP && isCalleeSaved(whole(i.Args[0]))
+	p.offset, p.restored = i.end(), i.Op == x86asm.POP && isCalleeSaved(wholeRegister(i.Args[0]))
 	switch {
 	case i.Op == x86asm.CALL:
 		p.clobber(i)

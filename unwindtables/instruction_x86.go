@@ -83,8 +83,8 @@ func (i *instruction) isPadding() bool {
 // dwarfNumbers is in the order of the instruction set.
 var dwarfNumbers = [16]uint8{rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15}
 
-// whole returns the number of an operand that is a 64-bit general register, or noRegister.
-func whole(operand x86asm.Arg) uint8 {
+// wholeRegister returns the number of an operand that is a 64-bit general register, or noRegister.
+func wholeRegister(operand x86asm.Arg) uint8 {
 	if register, ok := operand.(x86asm.Reg); ok && register >= x86asm.RAX && register <= x86asm.R15 {
 		return dwarfNumbers[register-x86asm.RAX]
 	}

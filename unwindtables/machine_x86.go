@@ -34,6 +34,7 @@ type value struct {
 	offset int64
 }
 
+// initial is what a register held where the path began. It also takes the origins that are not registers.
 func initial(register uint8) value { return value{origin: origin{register: register}} }
 
 func (v value) plus(offset int64) value { return value{v.origin, v.offset + offset} }
@@ -65,7 +66,7 @@ type systemCall x86asm.Imm
 const sysClone, sysExit, sysExitGroup, sysClone3 systemCall = 56, 60, 231, 435
 
 func (number systemCall) after(i *instruction) systemCall {
-	if containing(i.Args[0]) != rax && i.Op != x86asm.SYSCALL && i.Op != x86asm.CALL {
+	if containingRegister(i.Args[0]) != rax && i.Op != x86asm.SYSCALL && i.Op != x86asm.CALL {
 		return number
 	}
 	if moved, ok := i.Args[1].(x86asm.Imm); ok && i.Op == x86asm.MOV {
@@ -86,6 +87,7 @@ func newMachine() (m machine) {
 	return m
 }
 
+// result is the value of an instruction that cannot be followed.
 func result(i *instruction) value {
 	return value{origin: origin{register: computed, offsets: [maxLoads]int32{int32(i.offset)}}}
 }
@@ -127,7 +129,7 @@ func (m *machine) pop(i *instruction) value {
 // base returns the address of a memory operand without its index. Shift turns a file offset into an address.
 func (m *machine) base(i *instruction, operand x86asm.Mem, shift uint64) value {
 	displacement := int64(int32(operand.Disp))
-	switch register := whole(operand.Base); {
+	switch register := wholeRegister(operand.Base); {
 	case operand.Segment == x86asm.FS || operand.Segment == x86asm.GS:
 	case operand.Base == x86asm.RIP:
 		return initial(constant).plus(int64(i.end()+shift) + displacement)
@@ -141,7 +143,7 @@ func (m *machine) base(i *instruction, operand x86asm.Mem, shift uint64) value {
 
 // read returns the value of a 64-bit operand.
 func (m *machine) read(i *instruction, operand x86asm.Arg, shift uint64) value {
-	if register := whole(operand); register != noRegister {
+	if register := wholeRegister(operand); register != noRegister {
 		return m.registers[register]
 	}
 	switch operand := operand.(type) {
@@ -160,7 +162,7 @@ func (m *machine) read(i *instruction, operand x86asm.Arg, shift uint64) value {
 
 // run runs an instruction that does not change the flow of control.
 func (m *machine) run(i *instruction, shift uint64) {
-	target, sp := whole(i.Args[0]), &m.registers[rsp]
+	target, sp := wholeRegister(i.Args[0]), &m.registers[rsp]
 	memory, toMemory := i.Args[0].(x86asm.Mem)
 	m.number = m.number.after(i)
 	switch {
@@ -181,7 +183,7 @@ func (m *machine) run(i *instruction, shift uint64) {
 		sp.offset -= m.read(i, i.Args[0], shift).offset
 	case i.Op == x86asm.CMP:
 		m.compare(i)
-	case i.Op == x86asm.MOV && toMemory && memory.Index == 0 && whole(i.Args[1]) != noRegister:
+	case i.Op == x86asm.MOV && toMemory && memory.Index == 0 && wholeRegister(i.Args[1]) != noRegister:
 		// Only what a caller could want back is worth remembering.
 		if v := m.read(i, i.Args[1], shift); v.loads == 0 && (v.register == rsp || isCalleeSaved(v.register)) {
 			m.store(m.base(i, memory, shift), v)
@@ -196,7 +198,7 @@ func (m *machine) compare(i *instruction) {
 		m.limit = int64(limit)
 	}
 	m.probeEnd = noRegister
-	if left, right := whole(i.Args[0]), whole(i.Args[1]); left == rsp {
+	if left, right := wholeRegister(i.Args[0]), wholeRegister(i.Args[1]); left == rsp {
 		m.probeEnd = right
 	} else if right == rsp {
 		m.probeEnd = left
@@ -265,14 +267,14 @@ func (m *machine) clobber(i *instruction) {
 	case x86asm.MOVSB, x86asm.MOVSD, x86asm.MOVSQ, x86asm.STOSB, x86asm.STOSD, x86asm.STOSQ, x86asm.CMPSB, x86asm.SCASB:
 		forget(rsi, rdi, rcx)
 	case x86asm.XCHG, x86asm.XADD, x86.Measured:
-		forget(containing(i.Args[0]), containing(i.Args[1]))
+		forget(containingRegister(i.Args[0]), containingRegister(i.Args[1]))
 	default:
-		forget(containing(i.Args[0]))
+		forget(containingRegister(i.Args[0]))
 	}
 }
 
-// containing returns the number of the general register that an operand is part of, or noRegister.
-func containing(operand x86asm.Arg) uint8 {
+// containingRegister returns the number of the general register that an operand is part of, or noRegister.
+func containingRegister(operand x86asm.Arg) uint8 {
 	switch register, _ := operand.(x86asm.Reg); {
 	case register >= x86asm.AL && register <= x86asm.BL:
 		return dwarfNumbers[register-x86asm.AL]

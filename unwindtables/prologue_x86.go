@@ -54,11 +54,11 @@ func (a *analysis) candidates(start, site uint64) (found []candidate) {
 	jumpedTo, called := map[uint64]bool{}, map[uint64]bool{}
 	var previous *instruction
 	var number systemCall
-	for offset, broken := start, start == a.segment.start; offset <= site; {
+	for offset, flowEnded := start, start == a.segment.start; offset <= site; {
 		i := a.at(offset)
 		// Linkers fill the space between sections with zeros.
-		if i == nil || broken && a.from(offset)[0] == 0 {
-			offset, broken, previous = offset+1, true, nil
+		if i == nil || flowEnded && a.from(offset)[0] == 0 {
+			offset, flowEnded, previous = offset+1, true, nil
 			continue
 		}
 		if !i.isPadding() {
@@ -66,7 +66,7 @@ func (a *analysis) candidates(start, site uint64) (found []candidate) {
 			switch {
 			case jumpedTo[offset] && !called[offset] && !a.looksLikeEntry(offset):
 				// Earlier code leads here, so it is more likely inside a function.
-			case broken || afterCall && a.startsAfterCall(previous, i, called[offset]):
+			case flowEnded || afterCall && a.startsAfterCall(previous, i, called[offset]):
 				found = append(found, candidate{offset, false})
 			case afterCall && offset%functionAlignment == 0 && a.makesFrame(i):
 				found = append(found, candidate{offset, true})
@@ -74,7 +74,7 @@ func (a *analysis) candidates(start, site uint64) (found []candidate) {
 			if target, direct := i.target(); direct {
 				called[target], jumpedTo[target] = called[target] || i.Op == x86asm.CALL, true
 			}
-			broken, previous, number = endsFlow(i.Op) || number.exitsAt(i), i, number.after(i)
+			flowEnded, previous, number = endsFlow(i.Op) || number.exitsAt(i), i, number.after(i)
 		}
 		offset = i.end()
 	}
@@ -85,7 +85,7 @@ func (a *analysis) candidates(start, site uint64) (found []candidate) {
 }
 
 func (a *analysis) makesFrame(i *instruction) bool {
-	return a.looksLikeEntry(i.offset) || i.Op == x86asm.SUB && whole(i.Args[0]) == rsp
+	return a.looksLikeEntry(i.offset) || i.Op == x86asm.SUB && wholeRegister(i.Args[0]) == rsp
 }
 
 // startsAfterCall reports whether the instruction that follows a call belongs to another function.

@@ -57,6 +57,7 @@ type stgRecord struct {
 	ReferentCode string  `json:"refers_to_code,omitempty"`
 }
 
+// haskell adds to the record of a process.
 func (j *jsonStream) haskell(haskell *inspect.Haskell) {
 	if haskell == nil {
 		return
@@ -212,7 +213,8 @@ func (t dumpText) stuckThreads(haskell *inspect.Haskell) {
 			stuck = append(stuck, &haskell.Threads[i])
 		}
 	}
-	if t.all = false; len(stuck) > 0 {
+	t.all = false // each is marked where it is printed, so the list is cut short even then
+	if len(stuck) > 0 {
 		t.line("%s stuck, which only an exception can wake: %s", strings.Replace(threadCount(len(stuck)), " ", " Haskell ", 1),
 			t.list(len(stuck), func(i int) string { return haskellName(stuck[i]) }))
 	}
@@ -248,17 +250,6 @@ func (t dumpText) haskellState(group []*inspect.HaskellThread) (state string) {
 		state += ", each on an OS thread"
 	}
 	return state
-}
-
-// distinct returns the items' numbers in order, each once.
-func distinct[T any](items []T, number func(T) uint64) (numbers []uint64) {
-	for _, item := range items {
-		if n := number(item); len(numbers) == 0 || n != numbers[len(numbers)-1] {
-			numbers = append(numbers, n)
-		}
-	}
-	slices.Sort(numbers)
-	return slices.Compact(numbers)
 }
 
 // tvars names those that all the threads wait on, and counts the others.

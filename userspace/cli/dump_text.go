@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -206,6 +207,17 @@ func (t dumpText) list(count int, name func(i int) string) string {
 		names = append(names, name(i))
 	}
 	return strings.Join(names, ", ")
+}
+
+// distinct returns the items' numbers in order, each once.
+func distinct[T any](items []T, number func(T) uint64) (numbers []uint64) {
+	for _, item := range items {
+		if n := number(item); len(numbers) == 0 || n != numbers[len(numbers)-1] {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return slices.Compact(numbers)
 }
 
 func (t dumpText) argumentList(call stack.Call) string {

@@ -95,7 +95,8 @@ func (in *Inspector) endProcess() {
 	if in.root != nil {
 		_ = in.root.Close()
 	}
-	if in.root = nil; len(in.files) > maxOpenFiles {
+	in.root = nil
+	if len(in.files) > maxOpenFiles {
 		for _, f := range in.files {
 			in.drop(f)
 		}

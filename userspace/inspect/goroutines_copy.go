@@ -79,7 +79,7 @@ func (s *space) readGo() {
 	}
 }
 
-// readGoClock leaves the time unknown if the process is in another time namespace.
+// readGoClock notes the time of the pause. It leaves it unknown if the process is in another time namespace.
 func (l *live) readGoClock() {
 	if len(l.golang.found) == 0 {
 		return

@@ -92,26 +92,26 @@ func (s *space) describeModels() []Goroutine {
 }
 
 // hostGoroutines gives each goroutine that a thread runs the part of that thread's frames which begins and ends in its stack.
-func (s *space) hostGoroutines(goroutines []Goroutine) {
-	found := s.golang.models
+func (s *space) hostGoroutines(models []Goroutine) {
+	copies := s.golang.models
 	var hosted []int
-	for i := range found {
-		if found[i].OnThread {
+	for i := range copies {
+		if copies[i].OnThread {
 			hosted = append(hosted, i)
 		}
 	}
-	slices.SortFunc(hosted, func(a, b int) int { return cmp.Compare(found[a].High, found[b].High) })
+	slices.SortFunc(hosted, func(a, b int) int { return cmp.Compare(copies[a].High, copies[b].High) })
 	for _, t := range s.process.Threads {
 		var g *Goroutine
 		start := 0
 		for i := range t.Frames {
 			sp := t.Frames[i].SP
-			at := sort.Search(len(hosted), func(j int) bool { return sp < found[hosted[j]].High })
-			if at == len(hosted) || sp < found[hosted[at]].Low {
+			at := sort.Search(len(hosted), func(j int) bool { return sp < copies[hosted[j]].High })
+			if at == len(hosted) || sp < copies[hosted[at]].Low {
 				continue
 			}
-			if g != &goroutines[hosted[at]] {
-				g, start = &goroutines[hosted[at]], i
+			if g != &models[hosted[at]] {
+				g, start = &models[hosted[at]], i
 			}
 			g.OSThread, g.Frames = t.ID, t.Frames[start:i+1:i+1]
 			if i == len(t.Frames)-1 {
@@ -124,12 +124,13 @@ func (s *space) hostGoroutines(goroutines []Goroutine) {
 // goWalk walks the goroutines that no thread runs. It is the address space of one at a time.
 type goWalk struct {
 	*space
-	from    *golang.Goroutine
+	from *golang.Goroutine
+	// room is how many more frames may be kept.
 	room    int
 	scratch []stack.Frame
-	// kept has the backtraces whose frames are their own. When those are shared, it is indexed by the numbers of stacks.
-	stacks fold.Stacks
-	kept   []*stack.Backtrace
+	stacks  fold.Stacks
+	// kept has the backtraces whose frames are their own. Under ShareFrames it is indexed by the numbers that stacks gives.
+	kept []*stack.Backtrace
 }
 
 func (w *goWalk) Read(address uint64, into []byte) error {

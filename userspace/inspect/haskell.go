@@ -54,14 +54,6 @@ type TVar struct {
 	Holds string
 }
 
-// haskellMemory shows a space to package haskell.
-type haskellMemory struct{ *space }
-
-func (m haskellMemory) Executable(address uint64) bool {
-	mapping := proc.Find(m.mappings, address)
-	return mapping != nil && mapping.Executable
-}
-
 // haskellIn returns the copy of GHC's runtime in a readable file, or nil.
 func (s *space) haskellIn(f *file) *haskell.Build {
 	return runtimes.BuildIn[*haskell.Build](&runtimes.Entry{Found: s.cache.Recognise(f.cached)})
@@ -167,39 +159,4 @@ func (s *space) markCollectors(runtime *file) (found bool) {
 		}
 	}
 	return found
-}
-
-// backtraces returns those of the OS threads, and then of the Haskell threads that are not part of one.
-func (p *Process) backtraces() (all []*stack.Backtrace) {
-	for i := range p.Threads {
-		all = append(all, &p.Threads[i].Backtrace)
-	}
-	for _, thread := range p.parkedThreads() {
-		all = append(all, &thread.Backtrace)
-	}
-	return all
-}
-
-func (p *Process) parkedThreads() (parked []*HaskellThread) {
-	if p.Haskell != nil {
-		for i := range p.Haskell.Threads {
-			if p.Haskell.Threads[i].OSThread == 0 {
-				parked = append(parked, &p.Haskell.Threads[i])
-			}
-		}
-	}
-	return parked
-}
-
-// profileStack returns a backtrace as profiles show it.
-func profileStack(backtrace *stack.Backtrace) []*stack.Location {
-	entries, parts := make([]runtimes.Entry, len(backtrace.Frames)), make([]haskell.Part, len(backtrace.Frames))
-	for i := range backtrace.Frames {
-		entries[i].Location, parts[i] = backtrace.Frames[i].Location, haskell.PartOf(&backtrace.Frames[i])
-	}
-	locations := runtimes.AppendLocations(nil, haskell.Stitch(entries, parts, false))
-	if backtrace.Incomplete != "" {
-		locations = append(locations, backtrace.Incomplete.Marker())
-	}
-	return locations
 }

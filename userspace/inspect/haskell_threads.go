@@ -12,9 +12,6 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// maxParkedFrames bounds the frames that are kept of all the Haskell threads, or goroutines, that no OS thread runs.
-const maxParkedFrames = 1 << 22
-
 // haskellCopy is what the pause takes from GHC's runtime. It is walked once the process runs again.
 type haskellCopy struct {
 	runtime  *haskell.Build
@@ -88,12 +85,13 @@ func (s *space) walkHaskell() {
 // parkedWalk walks the threads that no OS thread runs.
 type parkedWalk struct {
 	*haskellCopy
-	share   bool
+	share bool
+	// room is how many more frames may be kept.
 	room    int
 	scratch []stack.Frame
+	stacks  fold.Stacks
 	// kept is indexed by the numbers that stacks gives.
-	stacks fold.Stacks
-	kept   []stack.Backtrace
+	kept []stack.Backtrace
 }
 
 func (w *parkedWalk) walk(thread *HaskellThread, from *haskell.Thread) {

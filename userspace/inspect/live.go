@@ -67,7 +67,7 @@ func (in *Inspector) readCrash(crash capture.Crash) *Process {
 	return l.describe()
 }
 
-// live is the address space of a process that exists.
+// live is the address space of a process that exists, where dead is that of a core.
 type live struct {
 	*space
 	// foreseeing uses files, which must stay open until it has ended.
@@ -90,7 +90,8 @@ func (in *Inspector) openLive(id int) (*live, error) {
 	l.openBytes = func(m *proc.Mapping) (*os.File, error) { return proc.OpenMapping(pid, m, l.root) }
 	l.process.Name, _ = proc.Name(pid)
 	l.root, _ = proc.OpenRoot(pid)
-	l.names.ExpectAddresses()()
+	findJITNames := l.names.ExpectAddresses()
+	findJITNames()
 	return l, nil
 }
 

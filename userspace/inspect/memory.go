@@ -1,13 +1,9 @@
 package inspect
 
 import (
-	"errors"
 	"io"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/stackweave/stackweave/userspace/internal/proc"
-	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/internal/variables"
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
@@ -59,27 +55,4 @@ func (m *memory) page(start uint64) (*[pageSize]byte, error) {
 	}
 	m.pages[start] = page
 	return page, nil
-}
-
-// keep reads the pages of a range in long runs, and returns the range less the guard pages in it, which the process
-// cannot read either. Whatever else fails is left for Read to report.
-func (m *memory) keep(whole haskell.Range) (parts []haskell.Range) {
-	const run = 256 * pageSize
-	var data []byte
-	for at := whole.Start &^ (pageSize - 1); at < whole.End; {
-		if len(data) == 0 {
-			data = make([]byte, min(run, (whole.End-at+pageSize-1)&^(pageSize-1)))
-		}
-		n, err := m.source.ReadAt(data, int64(at))
-		for ; n >= pageSize; n, at, data = n-pageSize, at+pageSize, data[pageSize:] {
-			m.pages[at] = (*[pageSize]byte)(data)
-		}
-		if errors.Is(err, unix.EFAULT) {
-			parts, whole.Start = append(parts, haskell.Range{Start: whole.Start, End: at}), at+pageSize
-		}
-		if err != nil {
-			at, data = at+pageSize, data[pageSize:]
-		}
-	}
-	return append(parts, whole)
 }

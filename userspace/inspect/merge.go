@@ -3,6 +3,8 @@ package inspect
 import (
 	"strings"
 
+	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/haskell"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -42,4 +44,39 @@ func Profile(processes []*Process) *stack.Profile {
 		}
 	}
 	return profile
+}
+
+// backtraces returns those of the OS threads, and then of the Haskell threads that are not part of one.
+func (p *Process) backtraces() (all []*stack.Backtrace) {
+	for i := range p.Threads {
+		all = append(all, &p.Threads[i].Backtrace)
+	}
+	for _, thread := range p.parkedThreads() {
+		all = append(all, &thread.Backtrace)
+	}
+	return all
+}
+
+func (p *Process) parkedThreads() (parked []*HaskellThread) {
+	if p.Haskell != nil {
+		for i := range p.Haskell.Threads {
+			if p.Haskell.Threads[i].OSThread == 0 {
+				parked = append(parked, &p.Haskell.Threads[i])
+			}
+		}
+	}
+	return parked
+}
+
+// profileStack returns a backtrace as profiles show it.
+func profileStack(backtrace *stack.Backtrace) []*stack.Location {
+	entries, parts := make([]runtimes.Entry, len(backtrace.Frames)), make([]haskell.Part, len(backtrace.Frames))
+	for i := range backtrace.Frames {
+		entries[i].Location, parts[i] = backtrace.Frames[i].Location, haskell.PartOf(&backtrace.Frames[i])
+	}
+	locations := runtimes.AppendLocations(nil, haskell.Stitch(entries, parts, false))
+	if backtrace.Incomplete != "" {
+		locations = append(locations, backtrace.Incomplete.Marker())
+	}
+	return locations
 }

@@ -15,6 +15,9 @@ import (
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
 
+// maxParkedFrames bounds the frames that are kept of all the Haskell threads, or goroutines, that no OS thread runs.
+const maxParkedFrames = 1 << 22
+
 // space is the address space of one process, live or dead, while it is inspected.
 type space struct {
 	*Inspector
@@ -22,10 +25,12 @@ type space struct {
 	process *Process
 	// captured has an entry for each of the process's threads.
 	captured []capture.Thread
-	open     func(*proc.Mapping) *file
-	opened   map[fileKey]*file
+	// open opens the file of a mapping, and opened keeps its answers.
+	open   func(*proc.Mapping) *file
+	opened map[fileKey]*file
 	// openBytes opens a mapping's file, whatever it holds.
-	openBytes     func(*proc.Mapping) (*os.File, error)
+	openBytes func(*proc.Mapping) (*os.File, error)
+	// unpackedBytes is the size of the files that have been read out of its memory.
 	unpackedBytes uint64
 	names         *naming.Process
 	scripts       scripts
@@ -119,7 +124,7 @@ func (s *space) read(threads []capture.Thread) {
 		if t.InExec && backtrace.Incomplete != "" {
 			backtrace = stack.Backtrace{Incomplete: InExec}
 		}
-		if backtrace.Incomplete == stack.StackCopyEnded { // which is for the samples of a profile
+		if backtrace.Incomplete == stack.StackCopyEnded { // only a sample has a copy that can end
 			backtrace.Incomplete = stack.StackUnreadable
 		}
 		s.process.Threads[i] = Thread{ID: t.ID, Name: t.Name, State: stateNames[t.State], Backtrace: backtrace}

@@ -49,8 +49,8 @@ func (r *Reader) Describe(addresses []uint64) []Code {
 			if len(unlisted) > 0 {
 				r.scanBefore(request.unit) // while it is on the way
 			}
-			if p := r.programAt(request.unit); p != nil {
-				codes[request.index] = p.describe(addresses[request.index], b)
+			if o := r.outlineAt(request.unit); o != nil {
+				codes[request.index] = o.describe(addresses[request.index], b)
 			}
 		}
 	}

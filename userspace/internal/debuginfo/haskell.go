@@ -46,22 +46,22 @@ func (r *Reader) HaskellProcedure(entry, address uint64) (found HaskellProcedure
 	if len(scopes) != 1 {
 		return found, false
 	}
-	p := r.programCovering(entry)
-	if p == nil {
+	o := r.outlineCovering(entry)
+	if o == nil {
 		return found, false
 	}
 	// Later releases start a procedure one byte early, for debuggers that step back from a return address.
-	if code, covered := p.functions.at(entry); !covered || entry-code.Start > 1 {
+	if code, covered := o.functions.at(entry); !covered || entry-code.Start > 1 {
 		return found, false
 	}
-	found.UnitFile = p.unit.root.Value(dwarf.AttrName).Text()
-	for i := 0; i < len(p.functions); i += 1 + len(p.functions)/siblings {
-		found.Siblings = append(found.Siblings, p.functions[i].Start+1)
+	found.UnitFile = o.unit.root.Value(dwarf.AttrName).Text()
+	for i := 0; i < len(o.functions); i += 1 + len(o.functions)/siblings {
+		found.Siblings = append(found.Siblings, o.functions[i].Start+1)
 	}
-	if found.Entry = p.lines.since(entry, entry); found.Entry.Line != 0 {
+	if found.Entry = o.lines.since(entry, entry); found.Entry.Line != 0 {
 		found.Binding = scopes[0].Value(dwarf.AttrName).Text()
 	}
-	found.At = p.lines.since(entry, address)
+	found.At = o.lines.since(entry, address)
 	return found, true
 }
 

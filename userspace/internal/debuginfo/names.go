@@ -35,7 +35,7 @@ func qualifiesNames(language uint64) bool {
 }
 
 // nameOf names a function or an inlined call.
-func (p *program) nameOf(e Entry, texts texts) *name {
+func (o *outline) nameOf(e Entry, texts texts) *name {
 	if e.Tag() == dwarf.TagInlinedSubroutine {
 		origin, ok := e.Value(dwarf.AttrAbstractOrigin).Entry()
 		if !ok {
@@ -44,7 +44,7 @@ func (p *program) nameOf(e Entry, texts texts) *name {
 		e = origin
 	}
 	key := e.Key()
-	found, known := p.names[key]
+	found, known := o.names[key]
 	if known {
 		return found
 	}
@@ -57,16 +57,16 @@ func (p *program) nameOf(e Entry, texts texts) *name {
 		linkage = firstPresent(firstPresent(linkage, declaration, dwarf.AttrLinkageName), declaration, attrMIPSLinkageName)
 	}
 	// In those languages a linkage name says it all.
-	if found.linkage = texts.later(linkage); !p.qualified || found.linkage == nil {
+	if found.linkage = texts.later(linkage); !o.qualified || found.linkage == nil {
 		found.source = texts.later(source)
 	}
-	if p.qualified && found.source != nil {
+	if o.qualified && found.source != nil {
 		found.qualifiers = qualifiersOf(declaration, texts)
 	}
-	if p.names == nil {
-		p.names = map[Key]*name{}
+	if o.names == nil {
+		o.names = map[Key]*name{}
 	}
-	p.names[key] = found
+	o.names[key] = found
 	return found
 }
 

@@ -50,19 +50,19 @@ type Reader struct {
 	code     Range
 	coverage coverage
 	// credit is the work that is left, and is set back to allowance by each Scopes and Describe. Once it is spent all
-	// reads fail, so no program that was read without it is kept.
+	// reads fail, so no outline that was read without it is kept.
 	credit, allowance int
 
-	// programs and loaded hold the most recently used last.
-	programs []recentProgram
+	// outlines and loaded hold the most recently used last.
+	outlines []recentOutline
 	loaded   []*unit
 	// signatures is nil until a type unit is needed.
 	signatures map[uint64]typePlace
 }
 
-type recentProgram struct {
+type recentOutline struct {
 	offset uint64
-	*program
+	*outline
 }
 
 // New returns a Reader, which has read nothing yet.
@@ -91,15 +91,15 @@ func (r *Reader) spend(work int) { r.credit -= work }
 // Scopes returns the entries of the inlined calls at an address, innermost first, and then that of the function.
 func (r *Reader) Scopes(address uint64) (entries []Entry) {
 	r.credit = r.allowance
-	if p := r.programCovering(address); p != nil {
-		for i, _ := p.innermost(address); i >= 0; i = p.current.scopes[i].parent {
-			entries = append(entries, p.current.scopes[i].entry)
+	if o := r.outlineCovering(address); o != nil {
+		for i, _ := o.innermost(address); i >= 0; i = o.current.scopes[i].parent {
+			entries = append(entries, o.current.scopes[i].entry)
 		}
 	}
 	return entries
 }
 
-func (r *Reader) programCovering(address uint64) *program {
+func (r *Reader) outlineCovering(address uint64) *outline {
 	offset, ok := r.listedUnit(address)
 	if !ok {
 		offset, ok = r.scannedUnit(address)
@@ -107,35 +107,35 @@ func (r *Reader) programCovering(address uint64) *program {
 	if !ok {
 		return nil
 	}
-	return r.programAt(offset)
+	return r.outlineAt(offset)
 }
 
-func (r *Reader) programAt(offset uint64) *program {
-	last := len(r.programs) - 1
+func (r *Reader) outlineAt(offset uint64) *outline {
+	last := len(r.outlines) - 1
 	switch {
 	case r.credit <= 0:
 		return nil
-	case last >= 0 && r.programs[last].offset == offset:
-		return r.programs[last].program
+	case last >= 0 && r.outlines[last].offset == offset:
+		return r.outlines[last].outline
 	case last >= 0:
-		r.programs[last].forget()
+		r.outlines[last].forget()
 	}
-	if i := slices.IndexFunc(r.programs, func(p recentProgram) bool { return p.offset == offset }); i >= 0 {
-		found := r.programs[i]
-		r.programs = append(slices.Delete(r.programs, i, i+1), found)
+	if i := slices.IndexFunc(r.outlines, func(o recentOutline) bool { return o.offset == offset }); i >= 0 {
+		found := r.outlines[i]
+		r.outlines = append(slices.Delete(r.outlines, i, i+1), found)
 		r.load(found.unit)
-		return found.program
+		return found.outline
 	}
 	u := r.main.unitAt(offset)
 	if u == nil {
 		return nil
 	}
-	r.keepPrograms(maxRecentBytes)
-	p := r.readProgram(u)
+	r.keepOutlines(maxRecentBytes)
+	o := r.readOutline(u)
 	if r.credit > 0 { // or else it may be partial
-		r.programs = append(r.programs, recentProgram{offset, p})
+		r.outlines = append(r.outlines, recentOutline{offset, o})
 	}
-	return p
+	return o
 }
 
 // load returns the whole of a unit, and keeps it for a while.
@@ -150,8 +150,8 @@ func (r *Reader) load(u *unit) []byte {
 	return u.data
 }
 
-func (r *Reader) keepPrograms(budget int) {
-	r.programs = slices.Delete(r.programs, 0, excess(r.programs, budget, recentProgram.memory))
+func (r *Reader) keepOutlines(budget int) {
+	r.outlines = slices.Delete(r.outlines, 0, excess(r.outlines, budget, recentOutline.memory))
 }
 
 func (r *Reader) keepLoaded(budget int) {
@@ -175,10 +175,10 @@ func excess[T any](items []T, budget int, size func(T) int) int {
 
 // Trim frees what was decompressed, and all but the latest units: a program's new addresses tend to lie in the same.
 func (r *Reader) Trim() {
-	for _, p := range r.programs {
-		p.forget()
+	for _, o := range r.outlines {
+		o.forget()
 	}
-	r.keepPrograms(2 * keptBytes)
+	r.keepOutlines(2 * keptBytes)
 	r.keepLoaded(keptBytes)
 	r.main.trim()
 	r.alternate.trim()
@@ -188,8 +188,8 @@ func (r *Reader) Trim() {
 // Memory estimates the bytes that the Reader holds.
 func (r *Reader) Memory() int {
 	total := r.coverage.memory() + r.main.memory() + r.alternate.memory() + r.archive.memory()
-	for _, p := range r.programs {
-		total += p.memory()
+	for _, o := range r.outlines {
+		total += o.memory()
 	}
 	for _, u := range r.loaded {
 		total += len(u.data)

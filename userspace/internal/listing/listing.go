@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	context      = 3   // lines shown around one that has a cost
+	contextLines = 3   // lines shown around one that has a cost
 	longestGap   = 30  // lines without cost that are still shown between two with
 	maxLineBytes = 400 // of a line's text
 	// maxWorkBytes bounds all the reading and searching that one profile can ask for.
@@ -29,6 +29,7 @@ type Cost struct {
 	BaseSelf  int64 `json:"base_self,omitempty"`
 	BaseTotal int64 `json:"base_total,omitempty"`
 
+	// lastSample keeps a recursion from counting twice in a total.
 	lastSample int
 }
 
@@ -72,9 +73,9 @@ type Listing struct {
 
 // place is one frame of a listed function.
 type place struct {
-	listing *Listing
-	line    *Cost
-	inmost  bool
+	listing   *Listing
+	line      *Cost
+	innermost bool
 }
 
 type lister struct {
@@ -113,8 +114,8 @@ func (l *lister) add(p *stack.Profile, column int, base bool) {
 		l.samples++
 		for depth, location := range sample.Stack {
 			for _, at := range l.placesOf(location) {
-				at.listing.add(l.samples, value, depth == 0 && at.inmost, base)
-				at.line.add(l.samples, value, depth == 0 && at.inmost, base)
+				at.listing.add(l.samples, value, depth == 0 && at.innermost, base)
+				at.line.add(l.samples, value, depth == 0 && at.innermost, base)
 			}
 		}
 	}
@@ -195,20 +196,24 @@ func (l *Listing) addText(text []byte) bool {
 		if number == l.start && len(costly) > 0 {
 			previous = number
 		}
-		near := previous > 0 && number-previous <= context
+		near := previous > 0 && number-previous <= contextLines
 		switch {
 		case len(costly) == 0 && !near:
 			return true
 		case len(costly) > 0 && costly[0].Number == number:
 			costly[0].Text = lineText(line)
 			l.Lines, costly, previous = append(l.Lines, costly[0]), costly[1:], number
-		case near, previous > 0 && costly[0].Number-previous <= longestGap,
-			costly[0].Number-number <= context && (previous > 0 || l.start == 0 || l.start > costly[0].Number):
+		case near, previous > 0 && costly[0].Number-previous <= longestGap, l.leadsUpTo(costly[0].Number, number, previous > 0):
 			l.Lines = append(l.Lines, Line{Number: number, Text: lineText(line)})
 		}
 	}
 	l.Lines = append(l.Lines, costly...)
 	return len(costly) == 0
+}
+
+// leadsUpTo reports whether a line is shown as one just before a costly one. Those before the function's start are not.
+func (l *Listing) leadsUpTo(costly, number int, hasBegun bool) bool {
+	return costly-number <= contextLines && (hasBegun || l.start == 0 || l.start > costly)
 }
 
 func lineText(line []byte) string {

@@ -3,7 +3,10 @@ package inspect
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/stackweave/stackweave/userspace/internal/capture"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -11,72 +14,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-const (
-	// heapPages is the size of heapMemory's cache, which is filled faster if it fits the CPU's own.
-	// heapRun is how many pages it reads at once where reads run on.
-	heapPages, heapRun = 128, 16
-	// smallProcess bounds the memory that is copied to find stuck threads unasked, and largeProcess when asked.
-	smallProcess, largeProcess = 64 << 20, 16 << 30
-)
-
-// heapMemory reads the Haskell heap through a cache of fixed size, where a space would keep each page that it has read.
-// A heap is many times larger than the part of it that a snapshot keeps.
-type heapMemory struct {
-	haskellMemory
-	// A page's place in data follows from its address, and starts says which one is there.
-	starts [heapPages]uint64
-	data   [heapPages * pageSize]byte
-	// missed holds the runs of the last misses, since reads go on in several places at once, up or down. filled holds
-	// the last runs that were read whole: two that take the same place must not be read again and again.
-	missed, filled recentRuns
-}
-
-type recentRuns [8]uint64
-
-func (r *recentRuns) add(run uint64) {
-	copy(r[1:], r[:])
-	r[0] = run
-}
-
-func (m *heapMemory) Read(address uint64, into []byte) error {
-	if !haskell.InHeap(address) {
-		return m.space.Read(address, into)
-	}
-	for len(into) > 0 {
-		start := address &^ (pageSize - 1)
-		place := start / pageSize % heapPages
-		if m.starts[place] != start && !m.load(start) {
-			return m.space.Read(address, into) // for its error
-		}
-		n := copy(into, m.data[place*pageSize+address%pageSize:(place+1)*pageSize])
-		into, address = into[n:], address+uint64(n)
-	}
-	return nil
-}
-
-func (m *heapMemory) load(start uint64) bool {
-	const runSize = heapRun * pageSize
-	run := start / runSize
-	near := slices.ContainsFunc(m.missed[:], func(before uint64) bool { return run-before+1 <= 2 })
-	if m.missed.add(run); near && !slices.Contains(m.filled[:], run) {
-		if m.filled.add(run); m.fill(run*runSize, heapRun) {
-			return true
-		}
-	}
-	return m.fill(start, 1)
-}
-
-func (m *heapMemory) fill(start, pages uint64) bool {
-	place := start / pageSize % heapPages
-	clear(m.starts[place : place+pages])
-	if n, _ := m.source.ReadAt(m.data[place*pageSize:(place+pages)*pageSize], int64(start)); uint64(n) != pages*pageSize {
-		return false
-	}
-	for i := range pages {
-		m.starts[place+i] = start + i*pageSize
-	}
-	return true
-}
+// smallProcess bounds the memory that is copied to find stuck threads unasked, and largeProcess when asked.
+const smallProcess, largeProcess = 64 << 20, 16 << 30
 
 // copyHeap keeps all that findStuck reads: the heap, and the memory that can point into it.
 func (s *space) copyHeap() {
@@ -101,15 +40,38 @@ func (s *space) copyHeap() {
 		s.note("stuck Haskell threads were not sought: --whole-heap does that, from a copy of %d MB", size>>20)
 		return
 	}
-	keep := func(ranges ...haskell.Range) (kept []haskell.Range) {
+	copyAll := func(ranges []haskell.Range) (copied []haskell.Range) {
 		for _, r := range ranges {
-			kept = append(kept, s.memory.keep(r)...)
+			copied = append(copied, s.copyRange(r)...)
 		}
-		return kept
+		return copied
 	}
-	keep(heap)
-	roots.Data, roots.Stacks = keep(roots.Data...), keep(roots.Stacks...)
+	s.copyRange(heap)
+	roots.Data, roots.Stacks = copyAll(roots.Data), copyAll(roots.Stacks)
 	c.roots, c.heapEnd = roots, heap.End
+}
+
+// copyRange reads the pages of a range in long runs, and returns the range less the guard pages in it, which the process
+// cannot read either. Whatever else fails is left for Read to report.
+func (m *memory) copyRange(whole haskell.Range) (parts []haskell.Range) {
+	const run = 256 * pageSize
+	var data []byte
+	for at := whole.Start &^ (pageSize - 1); at < whole.End; {
+		if len(data) == 0 {
+			data = make([]byte, min(run, (whole.End-at+pageSize-1)&^(pageSize-1)))
+		}
+		n, err := m.source.ReadAt(data, int64(at))
+		for ; n >= pageSize; n, at, data = n-pageSize, at+pageSize, data[pageSize:] {
+			m.pages[at] = (*[pageSize]byte)(data)
+		}
+		if errors.Is(err, unix.EFAULT) {
+			parts, whole.Start = append(parts, haskell.Range{Start: whole.Start, End: at}), at+pageSize
+		}
+		if err != nil {
+			at, data = at+pageSize, data[pageSize:]
+		}
+	}
+	return append(parts, whole)
 }
 
 // heapRoots returns nil if some are not known.
@@ -141,16 +103,18 @@ func (s *space) heapRoots() (roots *haskell.Roots, heap haskell.Range) {
 		return nil, heap
 	}
 	slices.SortFunc(blocks, func(a, b haskell.Range) int { return cmp.Compare(a.Start, b.Start) })
-	code := map[fileKey]bool{}
+	hasCode := map[fileKey]bool{}
 	for i := range s.mappings {
-		code[keyOf(&s.mappings[i])] = code[keyOf(&s.mappings[i])] || s.mappings[i].Executable
+		if m := &s.mappings[i]; m.Executable {
+			hasCode[keyOf(m)] = true
+		}
 	}
 	for i := range s.mappings {
 		switch m := &s.mappings[i]; {
 		case !m.Writable:
 		case haskell.InHeap(m.Start):
 			heap.End = m.End
-		case !m.IsFile() || code[keyOf(m)]: // the collector knows of no pointer in a file of data
+		case !m.IsFile() || hasCode[keyOf(m)]: // the collector knows of no pointer in a file of data
 			roots.Data = appendOutside(roots.Data, haskell.Range{Start: m.Start, End: m.End}, blocks)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// program is the index of one unit's code.
-type program struct {
+// outline says which line and which function each address of one unit belongs to.
+type outline struct {
 	// unit has the entries: it is the split unit, where there is one.
 	unit      *unit
 	lines     *lineTable
@@ -44,13 +44,13 @@ type position struct {
 	line, column int
 }
 
-func (r *Reader) readProgram(u *unit) *program {
-	p := &program{unit: r.splitUnit(u), lines: u.readLines()}
-	p.qualified = qualifiesNames(p.unit.root.Value(dwarf.AttrLanguage).Number)
+func (r *Reader) readOutline(u *unit) *outline {
+	o := &outline{unit: r.splitUnit(u), lines: u.readLines()}
+	o.qualified = qualifiesNames(o.unit.root.Value(dwarf.AttrLanguage).Number)
 	var list []span
 	var ranges []Range
 	// This loop is where the time goes, so it decodes no more than it must.
-	u = p.unit
+	u = o.unit
 	c := cursor.Cursor{Data: r.load(u)}
 	for c.Skip(u.root.offset); c.More() && len(list) < maxRanges; {
 		offset := c.Position
@@ -71,25 +71,25 @@ func (r *Reader) readProgram(u *unit) *program {
 		}
 	}
 	stretchHaskell(u, list)
-	p.functions = newSpans(list)
-	p.fixedBytes = unitBytes + u.abbreviations.memory() + p.lines.memory() + p.functions.memory()
-	return p
+	o.functions = newSpans(list)
+	o.fixedBytes = unitBytes + u.abbreviations.memory() + o.lines.memory() + o.functions.memory()
+	return o
 }
 
-// innermost returns the index in p.current of the deepest scope at an address, and the range of its function.
-func (p *program) innermost(address uint64) (int32, Range) {
-	found, ok := p.functions.at(address)
-	f := &p.current
+// innermost returns the index in o.current of the deepest scope at an address, and the range of its function.
+func (o *outline) innermost(address uint64) (int32, Range) {
+	found, ok := o.functions.at(address)
+	f := &o.current
 	if ok && (len(f.scopes) == 0 || f.scopes[0].entry.offset != found.owner) {
 		var e Entry
-		if e, ok = p.unit.entryAt(found.owner); ok {
+		if e, ok = o.unit.entryAt(found.owner); ok {
 			f.read(e)
 		}
 	}
 	if !ok {
 		return -1, Range{}
 	}
-	p.unit.file.reader.spend(len(f.ranges) / 8)
+	o.unit.file.reader.spend(len(f.ranges) / 8)
 	for i, code := range slices.Backward(f.ranges) {
 		if code.Holds(address) {
 			return f.owners[i], found.Range
@@ -120,13 +120,13 @@ func (f *function) read(e Entry) {
 }
 
 // describe returns code whose lines have no names yet, and adds those to the batch.
-func (p *program) describe(address uint64, b *batch) Code {
+func (o *outline) describe(address uint64, b *batch) Code {
 	var at position
-	row, hasRow := p.lines.at(address)
+	row, hasRow := o.lines.at(address)
 	if hasRow {
-		at = position{p.lines.path(uint64(row.file)), int(row.line), int(row.column)}
+		at = position{o.lines.path(uint64(row.file)), int(row.line), int(row.column)}
 	}
-	innermost, function := p.innermost(address)
+	innermost, function := o.innermost(address)
 	if innermost < 0 {
 		if !hasRow {
 			return Code{}
@@ -135,18 +135,18 @@ func (p *program) describe(address uint64, b *batch) Code {
 		return Code{Lines: []stack.Line{{File: at.file, Line: at.line, Column: at.column}}}
 	}
 	depth := 0
-	for i := innermost; i >= 0; i = p.current.scopes[i].parent {
+	for i := innermost; i >= 0; i = o.current.scopes[i].parent {
 		depth++
 	}
 	lines := make([]stack.Line, 0, depth)
-	p.unit.file.reader.spend(depth * int(unsafe.Sizeof(stack.Line{})))
-	for i := innermost; i >= 0; i = p.current.scopes[i].parent {
-		s := &p.current.scopes[i]
+	o.unit.file.reader.spend(depth * int(unsafe.Sizeof(stack.Line{})))
+	for i := innermost; i >= 0; i = o.current.scopes[i].parent {
+		s := &o.current.scopes[i]
 		if s.name == nil {
-			s.name = p.nameOf(s.entry, b.texts)
+			s.name = o.nameOf(s.entry, b.texts)
 			s.call = position{line: int(uint32(s.entry.Value(dwarf.AttrCallLine).Number)), column: int(uint16(s.entry.Value(dwarf.AttrCallColumn).Number))}
 			if file := s.entry.Value(dwarf.AttrCallFile); file.Present() {
-				s.call.file = p.lines.path(file.Number)
+				s.call.file = o.lines.path(file.Number)
 			}
 		}
 		lines = append(lines, stack.Line{StartLine: s.name.line, File: at.file, Line: at.line, Column: at.column})
@@ -156,12 +156,12 @@ func (p *program) describe(address uint64, b *batch) Code {
 }
 
 // forget drops what refers to entries, and so keeps their bytes alive.
-func (p *program) forget() { p.names, p.current = nil, function{} }
+func (o *outline) forget() { o.names, o.current = nil, function{} }
 
-func (p *program) memory() int {
+func (o *outline) memory() int {
 	const nameBytes, scopeBytes = 200, 150
-	total := p.fixedBytes + nameBytes*len(p.names) + scopeBytes*cap(p.current.scopes) + 20*cap(p.current.ranges)
-	if holder := p.unit.file; p.unit.skeleton != nil && holder != holder.reader.archive {
+	total := o.fixedBytes + nameBytes*len(o.names) + scopeBytes*cap(o.current.scopes) + 20*cap(o.current.ranges)
+	if holder := o.unit.file; o.unit.skeleton != nil && holder != holder.reader.archive {
 		total += int(holder.elf.Size) + holder.memory()
 	}
 	return total
