@@ -120,9 +120,15 @@ func leaderFirst(pid int) func(a, b Thread) int {
 
 // stopThreads begins with those in uninterruptible sleep, so that the rest can run while it waits for them.
 func (h *holder) stopThreads(threads []Thread) error {
-	isSleeper := func(t Thread) bool { return t.State == 'D' }
-	others := slices.DeleteFunc(slices.Clone(threads), isSleeper)
-	sleepers := slices.DeleteFunc(threads, func(t Thread) bool { return !isSleeper(t) })
+	var sleepers []Thread
+	others := threads[:0]
+	for _, t := range threads {
+		if t.State == 'D' {
+			sleepers = append(sleepers, t)
+		} else {
+			others = append(others, t)
+		}
+	}
 	for _, group := range [][]Thread{sleepers, others} {
 		seized, err := h.seize(group)
 		if err != nil {
@@ -136,9 +142,10 @@ func (h *holder) stopThreads(threads []Thread) error {
 	return nil
 }
 
+// seize overwrites threads with those that it has seized.
 func (h *holder) seize(threads []Thread) ([]Thread, error) {
 	defer h.reapWhileBlocked()()
-	var seized []Thread
+	seized := threads[:0]
 	for _, t := range threads {
 		err := ptrace(unix.PTRACE_SEIZE, t.ID, 0)
 		// That may have been a leader which an exec has killed, and whose number has passed on meanwhile.
