@@ -3,6 +3,7 @@ package unwindtables
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 )
 
 // Nearly all FDEs are plain: a compiler wrote them, with a handful of instructions that give standard rules. This file
@@ -69,7 +70,10 @@ func (r *recordReader) plain(entry indexEntry) (code []byte, size uint64) {
 	if err != nil || !c.plain || start != entry.start || size > math.MaxInt32 || data[16] >= 0x80 || skipped > length {
 		return nil, 0
 	}
-	return data[skipped:length], size
+	// The processor cannot predict how much padding there is, so it is dropped without a loop. One zero stays, which
+	// may be an operand. An instruction that loses more is cut short, and so not plain.
+	zeros := uint64(bits.LeadingZeros64(binary.LittleEndian.Uint64(data[length-8:])) / 8)
+	return data[skipped:max(skipped, length-max(zeros, 1)+1)], size
 }
 
 // The fields of a packed rule.
@@ -96,6 +100,12 @@ func plainChanges(changes []change, code []byte, size uint64) (_ []change, ok bo
 			}
 			rule, code = rule&^offsetBits|uint64(code[2]), code[3:]
 		}
+		// A prologue ends by saying where it has saved registers.
+		for len(code) > 1 && code[0]&0xf0 == cfaOffset && code[0] != cfaOffset+rsp && code[1]-2 < maxSavedSlot {
+			shift := savedShifts[code[0]&15] & 63
+			mask := uint64(15) << shift &^ 15
+			rule, code = rule&^mask|uint64(code[1]-1)<<shift&mask, code[2:]
+		}
 		// The end of the instructions advances to the end of the function.
 		op, advance := byte(cfaAdvance), size
 		if len(code) > 0 {
@@ -111,9 +121,6 @@ func plainChanges(changes []change, code []byte, size uint64) (_ []change, ok bo
 			rule = rule&^offsetBits | operand
 			continue
 		case op == cfaNop:
-			for len(code) > 0 && code[0] == cfaNop {
-				code = code[1:]
-			}
 			continue
 		case op&0xc0 == cfaOffset:
 			operand, code = plainNumber(code)
