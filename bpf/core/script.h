@@ -11,6 +11,8 @@
 
 /* Bounds the links of one sample, and the look-ups that lead to them. */
 #define MAX_CHAIN_STEPS 32768
+/* Even code that stays in use is copied again once in so many epochs, in case user space has lost it. */
+#define RECOPY_EPOCHS 256
 
 INLINE __u64 code_word(enum runtime runtime, __u64 code)
 {
@@ -117,13 +119,18 @@ INLINE int announce_code(struct scratch *s)
 	if (first >> KIND_SHIFT != FRAME_SCRIPT)
 		return 0;
 	__u64 id = mix(mix(s->who.process, first), second >> POSITION_BITS), *entry = seen_entry(id);
-	if (!entry || *entry == id + s->epoch / CODE_EPOCHS)
+	id += (__u64)(s->epoch / RECOPY_EPOCHS) << 32;
+	if (!entry || *entry == id + s->epoch)
 		return 0;
+	if (id + s->epoch - *entry < CODE_EPOCHS) {
+		*entry = id + s->epoch;
+		return 0;
+	}
 	s->script.code = first & ((1ULL << RUNTIME_SHIFT) - 1);
 	/* The last quarter of the ring is kept for stacks and counts. */
 	int has_room = ring_used() < ring_bytes / 4 * 3;
 	if (has_room)
-		*entry = id + s->epoch / CODE_EPOCHS;
+		*entry = id + s->epoch;
 	if (!has_room || ask_runtime(s, first >> RUNTIME_SHIFT & (MAX_RUNTIMES - 1), HOOK_COPY_CODE) == DECLINED)
 		s->script.urgent = 1;
 	return 0;

@@ -184,7 +184,7 @@ struct code_part {
 	__u64 address, size;
 };
 
-/* The kernel copies a code object for each process once in so many epochs. */
+/* The kernel takes user space to know a code object that a process's stacks have shown within so many epochs. */
 #define CODE_EPOCHS 16
 
 /* A context is names and values in turn. */

@@ -5,7 +5,7 @@ const (
 	MaxPosition = 1<<positionBits - 1
 	// MaxRuntimes bounds a runtime's number.
 	MaxRuntimes = 1 << (kindShift - runtimeShift)
-	// CodeEpochs is CODE_EPOCHS: the kernel copies a code object once in so many epochs.
+	// CodeEpochs is CODE_EPOCHS: the kernel does not copy a code object that a stack has shown within so many epochs.
 	CodeEpochs = 16
 
 	positionBits, runtimeShift = 28, 56
