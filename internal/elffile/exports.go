@@ -149,19 +149,6 @@ func (f *File) Relocated(address, size uint64) []byte {
 	return data
 }
 
-// ModuleSlot returns an address at which the loader puts the number of the file's own thread-local block.
-func (f *File) ModuleSlot() (uint64, bool) {
-	for entry := range f.relocations() {
-		if elf.R_X86_64(elf.R_TYPE64(entry.Info)) != elf.R_X86_64_DTPMOD64 {
-			continue
-		}
-		if _, own := f.Exports().defined(elf.R_SYM64(entry.Info)); own || elf.R_SYM64(entry.Info) == 0 {
-			return entry.Off, true
-		}
-	}
-	return 0, false
-}
-
 // Relocations yields all that the loader applies, those of the PLT too.
 func (f *File) Relocations() iter.Seq[elf.Rela64] {
 	return func(yield func(elf.Rela64) bool) {

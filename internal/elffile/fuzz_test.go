@@ -54,7 +54,6 @@ func FuzzOpen(f *testing.F) {
 		}
 		file.BuildID()
 		file.GoBuildID()
-		file.ModuleSlot()
 		if symbol, found := file.Exports().Find("s"); found {
 			file.Relocated(symbol.Value, symbol.Size)
 		}

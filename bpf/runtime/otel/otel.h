@@ -4,7 +4,7 @@
 #include "../../core/context.h"
 #include "../../core/hooks.h"
 #include "../../core/instances.h"
-#include "x86_64.h"
+#include "../../core/x86_64/local.h"
 
 struct otel_record {
 	__u64 trace[2], span;
@@ -16,7 +16,7 @@ GLOBAL int otel_add_span(struct scratch *s)
 	if (!s || !LOAD_BUILD(s, otel))
 		return 0;
 	struct otel_record record;
-	__u64 address = user_word(otel_variable(&s->otel.build, s->space.instances[RUNTIME_otel].bias));
+	__u64 address = thread_local_word(&s->otel.build.record, s->space.instances[RUNTIME_otel].bias);
 	if (may_be_address(address) && READ(record, address) && record.valid == 1 && record.span && record.trace[0] | record.trace[1])
 		add_span(s, record.trace[0], record.trace[1], record.span);
 	return 0;

@@ -119,7 +119,7 @@ GLOBAL int perl_walk_chain(struct scratch *s)
 		return 0;
 	struct perl_walk *p = &s->perl;
 	__u64 base = s->space.instances[RUNTIME_perl].bias;
-	if (p->build.has_threads && !(base = thread_local_word(p->build.module_slot ? base + p->build.module_slot : 0, p->build.offset)))
+	if (p->build.has_threads && !(base = thread_local_word(&p->build.interpreter, base)))
 		return 0;
 	forget_views(s);
 	p->statement = user_word(base + p->build.statement);

@@ -1,13 +1,12 @@
 /* What the walk knows of a Perl build, and the state of a walk. */
 #pragma once
 
-#include <linux/types.h>
+#include "../../core/local.h"
 
 /* As in userspace/internal/runtimes/perl. Addresses are those that the file states. */
 struct perl_build {
 	/* With threads: where the thread's own interpreter is named, and the offsets of two variables in it. */
-	__u32 module_slot;
-	__s32 offset;
+	struct thread_local interpreter;
 	/* Without threads these are addresses. */
 	__u32 statement, level;
 	__u32 has_threads;

@@ -103,7 +103,7 @@ INLINE __u64 php_current_frame(struct php_build *b, __u64 bias)
 {
 	if (!b->globals_offset)
 		return user_word(bias + b->current_frame);
-	__u64 cache = thread_local_word(0, b->cache_slot ? (__s64)user_word(bias + b->cache_slot) : b->cache_offset);
+	__u64 cache = thread_local_word(&b->cache, bias);
 	return cache ? user_word(cache + user_word(bias + b->globals_offset) + b->current_frame) : 0;
 }
 

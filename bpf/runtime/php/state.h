@@ -1,12 +1,12 @@
 /* What the walk knows of a PHP build, and the state of a walk. */
 #pragma once
 
-#include <linux/types.h>
+#include "../../core/local.h"
 
 /* As in userspace/internal/runtimes/php. Addresses are those that the file states. */
 struct php_build {
-	__u32 current_frame, text_start, text_end, globals_offset, cache_slot;
-	__s32 cache_offset;
+	__u32 current_frame, text_start, text_end, globals_offset;
+	struct thread_local cache;
 	__u32 loop_body;
 	__u16 loop_frame_bytes, loop_keeps_bp;
 	__u16 function_length, function_instructions, function_file, function_lines;

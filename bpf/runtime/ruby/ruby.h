@@ -1,6 +1,7 @@
 /* Walking Ruby's control frames, which lie beside the native stack. chain.go does the same in Go. */
 #pragma once
 
+#include "../../core/x86_64/local.h"
 #include "code.h"
 #include "x86_64.h"
 
@@ -140,7 +141,7 @@ GLOBAL int ruby_walk_chain(struct scratch *s)
 	if (!s || !ruby_load_build(s))
 		return 0;
 	struct ruby_walk *p = &s->ruby;
-	if (!ruby_open(p, ruby_context(s)))
+	if (!ruby_open(p, thread_local_word(&p->build.context, ruby_address(s, 0))))
 		return 0;
 	p->start = p->header[0];
 	p->end = p->start + 8 * p->header[1];

@@ -1,13 +1,14 @@
 /* What the walk knows of a Ruby build, and the state of a walk. */
 #pragma once
 
-#include <linux/types.h>
+#include "../../core/local.h"
 
 #define RUBY_PRINTED_BYTES 64
 
 /* As description in userspace/internal/runtimes/ruby, which says what each is. */
 struct ruby_build {
-	__u32 context_index, vm, symbols, class_path_id;
+	struct thread_local context;
+	__u32 vm, symbols, class_path_id;
 	__u32 text_start, text_end;
 	__u16 objspace, gc_flags, gc_count, last_operator;
 	__u16 minor, frame_bytes, lines, class_path, attached, singleton;

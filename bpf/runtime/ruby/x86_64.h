@@ -1,19 +1,10 @@
-/* Finding a thread's execution context, and stepping out of YJIT's code. thread_x86.go does the same. */
+/* Stepping out of YJIT's code. step_x86.go does the same. */
 #pragma once
 
 #include "../../core/x86_64/native.h"
 #include "code.h"
 
 #define RUBY_JIT_WORDS 24
-
-/* What __tls_get_addr does: glibc's vector of each module's variables is the second word at the thread pointer. */
-INLINE __u64 ruby_context(struct scratch *s)
-{
-	__u64 index[2];
-	if (!READ(index, ruby_address(s, s->ruby.build.context_index)))
-		return 0;
-	return user_word(user_word(user_word(thread_pointer() + 8) + 16 * index[0]) + index[1]);
-}
 
 /* Whether a word leads back to a call through a pointer in the interpreter. */
 GLOBAL int ruby_is_jit_return(struct scratch *s, __u64 word)

@@ -3,43 +3,129 @@ package runtimes
 import (
 	"debug/elf"
 	"slices"
+	"strings"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 )
 
-// ThreadLocal says where a thread-local variable is, as thread_local_word takes it.
+// Access says what the loader leaves at the slot of a thread-local variable. It is enum local_access.
+type Access uint8
+
+// The ways in which a linker lets code reach such a variable.
+const (
+	// byFixedOffset has no slot: a program's own variables are at a known offset from the thread pointer.
+	byFixedOffset Access = iota
+	// ByOffset is such an offset.
+	ByOffset
+	// ByModule is a module's number, then an offset in its block: the argument of __tls_get_addr.
+	ByModule
+	byOwnModule
+	byDescriptor
+)
+
+var accesses = map[elf.R_X86_64]Access{
+	elf.R_X86_64_TPOFF64: ByOffset, elf.R_X86_64_DTPMOD64: ByModule, elf.R_X86_64_TLSDESC: byDescriptor,
+}
+
+// ThreadLocal says where a thread-local variable is. It is struct thread_local.
 type ThreadLocal struct {
-	// ModuleSlot is the stated address at which the loader puts a library's number. It is zero in a program.
-	ModuleSlot uint32
-	// Offset is from the library's block, or in a program from the thread pointer.
-	Offset int32
+	// Slot is an address that the file states.
+	Slot uint32
+	// Shift is from where the slot leads, or without one from the thread pointer, to the variable.
+	Shift  int32
+	Access Access
+	IsMusl bool
+	_      uint16
 }
 
-// FindThreadLocal finds an exported variable.
-func FindThreadLocal(file *elffile.File, name string) (ThreadLocal, bool) {
-	symbol, found := file.Exports().Find(name)
+// FindThreadLocal finds a variable that a file defines and exports.
+func FindThreadLocal(file *elffile.File, name string) (local ThreadLocal, found bool) {
+	symbol, isExported := file.Exports().Find(name)
 	block := slices.IndexFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_TLS })
-	if !found || block < 0 || elf.ST_TYPE(symbol.Info) != elf.STT_TLS {
-		return ThreadLocal{}, false
+	if !isExported || block < 0 || elf.ST_TYPE(symbol.Info) != elf.STT_TLS {
+		return local, false
 	}
-	if slot, isLibrary := file.ModuleSlot(); isLibrary {
-		return ThreadLocal{uint32(slot), int32(symbol.Value)}, true
+	if isProgram(file) {
+		return ThreadLocal{Shift: int32(fromThreadPointer(file.Progs[block], symbol))}, true
 	}
-	isProgram := slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
-	return ThreadLocal{Offset: int32(FromThreadPointer(file.Progs[block], symbol))}, isProgram
+	isMusl := slices.ContainsFunc(file.DynamicStrings(elf.DT_NEEDED), func(name string) bool {
+		return name == "libc.so" || strings.HasPrefix(name, "libc.musl-")
+	})
+	for entry := range file.Relocations() {
+		how, isThreadLocal := accesses[elf.R_X86_64(elf.R_TYPE64(entry.Info))]
+		if !isThreadLocal || entry.Off>>32 != 0 {
+			continue
+		}
+		index := elf.R_SYM64(entry.Info)
+		// The loader resolves a name, so this leads to the variable in use even if another file defines that too.
+		if file.Exports().IsNamed(index, name) {
+			return ThreadLocal{Slot: uint32(entry.Off), Shift: int32(-entry.Addend), Access: how, IsMusl: isMusl}, true
+		}
+		// A linker that has bound the name itself leaves only a place in the file's own block.
+		if index == 0 && !found {
+			if how == ByModule {
+				how = byOwnModule
+			}
+			local, found = ThreadLocal{Slot: uint32(entry.Off), Shift: int32(int64(symbol.Value) - entry.Addend), Access: how, IsMusl: isMusl}, true
+		}
+	}
+	return local, found
 }
 
-// FromThreadPointer returns the offset of a program's own thread-local variable. Its block ends at the thread pointer,
-// but for what it takes to align its start.
-func FromThreadPointer(block *elf.Prog, symbol elf.Sym64) int64 {
+func isProgram(file *elffile.File) bool {
+	return file.Type == elf.ET_EXEC ||
+		slices.ContainsFunc(file.DynamicValues(elf.DT_FLAGS_1), func(flags uint64) bool { return flags&uint64(elf.DF_1_PIE) != 0 }) ||
+		slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) && len(file.DynamicValues(elf.DT_SONAME)) == 0
+}
+
+// fromThreadPointer returns the offset of a program's own variable. Its block ends at the thread pointer, but for what
+// it takes to align its start.
+func fromThreadPointer(block *elf.Prog, symbol elf.Sym64) int64 {
 	padding := -(block.Vaddr + block.Memsz) & (max(1, block.Align) - 1)
 	return int64(symbol.Value - block.Memsz - padding)
 }
 
-// Word reads the variable of the thread that has a thread pointer.
-func (l ThreadLocal) Word(r *Reader, bias, block uint64) uint64 {
-	if l.ModuleSlot != 0 {
-		block = r.Word(r.Word(block+8) + 16*r.Word(bias+uint64(l.ModuleSlot)))
+// Word reads the variable of the thread that has a thread pointer. It is zero if the thread has no such variable yet.
+func (l ThreadLocal) Word(r *Reader, bias, thread uint64) uint64 {
+	if base := l.base(r, bias+uint64(l.Slot), thread); base != 0 {
+		return r.Word(base + uint64(l.Shift))
 	}
-	return r.Word(block + uint64(l.Offset))
+	return 0
+}
+
+func (l ThreadLocal) base(r *Reader, slot, thread uint64) uint64 {
+	switch l.Access {
+	case byFixedOffset:
+		return thread
+	case ByOffset:
+		if offset := r.Word(slot); int64(offset) < 0 {
+			return thread + offset
+		}
+		return 0
+	case byOwnModule:
+		return l.inModule(r, thread, r.Word(slot), 0)
+	case byDescriptor:
+		if slot = r.Word(slot + 8); int64(slot) < 0 {
+			return thread + slot
+		}
+	}
+	return l.inModule(r, thread, r.Word(slot), r.Word(slot+8))
+}
+
+// inModule follows the thread's vector of blocks, which says how long it is: before its first entry in glibc, and in
+// that entry in musl.
+func (l ThreadLocal) inModule(r *Reader, thread, module, offset uint64) uint64 {
+	vector := r.Word(thread + 8)
+	length, entryBytes := vector-16, uint64(16)
+	if l.IsMusl {
+		length, entryBytes = vector, 8
+	}
+	if module == 0 || module > r.Word(length) {
+		return 0
+	}
+	// glibc makes a block when the thread first uses it, and until then has all ones here.
+	if block := r.Word(vector + entryBytes*module); int64(block) > 0 {
+		return block + offset
+	}
+	return 0
 }

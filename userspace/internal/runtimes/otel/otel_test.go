@@ -13,6 +13,7 @@ import (
 
 func TestDescriptionIsTheKernels(t *testing.T) {
 	testkit.RequireKernelLayout(t, "otel_build", description{})
+	testkit.RequireKernelLayout(t, "thread_local", runtimes.ThreadLocal{})
 }
 
 func FuzzRecognise(f *testing.F) {
@@ -33,8 +34,8 @@ func FuzzRecognise(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if build, _ := recognise(&runtimes.File{ELF: file}); build != nil && build.(*description).Access > byDescriptor {
-			t.Errorf("got %+v", build)
+		if build, _ := recognise(&runtimes.File{ELF: file}); build != nil && !bytes.Contains(contents, []byte(variable)) {
+			t.Errorf("got %+v from a file that does not name the variable", build)
 		}
 	})
 }

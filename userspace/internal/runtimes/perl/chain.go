@@ -38,7 +38,7 @@ type walk struct {
 func (b *build) Chain(in *runtimes.Instance, registers *stack.Registers) runtimes.Chain {
 	w, base := &walk{build: b, Reader: runtimes.Reader{Memory: in.Memory}}, in.Bias
 	if b.HasThreads != 0 {
-		base = b.Word(&w.Reader, in.Bias, registers.FSBase)
+		base = b.Interpreter.Word(&w.Reader, in.Bias, registers.FSBase)
 	}
 	var cycle runtimes.CycleFinder
 	w.statement = w.Word(base + uint64(b.Statement))

@@ -21,8 +21,8 @@ const (
 
 // description is struct perl_build.
 type description struct {
-	// ThreadLocal is PL_current_context, in a build with threads.
-	runtimes.ThreadLocal
+	// Interpreter is PL_current_context, in a build with threads.
+	Interpreter runtimes.ThreadLocal
 	// Statement and Level are offsets in the interpreter, or without threads the addresses of PL_curcop and
 	// PL_curstackinfo.
 	Statement, Level, HasThreads uint32
@@ -59,7 +59,7 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 	if isGlobal {
 		b.description = description{Statement: uint32(statement.Value), Level: uint32(level.Value)}
 	} else {
-		b.ThreadLocal, found = runtimes.FindThreadLocal(file.ELF, "PL_current_context")
+		b.Interpreter, found = runtimes.FindThreadLocal(file.ELF, "PL_current_context")
 	}
 	if !found {
 		return nil, &runtimes.Unread{Runtime: "Perl", Advice: "this build does not say where a thread's interpreter is"}

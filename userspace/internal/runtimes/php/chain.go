@@ -60,11 +60,7 @@ func (w *walk) currentFrame(bias, thread uint64) uint64 {
 	if w.GlobalsOffset == 0 {
 		return w.Word(bias + uint64(w.CurrentFrame))
 	}
-	offset := uint64(w.CacheOffset)
-	if w.CacheSlot != 0 {
-		offset = w.Word(bias + uint64(w.CacheSlot))
-	}
-	cache := w.Word(thread + offset)
+	cache := w.Cache.Word(&w.Reader, bias, thread)
 	if cache == 0 {
 		return 0
 	}

@@ -39,10 +39,9 @@ var releases = map[string]struct {
 type description struct {
 	// CurrentFrame is an address, or in a thread-safe build an offset in the thread's globals.
 	CurrentFrame, TextStart, TextEnd uint32
-	// Those are as far into the thread's cache as the variable GlobalsOffset says. The cache's address is at CacheOffset
-	// from the thread pointer, or at the offset that is in CacheSlot.
-	GlobalsOffset, CacheSlot uint32
-	CacheOffset              int32
+	// Those are as far into the thread's cache as the variable GlobalsOffset says.
+	GlobalsOffset uint32
+	Cache         runtimes.ThreadLocal
 	// LoopBody is an address in the loop between its prologue and its epilogue, or zero. There the frame ends
 	// LoopFrameBytes above the stack pointer, or above the frame pointer if the loop keeps one.
 	LoopBody                    uint32

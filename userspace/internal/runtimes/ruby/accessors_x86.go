@@ -66,7 +66,7 @@ func (b *build) study(file *runtimes.File) string {
 	if len(context.variables) == 0 || !slices.Contains(file.ELF.DynamicStrings(elf.DT_NEEDED), "libc.so.6") {
 		return "only a shared libruby on glibc is read"
 	}
-	b.ContextIndex = uint32(context.variables[0])
+	b.Context = runtimes.ThreadLocal{Slot: uint32(context.variables[0]), Access: runtimes.ByModule}
 	loop, found := exports.Find("rb_vm_exec")
 	if !found {
 		loop.Value = exported("rb_iseq_eval").tailCall

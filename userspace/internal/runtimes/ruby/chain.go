@@ -28,7 +28,8 @@ const tagOwner, tagFunction, tagHidden, tagMask = 1, 2, 4, 7
 
 // Chain walks the control frames of the fiber that a thread is running.
 func (b *build) Chain(in *runtimes.Instance, registers *stack.Registers) (chain runtimes.Chain) {
-	r, context, size := runtimes.Reader{Memory: in.Memory}, b.contextOf(in, registers), uint64(b.FrameBytes)
+	r := runtimes.Reader{Memory: in.Memory}
+	context, size := b.Context.Word(&r, in.Bias, registers.FSBase), uint64(b.FrameBytes)
 	start, words, top := r.Word(context+contextStack), r.Word(context+contextWords), r.Word(context+contextFrame)
 	end := start + 8*words
 	// The context of a thread that has ended may have been freed.

@@ -16,8 +16,8 @@ var Runtime = runtimes.Runtime{
 
 // description is struct ruby_build. Its addresses are those that the file states.
 type description struct {
-	// ContextIndex is the argument of __tls_get_addr for the running execution context.
-	ContextIndex uint32
+	// Context points at the running execution context.
+	Context runtimes.ThreadLocal
 	// VM points at the virtual machine. It is zero if the collector's state was not found.
 	VM uint32
 	// Symbols holds the array that has the text of each ID.

@@ -53,12 +53,12 @@ func oneMethod() memory {
 }
 
 func namesIn(m memory, version layout) (names []string) {
-	b := &build{description: description{ContextIndex: 1000, layout: version}}
+	b := &build{description: description{Context: runtimes.ThreadLocal{Shift: 16}, layout: version}}
 	if version.Minor == 301 {
 		b.ClassPathID = 8
 	}
 	in := &runtimes.Instance{Build: b, Memory: m, Codes: &runtimes.Codes{}}
-	for _, run := range b.Chain(in, &stack.Registers{}).Runs {
+	for _, run := range b.Chain(in, &stack.Registers{FSBase: 8}).Runs {
 		for location := range in.Locations(run, nil) {
 			for _, line := range location.Lines {
 				names = append(names, line.Function)

@@ -8,13 +8,6 @@ import (
 // jitWords is RUBY_JIT_WORDS.
 const jitWords = 24
 
-// contextOf does what __tls_get_addr does: glibc's vector of each module's variables is the second word at the thread
-// pointer.
-func (b *build) contextOf(in *runtimes.Instance, registers *stack.Registers) uint64 {
-	r, index := runtimes.Reader{Memory: in.Memory}, in.Bias+uint64(b.ContextIndex)
-	return r.Word(r.Word(r.Word(registers.FSBase+8)+16*r.Word(index)) + r.Word(index+8))
-}
-
 type stepper struct{ runtimes.Walk }
 
 // Step leaves YJIT's code. Compiled methods jump to each other within one small native frame, which has nothing in it
