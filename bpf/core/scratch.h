@@ -91,8 +91,10 @@ struct context {
 	__u8 is_offered; /* by a walk, which asks for HOOK_LABEL even where no runtime is_present */
 };
 
-/* Which of the process's memory a part of s->copy holds. view.h owns it. */
+/* Which of the process's memory an element of s->viewed holds. view.h owns both. */
 #define VIEWS 3
+#define VIEW_BYTES 1024
+#define VIEWED_OBJECT_BYTES 256
 struct view {
 	__u64 start, size;
 };
@@ -196,6 +198,7 @@ struct scratch {
 	struct owner_record owner_record;
 	struct label_text labels[LABEL_TEXTS];
 
+	__u8 viewed[VIEWS][VIEW_BYTES + VIEWED_OBJECT_BYTES] __attribute__((aligned(LINE_BYTES)));
 	struct climb path;
 	struct copy copy;
 	struct code_batch code;

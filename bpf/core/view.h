@@ -1,56 +1,48 @@
 /*
  * Reading objects that lie close together, as a module's code objects and their names do. A helper call costs more than
- * a kilobyte does, so each kind of object is read through a view. The bytes are in s->copy, and last for one walk.
+ * a kilobyte does, so each kind of object is read through a view. The views last for one walk.
  */
 #pragma once
 
 #include "memory.h"
 #include "window.h"
 
-#define VIEW_BYTES 1024
-#define VIEWED_OBJECT_BYTES 256
-#define VIEW_STRIDE (VIEW_BYTES + VIEWED_OBJECT_BYTES)
-_Static_assert(VIEWS * VIEW_STRIDE <= PAGE_BYTES, "the views fit in s->copy");
+/* How near an object must be to the last of its kind for its surroundings to be read. They are cold, and may be of no use. */
+#define VIEW_REACH 2048
 
 /* A field of a viewed object, at an offset that the verifier does not know. */
 #define FIELD(type, bytes, offset) (*(type *)((void *)(bytes) + ((offset) & (VIEWED_OBJECT_BYTES - sizeof(type)))))
 
 INLINE void forget_views(struct scratch *s) { __builtin_memset(s->views, 0, sizeof(s->views)); }
 
-/* The surroundings are read only if the last object of the kind lay within reach. They are cold, and may be of no use. */
-GLOBAL int fill_view(struct scratch *s, __u64 kind, __u64 address, __u64 size, __u64 reach)
+GLOBAL int fill_view(struct scratch *s, __u64 kind, __u64 address, __u64 size)
 {
 	if (!s || kind >= VIEWS)
 		return 0;
 	struct view *view = &s->views[kind];
-	__u64 is_wide = address - view->start + reach < 2 * reach, at = address % VIEW_BYTES;
+	__u64 is_near = address - view->start + VIEW_REACH < 2 * VIEW_REACH + VIEW_BYTES, at = address % VIEW_BYTES;
 	view->start = address - at;
-	if (is_wide) {
+	if (is_near) {
 		size = at + size < VIEW_BYTES ? VIEW_BYTES : at + size;
 		at = 0;
 	}
 	OPAQUE(size);
 	OPAQUE(at);
-	int filled = size <= VIEW_STRIDE && may_be_address(address) &&
-		     !bpf_probe_read_user(s->copy.bytes + kind * VIEW_STRIDE + at % VIEW_BYTES, size, (void *)view->start + at);
-	view->size = filled && is_wide ? size : 0;
+	int filled = size <= sizeof(s->viewed[0]) && may_be_address(address) &&
+		     !bpf_probe_read_user(s->viewed[kind] + at % VIEW_BYTES, size, (void *)view->start + at);
+	view->size = filled && is_near ? size : 0;
 	return filled;
 }
 
-INLINE void *view_within(struct scratch *s, __u64 kind, __u64 address, __u64 size, __u64 reach)
+/* Returns a copy of at most VIEWED_OBJECT_BYTES, or null. It lasts until the next of its kind is asked for. */
+INLINE void *view_of(struct scratch *s, __u64 kind, __u64 address, __u64 size)
 {
 	struct view *view = &s->views[kind];
 	__u64 at = address - view->start;
-	if ((at >= VIEW_BYTES || at + size > view->size) && !fill_view(s, kind, address, size, reach))
+	if ((at >= VIEW_BYTES || at + size > view->size) && !fill_view(s, kind, address, size))
 		return 0;
-	return s->copy.bytes + kind * VIEW_STRIDE + address % VIEW_BYTES;
+	return s->viewed[kind] + address % VIEW_BYTES;
 }
-
-/* Returns a copy of at most VIEWED_OBJECT_BYTES, or null. It lasts until the next of its kind is asked for. */
-INLINE void *view_of(struct scratch *s, __u64 kind, __u64 address, __u64 size) { return view_within(s, kind, address, size, 1ULL << 62); }
-
-/* The same for a kind of object that seldom has the next one beside it. */
-INLINE void *sparse_view_of(struct scratch *s, __u64 kind, __u64 address, __u64 size) { return view_within(s, kind, address, size, 2 * VIEW_BYTES); }
 
 /* For records in an array that is walked downwards. Returns a copy in the window, or null. */
 INLINE void *record_below(struct scratch *s, __u64 address, __u64 size)

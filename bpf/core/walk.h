@@ -4,6 +4,7 @@
 #include "hooks.h"
 #include "mappings.h"
 #include "quick.h"
+#include "view.h"
 #include "x86_64/start.h"
 
 /* These bound the time spent in one interrupt. A step is one frame, or a run of standard ones. */
@@ -94,6 +95,7 @@ INLINE int walk_user_stack(struct scratch *s)
 	reset_window(s, task, mm);
 	warm_placed_rules(s, s->space.id == mm->context.ctx_id);
 	refresh_mappings(s, mm);
+	forget_views(s);
 	tell_runtimes(s, HOOK_BEGIN);
 	LOOP(step, MAX_STEPS, s);
 	if (s->stack.outcome == HANDED_OVER)

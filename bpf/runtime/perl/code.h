@@ -46,7 +46,6 @@ GLOBAL __u64 perl_print_path(struct scratch *s, __u64 address)
 {
 	if (!s)
 		return 0;
-	forget_views(s);
 	__s64 size = perl_read_path(s, address);
 	__u64 hash = size;
 #pragma nounroll

@@ -121,7 +121,6 @@ GLOBAL int perl_walk_chain(struct scratch *s)
 	__u64 base = s->space.instances[RUNTIME_perl].bias;
 	if (p->build.has_threads && !(base = thread_local_word(&p->build.interpreter, base)))
 		return 0;
-	forget_views(s);
 	p->statement = user_word(base + p->build.statement);
 	p->next_level = user_word(base + p->build.level);
 	p->index = -1;

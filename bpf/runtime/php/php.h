@@ -112,7 +112,6 @@ GLOBAL int php_walk_chain(struct scratch *s)
 	if (!s || !php_load_build(s))
 		return 0;
 	struct php_walk *p = &s->php;
-	forget_views(s);
 	p->generator = p->landmark = p->steps = p->file_name = p->file_print = p->class = p->class_print = 0;
 	p->is_run_open = p->is_run_over = 0;
 	p->pinned = php_pinned_instruction();

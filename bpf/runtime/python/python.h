@@ -195,7 +195,6 @@ GLOBAL int python_walk_chain(struct scratch *s)
 		p->code_type = -1;
 	p->code_type_owner = s->who.process;
 	p->thread = p->frame = p->file_name = 0;
-	forget_views(s);
 	p->self = thread_pointer();
 	p->next_interpreter = p->has_searched = 0;
 	p->first_link = s->script.links;

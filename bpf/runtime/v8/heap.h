@@ -34,7 +34,7 @@ enum v8_view { V8_FUNCTIONS, V8_SHARED, V8_CODES };
 /* Returns a copy of the start of an object, or null. */
 INLINE void *v8_view(struct scratch *s, enum v8_view kind, __u64 object, __u64 size)
 {
-	return v8_is_object(object) ? sparse_view_of(s, kind, object - 1, size) : 0;
+	return v8_is_object(object) ? view_of(s, kind, object - 1, size) : 0;
 }
 
 /* The same as v8_word. */

@@ -23,6 +23,9 @@ enum v8_id { V8_FUNCTION, V8_OPTIMISED, V8_REGEXP };
 INLINE __u64 v8_memo_key(struct scratch *s, __u64 site) { return mix(s->space.id * GOLDEN, site / V8_ALIGNMENT); }
 INLINE __u64 v8_code_hash(__u64 code) { return code * GOLDEN >> V8_MEMO_HASH_SHIFT | 1; }
 
+/* A key for an address that holds during this walk only. */
+INLINE __u64 v8_in_walk(struct scratch *s, __u64 address) { return address + s->control.claims * GOLDEN; }
+
 INLINE int v8_is_builtin(struct v8_walk *w, __u64 site) { return w->builtins && site - w->builtins < w->build.builtins_size; }
 
 /* Sets w->shared, w->data and w->function_print from w->frame, and returns whether that has a function. */
@@ -39,7 +42,7 @@ INLINE int v8_take_function(struct scratch *s)
 	void *copy = v8_view(s, V8_SHARED, shared, b->shared_literal + 4);
 	if (!copy)
 		return 0;
-	__u64 script = FIELD(__u64, copy, b->shared_script), key = script ^ (__u64)s->control.claims << 47;
+	__u64 script = FIELD(__u64, copy, b->shared_script), key = v8_in_walk(s, script);
 	__u64 index = script * GOLDEN >> 61;
 	OPAQUE(index);
 	index %= V8_SCRIPTS;
@@ -76,10 +79,7 @@ INLINE int v8_is_stream_map(struct scratch *s, __u64 word)
 GLOBAL __u64 v8_last_header(struct scratch *s, __u64 from)
 {
 	__u64 page = from & -PAGE_BYTES;
-	if (!s)
-		return 1;
-	forget_views(s);
-	if (bpf_probe_read_user(s->copy.bytes, PAGE_BYTES, (void *)page))
+	if (!s || bpf_probe_read_user(s->copy.bytes, PAGE_BYTES, (void *)page))
 		return 1;
 	__u64 phase = from & (V8_ALIGNMENT - 8);
 #pragma nounroll
@@ -194,6 +194,21 @@ INLINE int v8_is_interpreted(struct scratch *s)
 	       (bytecode == w->data || bytecode == v8_viewed_word(s, V8_CODES, w->data, w->build.code_data));
 }
 
+INLINE struct v8_call *v8_call_at(struct v8_walk *w, __u64 site)
+{
+	__u64 index = site * GOLDEN >> 59;
+	OPAQUE(index);
+	return &w->calls[index % V8_CALLS];
+}
+
+/* A site in compiled code says all that names its frame, and a recursion has the same ones many times. */
+INLINE int v8_keep_call(struct scratch *s, __u64 site)
+{
+	struct v8_walk *w = &s->v8;
+	*v8_call_at(w, site) = (struct v8_call){v8_in_walk(s, site), w->id, w->print, w->position};
+	return 1;
+}
+
 /* Sets w->id, w->print and w->position for w->frame, if it is a script frame. The site is zero unless a JIT made it. */
 INLINE int v8_identify(struct scratch *s, __u64 site, __u64 memo)
 {
@@ -202,12 +217,15 @@ INLINE int v8_identify(struct scratch *s, __u64 site, __u64 memo)
 		return v8_name(w, V8_REGEXP, 0, 0);
 	if (!v8_is_object(w->frame.context))
 		return 0;
+	struct v8_call *call = v8_call_at(w, site);
+	if (site && !w->is_guess && call->key == v8_in_walk(s, site))
+		return v8_name(w, call->id, call->print, call->position);
 	__u64 hash = memo >> V8_MEMO_HASH_SHIFT, start = memo & ((1ULL << V8_MEMO_HASH_SHIFT) - 1);
 	if (hash && v8_open_function(s) && hash == v8_code_hash(w->data))
-		return v8_name(w, w->shared - 1, w->function_print, V8_IN_BASELINE | (site - start));
+		return v8_name(w, w->shared - 1, w->function_print, V8_IN_BASELINE | (site - start)) && v8_keep_call(s, site);
 	int has_code = site && v8_code_at(s, site, memo);
 	if (has_code && w->kind > w->build.baseline_kind && (!w->is_guess || v8_owns_frame(s)))
-		return v8_name_optimised(w, site);
+		return v8_name_optimised(w, site) && v8_keep_call(s, site);
 	if (!v8_take_function(s))
 		return 0;
 	__u32 position = 0;

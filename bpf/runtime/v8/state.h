@@ -6,6 +6,7 @@
 /* All that a walk reads of an object lies within this. */
 #define V8_OBJECT_BYTES 128
 #define V8_SCRIPTS 8
+#define V8_CALLS 32
 #define V8_PENDING 32
 #define V8_COPIED_MAPS 16
 
@@ -26,6 +27,12 @@ struct v8_frame {
 	__u64 bytecode_offset, bytecode, argument_count, function;
 	__u64 context; /* or, in a frame that runs no JavaScript function, an even marker */
 	__u64 caller_fp, return_address;
+};
+
+/* What has named a frame earlier in the walk. */
+struct v8_call {
+	__u64 key, id;
+	__u32 print, position;
 };
 
 struct v8_walk {
@@ -50,6 +57,7 @@ struct v8_walk {
 	struct {
 		__u64 key, id;
 	} scripts[V8_SCRIPTS];
+	struct v8_call calls[V8_CALLS];
 	__u64 object[V8_OBJECT_BYTES / 8];
 
 	/* The frame that is noted next for a hand-over. */

@@ -200,7 +200,6 @@ INLINE int v8_hook(struct scratch *s, enum hook hook)
 	switch (hook) {
 	case HOOK_BEGIN:
 		w->builtins = w->function = w->size = w->is_shown = w->is_guess = 0;
-		forget_views(s);
 		return DECLINED;
 	case HOOK_CLAIM:
 		return v8_claim(s);
@@ -208,7 +207,6 @@ INLINE int v8_hook(struct scratch *s, enum hook hook)
 		return v8_go_on(s);
 	case HOOK_CHAIN:
 		if (is_present(s, RUNTIME_v8) && s->stack.has_snapshot && s->at.bp - s->at.sp < V8_LARGEST_FRAME) {
-			forget_views(s);
 			w->site = 0;
 			w->fp = s->at.bp;
 			LOOP(v8_note_frame, V8_MAX_NOTED, s);
