@@ -67,10 +67,12 @@ INLINE int break_chain(struct scratch *s)
 INLINE void send_code(struct scratch *s)
 {
 	__u64 size = s->code.size;
+	if (!size)
+		return;
 	s->code.header = (struct record_header){RECORD_CODE, s->control.index};
 	s->code.size = 0;
 	OPAQUE(size);
-	if (size && size <= sizeof(s->code.parts))
+	if (size <= sizeof(s->code.parts))
 		send(&s->code.header, sizeof(s->code.header) + size, 0);
 }
 
