@@ -39,10 +39,17 @@ func benchParked(s *session) {
 		server := startServer(s.path("server"), idle)
 		defer server.end()
 		var cost recorderCost
-		s.compare(what, "µs a request", "alone", func() (microseconds float64) {
-			cost = s.recordWhile(strconv.Itoa(server.Process.Pid), flags, output, settling, func() { microseconds = server.timePerRequest() })
-			return microseconds
-		}, server.timePerRequest)
+		var wall, cpu [2][]float64
+		measure := func(side int) {
+			w, c := server.timePerRequest()
+			wall[side], cpu[side] = append(wall[side], w), append(cpu[side], c)
+		}
+		for range s.runs {
+			cost = s.recordWhile(strconv.Itoa(server.Process.Pid), flags, output, settling, func() { measure(0) })
+			measure(1)
+		}
+		printRatio(what, "µs a request", "alone", wall[0], wall[1])
+		printRatio("  the server's own CPU time", "µs a request", "alone", cpu[0], cpu[1])
 		fmt.Printf("    %s\n", cost)
 	}
 	for _, mode := range waitingModes {
@@ -90,11 +97,19 @@ func (b busyServer) served() (requests float64) {
 	return requests
 }
 
-func (b busyServer) timePerRequest() (microseconds float64) {
-	before, began := b.served(), time.Now()
+func (b busyServer) timePerRequest() (wallMicroseconds, cpuMicroseconds float64) {
+	before, began, used := b.served(), time.Now(), usedBy(b.Process.Pid)
 	time.Sleep(measuring)
 	requests := b.served() - before
-	return float64(time.Since(began).Microseconds()) / requests
+	return float64(time.Since(began).Microseconds()) / requests, float64((usedBy(b.Process.Pid) - used).Microseconds()) / requests
+}
+
+// usedBy is the CPU time of a process's threads.
+func usedBy(pid int) (total time.Duration) {
+	for _, thread := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))) {
+		total += time.Duration(numberAfter(thread, ""))
+	}
+	return total
 }
 
 // recorderCost leaves out the time of BPF programs, which the target pays.
@@ -117,17 +132,11 @@ func (s *session) recordWhile(pid, flags, output string, settling time.Duration,
 	check(record.Start())
 	defer func() { _ = record.Process.Kill() }()
 	directory := fmt.Sprintf("/proc/%d", record.Process.Pid)
-	used := func() (total time.Duration) {
-		for _, thread := range must(filepath.Glob(directory + "/task/*/schedstat")) {
-			total += time.Duration(numberAfter(thread, ""))
-		}
-		return total
-	}
 	time.Sleep(settling)
 	began := time.Now()
-	cost.start = used()
+	cost.start = usedBy(record.Process.Pid)
 	measure()
-	cost.share, cost.peakBytes = float64(used()-cost.start)/float64(time.Since(began)), numberAfter(directory+"/status", "VmHWM:")<<10
+	cost.share, cost.peakBytes = float64(usedBy(record.Process.Pid)-cost.start)/float64(time.Since(began)), numberAfter(directory+"/status", "VmHWM:")<<10
 	check(record.Process.Signal(syscall.SIGINT))
 	if err := record.Wait(); err != nil {
 		check(fmt.Errorf("%s: %w\n%s", record, err, &stderr))
