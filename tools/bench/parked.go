@@ -68,7 +68,7 @@ func benchParked(s *session) {
 
 	pid, endPython := startReady("/usr/bin/python3", "tools/bench/testdata/tasks.py", crowdSize)
 	defer endPython()
-	cost = s.recordWhile(pid, "-e parked", "profile.pb.gz", crowdSettling, func() { time.Sleep(measuring) })
+	cost = s.recordWhile(pid, "-e parked", "profile.pb.gz", 3*crowdSettling, func() { time.Sleep(measuring) })
 	fmt.Printf("  -e parked on 100,000 asyncio tasks: %s\n", cost)
 }
 
