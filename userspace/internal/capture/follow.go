@@ -116,7 +116,7 @@ func (f *follower) report(signal Signal) bool {
 	for seen, known := map[int]bool{}, -1; len(seen) > known; {
 		known = len(seen)
 		ids, _ := proc.Threads(pid)
-		threads = append(threads, stop(unseenThreads(ids, seen), sleeperPatience)...)
+		threads = append(threads, stop(unseenThreads(pid, ids, seen), sleeperPatience)...)
 	}
 	if _, fatal = willKill(signal); !fatal { // another thread has just set a handler, or ended the process
 		return false

@@ -66,7 +66,7 @@ func (h *holder) stopAll() error {
 			slices.SortFunc(h.threads, leaderFirst(h.pid))
 			return h.verify(ids)
 		}
-		if err := h.stopThreads(unseenThreads(ids, h.seen)); err != nil {
+		if err := h.stopThreads(unseenThreads(h.pid, ids, h.seen)); err != nil {
 			return err
 		}
 	}

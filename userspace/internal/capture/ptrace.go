@@ -2,6 +2,7 @@ package capture
 
 import (
 	"runtime"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -136,17 +137,14 @@ func stopAnd(threads []Thread, patience time.Duration, onExit func(tid int)) []T
 
 func hasExited(state byte) bool { return state == 0 || state == 'Z' || state == 'X' }
 
-// unseenThreads returns the live threads among ids that are not yet in seen, and adds them to it.
-func unseenThreads(ids []int, seen map[int]bool) []Thread {
-	threads := make([]Thread, 0, max(len(ids)-len(seen), 0))
-	for _, id := range ids {
-		if seen[id] {
-			continue
-		}
-		seen[id] = true
-		if name, state := proc.NameAndState(id); !hasExited(state) {
+// unseenThreads returns the live ones among a process's threads that are not yet in seen, and adds them to it.
+func unseenThreads(pid int, ids []int, seen map[int]bool) []Thread {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return seen[id] })
+	threads := make([]Thread, 0, len(ids))
+	proc.NamesAndStates(pid, ids, func(id int, name string, state byte) {
+		if seen[id] = true; !hasExited(state) {
 			threads = append(threads, Thread{ID: id, Name: name, State: state})
 		}
-	}
+	})
 	return threads
 }

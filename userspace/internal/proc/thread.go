@@ -14,7 +14,26 @@ import (
 // NameAndState returns a thread's name and the kernel's letter for its state, which is zero once it is gone.
 func NameAndState(tid int) (name string, state byte) {
 	// Outside task/, the kernel would add up the times of all the process's threads for each one that we ask about.
-	fd, err := unix.Open(pathOf(tid, "task/"+strconv.Itoa(tid)+"/stat"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	return readStat(unix.AT_FDCWD, pathOf(tid, "task/"+strconv.Itoa(tid)+"/stat"))
+}
+
+// NamesAndStates is NameAndState for many threads of one process, whose directory it looks up only once.
+func NamesAndStates(pid int, tids []int, found func(tid int, name string, state byte)) {
+	directory, err := unix.Open(pathOf(pid, "task"), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err == nil {
+		defer func() { _ = unix.Close(directory) }()
+	}
+	for _, tid := range tids {
+		name, state := readStat(directory, strconv.Itoa(tid)+"/stat")
+		if state == 0 { // it may be the directory that is gone, as it can be during an exec
+			name, state = NameAndState(tid)
+		}
+		found(tid, name, state)
+	}
+}
+
+func readStat(directory int, path string) (name string, state byte) {
+	fd, err := unix.Openat(directory, path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return "", 0
 	}
