@@ -77,7 +77,7 @@ func (d *dumping) run(cmd *cobra.Command, args []string) error {
 	if err := d.prepare(cmd, args); err != nil {
 		return err
 	}
-	paceGarbage()
+	paceGarbage(roomInDump)
 	inspector := inspect.New(d.options)
 	defer inspector.Close()
 	if d.onCrash {

@@ -7,16 +7,19 @@ import (
 	"runtime/metrics"
 )
 
+// A heap may double until it has this much room for garbage. A recording has more, since its heap is mostly pointers.
+const roomInDump, roomInRecord = 32 << 20, 96 << 20
+
 // paceGarbage is for a command that keeps most of its heap to the end. By Go's default a small heap is collected again
-// and again, and a large one doubles for nothing. So the heap gets the same room at every size, until that is too small
-// a share to keep the cost in step with the work.
-func paceGarbage() {
-	const room, smallestHeap, leastPercent = 32 << 20, 4 << 20, 30
+// and again, and a large one doubles for nothing. A least share keeps the cost in step with the work.
+func paceGarbage(mostRoom uint64) {
+	const leastRoom, smallestHeap, leastPercent = 32 << 20, 4 << 20, 30
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(max(leastPercent, int(100*room/max(live[0].Value.Uint64(), smallestHeap))))
-	runtime.AddCleanup(new([64]byte), func(struct{}) { paceGarbage() }, struct{}{})
+	read := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(read)
+	live := max(read[0].Value.Uint64(), smallestHeap)
+	debug.SetGCPercent(max(leastPercent, int(100*min(max(live, leastRoom), mostRoom)/live)))
+	runtime.AddCleanup(new([64]byte), paceGarbage, mostRoom)
 }

@@ -68,7 +68,7 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	if err := r.prepare(cmd, args); err != nil {
 		return err
 	}
-	paceGarbage()
+	paceGarbage(roomInRecord)
 	signals := make(chan os.Signal, 1)
 	notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	r.trace.notify(signals)
