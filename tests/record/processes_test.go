@@ -44,11 +44,14 @@ func TestAwkwardProcesses(t *testing.T) {
 	}
 }
 
+// Where the frames are alike, a stale mapping would not make the walk fail, and only the names show it.
 func TestLibrariesTakingTurnsAtOneAddress(t *testing.T) {
-	profile := burning(record(t, cases(t), "take-turns", library(t, "in_first", "200"), library(t, "in_second", "900")))
-	profile.RequireShare(t, exact, `^cases`+toMain+`take_turns;call;in_(first|second);burn`)
-	profile.RequireShare(t, 0.4, `in_first`)
-	profile.RequireShare(t, 0.4, `in_second`)
+	for _, secondFrame := range []string{"900", "200"} {
+		profile := burning(record(t, cases(t), "take-turns", library(t, "in_first", "200"), library(t, "in_second", secondFrame)))
+		profile.RequireShare(t, exact, `^cases`+toMain+`take_turns;call;in_(first|second);burn`)
+		profile.RequireShare(t, 0.4, `in_first`)
+		profile.RequireShare(t, 0.4, `in_second`)
+	}
 }
 
 func TestLibraryThatIsNoLongerAtItsPath(t *testing.T) {
