@@ -16,8 +16,21 @@ GLOBAL int hotspot_copy_symbol(struct scratch *s, __u64 pointer)
 	if (!s || !may_be_address(pointer) || !copy_code_bytes(s, pointer, 8))
 		return 0;
 	struct hotspot_build *b = &s->hotspot.build;
-	__u64 symbol = user_word(pointer) & ~1ULL;
+	__u64 symbol = *copied_words(s) & ~1ULL;
 	return may_be_address(symbol) && copy_code_bytes(s, symbol, b->symbol_text + (__u16)user_word(symbol + b->symbol_length));
+}
+
+/* Copies what the methods of a constant pool share, and returns whether that has a class. */
+INLINE int hotspot_copy_class(struct scratch *s, __u64 pool)
+{
+	struct hotspot_build *b = &s->hotspot.build;
+	__u64 holder = user_word(pool + b->pool_holder);
+	if (!hotspot_copy_symbol(s, holder + b->class_name))
+		return 0;
+	copy_code_bytes(s, pool, b->pool_bytes);
+	if (copy_code_bytes(s, choose(b->class_source != 0, holder, pool) + b->class_source + b->pool_source, 2))
+		hotspot_copy_symbol(s, pool + b->pool_bytes + 8 * (__u16)*copied_words(s));
+	return 1;
 }
 
 GLOBAL int hotspot_copy_method(struct scratch *s, __u64 method)
@@ -29,17 +42,15 @@ GLOBAL int hotspot_copy_method(struct scratch *s, __u64 method)
 	__u64 constant = user_word(method + b->method_constant);
 	if (!may_be_address(constant) || !hotspot_read_header(h, constant, b->constant_bytes))
 		return 0;
-	__u64 pool = HOTSPOT_FIELD(__u64, h, constant_pool), holder = user_word(pool + b->pool_holder);
-	if (!hotspot_copy_symbol(s, holder + b->class_name))
+	__u64 pool = HOTSPOT_FIELD(__u64, h, constant_pool);
+	if (!pool || (pool != h->copied_pool && !hotspot_copy_class(s, pool)))
 		return 0;
+	h->copied_pool = pool;
 	hotspot_copy_symbol(s, pool + b->pool_bytes + 8 * HOTSPOT_FIELD(__u16, h, constant_name));
 	copy_code_bytes(s, method + b->method_constant, 8);
 	copy_code_bytes(s, constant, b->constant_bytes);
 	copy_code_bytes(s, constant + b->constant_bytes + HOTSPOT_FIELD(__u16, h, constant_code_size), HOTSPOT_LINE_BYTES);
-	copy_code_bytes(s, pool, b->pool_bytes);
-	__u64 source = choose(b->class_source != 0, holder, pool) + b->class_source + b->pool_source;
-	copy_code_bytes(s, source, 2);
-	return hotspot_copy_symbol(s, pool + b->pool_bytes + 8 * (__u16)user_word(source));
+	return 1;
 }
 
 /* The same as part.in. */

@@ -297,7 +297,7 @@ GLOBAL int hotspot_claim(struct scratch *s)
 	if (!s || !hotspot_load(s) || !hotspot_is_code(s, s->at.site))
 		return DECLINED;
 	hotspot_find_eras(s);
-	s->hotspot.inlined_copies = s->hotspot.blob.size = s->at.unproven = 0;
+	s->hotspot.inlined_copies = s->hotspot.copied_pool = s->hotspot.blob.size = s->at.unproven = 0;
 	s->inside = RUNTIME_hotspot + 1;
 	return GO_ON;
 }

@@ -54,6 +54,7 @@ struct hotspot_walk {
 
 	/* These are of one walk. */
 	__u64 era, code_era, inlined_copies;
+	__u64 copied_pool; /* the last constant pool that was copied for this stack */
 	struct hotspot_blob blob;
 	__u64 cursor, bound;
 	__u64 header[HOTSPOT_HEADER_BYTES / 8 + 1];
