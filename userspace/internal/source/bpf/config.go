@@ -54,6 +54,8 @@ type Config struct {
 	// Brief says that the processes may be over before a runtime can be loaded on demand.
 	Brief bool
 
+	// withLines has the verifier's log quote the source. A load that it refuses is made again with them.
+	withLines bool
 	// forced has constants with which a test reaches code that this machine would leave dead.
 	forced map[string]any
 }

@@ -55,6 +55,10 @@ func Load(config Config) (_ *Kernel, err error) {
 	k := &Kernel{reloader: reloader{config: config, wanted: loaded, loaded: loaded}}
 	k.fixedBytes = sync.OnceValue(k.measureMaps)
 	if k.collection, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: types}); err != nil {
+		if _, refused := errors.AsType[*ebpf.VerifierError](err); refused && !config.withLines {
+			config.withLines = true
+			return Load(config)
+		}
 		return nil, fmt.Errorf("load BPF programs: %w", cmp.Or(refusal(), err))
 	}
 	defer func() {
@@ -93,7 +97,7 @@ func specFor(config Config, loaded runtimeSet, mayBeReplaced bool) (*ebpf.Collec
 	isWanted := func(program string) bool {
 		return slices.Contains(config.Programs, program) || program == forkProgram && config.Filter.ByPID
 	}
-	spec, err := readObject(isWanted)
+	spec, err := readObject(isWanted, config.withLines)
 	if err != nil {
 		return nil, err
 	}

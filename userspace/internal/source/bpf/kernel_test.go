@@ -40,6 +40,9 @@ func verifyAll(t *testing.T, tracing bool) {
 		t.Fatal(err)
 	}
 	defer func() { _ = k.Close() }()
+	if k.reloader.config.withLines {
+		t.Error("the programs were refused without their lines, and so loaded twice")
+	}
 	if err := k.reload(1<<len(all.List) - 1); err != nil {
 		t.Fatalf("with every runtime: %+v", err)
 	}

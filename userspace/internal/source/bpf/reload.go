@@ -89,7 +89,9 @@ func (r *reloader) close() {
 
 func (k *Kernel) reload(loaded runtimeSet) error {
 	types := kernelTypes()
-	spec, err := specFor(k.reloader.config, loaded, false)
+	config := k.reloader.config
+	config.withLines = true // no start waits for this load
+	spec, err := specFor(config, loaded, false)
 	if err != nil {
 		return err
 	}
