@@ -6,6 +6,7 @@ import (
 
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/runtimestest"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -34,32 +35,13 @@ func TestReasonsOfParking(t *testing.T) {
 	}
 }
 
-// standing is a process that is only memory.
-type standing struct {
-	runtimes.Running
-	heap testkit.Heap
-}
-
-func (s standing) Read(address uint64, into []byte) error { return s.heap.Read(address, into) }
-func (standing) Forget()                                  {}
-
-func (s standing) ReadTogether(pieces []runtimes.Piece, into []byte) error {
-	for _, piece := range pieces {
-		if err := s.Read(piece.Address, into[:piece.Size]); err != nil {
-			return err
-		}
-		into = into[piece.Size:]
-	}
-	return nil
-}
-
 func FuzzVirtualThreads(f *testing.F) {
 	f.Add([]byte{1, 0, 4, 0, 5, 40, 1, 3})
 	f.Add([]byte{0, 2, 4, 9, 1, 17, 2, 60, 3, 3, 5})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		const start = testkit.HeapStart
 		b := &build{version: newest, description: description{FrameBCP: 8 * wordSize, HeaderBytes: 64, BlobSize: 8, BlobFrameSize: 16}}
-		v := b.newVirtualThreads(heapLayout{}, standing{heap: data}, start)
+		v := b.newVirtualThreads(heapLayout{}, runtimestest.Standing(data), start)
 		v.referenceBytes, v.hasWideClass, v.collector, v.loaded[mapNode] = wordSize, true, start, start
 		v.readOffsets(v.reader(), start, map[string]uint64{})
 		// No input would spell the names of fields, so each class that it can point at is given them.

@@ -7,32 +7,14 @@ import (
 
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/runtimestest"
 )
-
-// standing is a process that is only memory.
-type standing struct {
-	runtimes.Running
-	heap testkit.Heap
-}
-
-func (s standing) Read(address uint64, into []byte) error { return s.heap.Read(address, into) }
-func (standing) Forget()                                  {}
-
-func (s standing) ReadTogether(pieces []runtimes.Piece, into []byte) error {
-	for _, piece := range pieces {
-		if err := s.Read(piece.Address, into[:piece.Size]); err != nil {
-			return err
-		}
-		into = into[piece.Size:]
-	}
-	return nil
-}
 
 func TestWitnessSeesAChangeOfWhatWasReadOnly(t *testing.T) {
 	read := []uint64{3, 5, 4, 1, 200, 201, 100}
 	for changed := range uint64(256) {
 		heap := make(testkit.Heap, 256)
-		w := witness{process: standing{heap: heap}}
+		w := witness{process: runtimestest.Standing(heap)}
 		r := runtimes.Reader{Memory: &w}
 		for _, word := range read {
 			r.Word(testkit.HeapStart + wordBytes*word)
@@ -54,7 +36,7 @@ func FuzzTasks(f *testing.F) {
 			table[wordBytes*i] = data[i]
 		}
 		b := &build{description: description{Runtime: testkit.HeapStart, Minor: uint16(kind.minor), layout: layouts[kind].fixed}}
-		o := objects{build: b, taskLayout: taskLayouts[kind].fixed, process: standing{heap: data}}
+		o := objects{build: b, taskLayout: taskLayouts[kind].fixed, process: runtimestest.Standing(data)}
 		if !b.takeStated(layouts[kind].stated, table) || !b.measure() || !fillStated(&o.taskLayout, taskLayouts[kind].stated, table) {
 			return
 		}
