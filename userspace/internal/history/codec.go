@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"syscall"
-	"time"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -80,7 +79,7 @@ var errSetAside = errors.New("file set aside")
 func (h *History) read(f *file, decoder decoder) (*stack.Profile, error) {
 	profile, err := h.decodeFile(f, decoder)
 	if err == nil {
-		profile.Start, profile.Duration = time.UnixMilli(f.start), time.Duration(f.end-f.start)*time.Millisecond
+		f.date(profile)
 		return profile, nil
 	}
 	missing := errors.Is(err, fs.ErrNotExist)

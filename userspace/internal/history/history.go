@@ -54,6 +54,7 @@ type History struct {
 	coarsened map[string]uint64
 
 	crashes crashList
+	sums    runningSums
 }
 
 // Counters tells what has happened since the history was opened.
@@ -136,12 +137,12 @@ func (h *History) Finish() error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
 	err := h.restore()
-	if h.open != nil {
-		data, err := encode(h.open)
+	if open := h.open; open != nil {
+		data, err := encode(open)
 		if err != nil {
 			return err
 		}
-		h.enqueue(data)
+		h.sums.add(h.enqueue(data), *open)
 	}
 	if err == nil {
 		err = cmp.Or(h.saveCursors(), h.writeWaiting(), h.saveCrashes(time.Now()))
@@ -211,7 +212,7 @@ func (h *History) Health() error {
 	return nil
 }
 
-func (h *History) enqueue(data []byte) {
+func (h *History) enqueue(data []byte) *file {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	f := fileOf(h.open)
@@ -219,6 +220,7 @@ func (h *History) enqueue(data []byte) {
 	h.index.add(f)
 	h.open, h.next = nil, h.next+1
 	h.counters.Finished++
+	return f
 }
 
 func (h *History) writeWaiting() error {

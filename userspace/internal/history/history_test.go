@@ -404,3 +404,30 @@ func FuzzDecode(f *testing.F) {
 		new(Cursor).parse(string(first))
 	})
 }
+
+// The sums that are kept as intervals finish must give the file that reading the intervals back gives.
+func TestAMergeIsTheSameAfterARestart(t *testing.T) {
+	var merged [2][]byte
+	for restarts := range merged {
+		f := newFixture(t, t.TempDir())
+		f.must(f.finish())
+		if restarts > 0 {
+			f.reopen()
+		}
+		f.must(f.finish())
+		f.must(f.finish())
+		if summed := f.sums.ended.parts; len(summed) != 2-restarts {
+			t.Fatalf("after %d restarts the sum has %d intervals", restarts, len(summed))
+		}
+		f.must(f.Tidy(t.Context(), at(f.added)))
+		if taken := f.sums.ended.table == nil; taken != (restarts == 0) {
+			t.Errorf("after %d restarts, that the merge took the sum is %v", restarts, taken)
+		}
+		var err error
+		merged[restarts], err = os.ReadFile(f.glob("5m_*")[0])
+		f.must(err)
+	}
+	if !bytes.Equal(merged[0], merged[1]) {
+		t.Error("the merged files differ")
+	}
+}

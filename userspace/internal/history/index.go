@@ -184,18 +184,23 @@ func (x *index) cover(from, to int64, level int) []*file {
 	return chosen
 }
 
+// continues reports whether a file belongs in one merge with the run of files before it.
+func continues(run []*file, f *file) bool {
+	window := levels[f.level+1].window.Milliseconds()
+	return f.first == run[len(run)-1].last+1 && f.middle()/window == run[0].middle()/window
+}
+
 // nextMerge returns a run of files that are due to be merged into one of the next level, or nil. A run is due once a
 // later file does not belong to it.
 func (x *index) nextMerge() []*file {
 	for level := range len(x) - 1 {
-		window := levels[level+1].window.Milliseconds()
 		var run []*file
 		for _, f := range x[level] {
 			if f.unwritten != nil {
 				return nil
 			}
 			merged := x.merged(f)
-			if len(run) > 0 && (merged || f.first != run[len(run)-1].last+1 || f.middle()/window != run[0].middle()/window) {
+			if len(run) > 0 && (merged || !continues(run, f)) {
 				return run
 			}
 			if !merged {

@@ -40,10 +40,12 @@ func (h *History) Tidy(ctx context.Context, now time.Time) error {
 }
 
 func (h *History) merge(ctx context.Context, parts []*file) error {
-	sum := aggregate.New(mergedFile)
-	err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, aggregate.Filter{}) })
-	if err != nil {
-		return err
+	sum := h.sums.take(parts)
+	if sum == nil {
+		sum = aggregate.New(mergedFile)
+		if err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, aggregate.Filter{}) }); err != nil {
+			return err
+		}
 	}
 	profile := h.CountCoarsening(sum.Profile())
 	data, err := encode(profile)

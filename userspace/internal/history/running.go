@@ -1,0 +1,50 @@
+package history
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/aggregate"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+// runningSums adds intervals up as they finish, which spares their merge most of its work: decoding them again.
+// It is only a short cut. A merge whose parts are not those of a sum, as after a restart, reads the files.
+type runningSums struct {
+	mutex sync.Mutex
+	// ended waits for its merge.
+	growing, ended runningSum
+}
+
+type runningSum struct {
+	parts []*file
+	table *aggregate.Table
+}
+
+// add takes each finished interval in turn, with its file.
+func (s *runningSums) add(f *file, profile stack.Profile) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if parts := s.growing.parts; len(parts) == 0 || !continues(parts, f) {
+		s.ended, s.growing = s.growing, runningSum{table: aggregate.New(mergedFile)}
+	}
+	f.date(&profile)
+	s.growing.parts = append(s.growing.parts, f)
+	s.growing.table.Add(&profile, aggregate.Filter{})
+}
+
+// take returns the sum of some files, or nil.
+func (s *runningSums) take(parts []*file) (sum *aggregate.Table) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if slices.Equal(parts, s.ended.parts) {
+		sum, s.ended = s.ended.table, runningSum{}
+	}
+	return sum
+}
+
+// date gives a profile the times that its file states.
+func (f *file) date(profile *stack.Profile) {
+	profile.Start, profile.Duration = time.UnixMilli(f.start), time.Duration(f.end-f.start)*time.Millisecond
+}
