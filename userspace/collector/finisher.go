@@ -78,6 +78,7 @@ func (f *finisher) afterAll(then func()) {
 			f.finish(h)
 		}
 		f.unreadable, f.unreadableBytes = nil, 0
+		f.EndEpoch()
 		then()
 	}
 }

@@ -27,7 +27,10 @@ type Finisher struct {
 	// Walker is taught the rules that had to be derived. It may be nil.
 	Walker source.Walker
 
-	cache      unwind.Cache
+	cache unwind.Cache
+	// walks counts those that have used the cache, and recentWalks those of this epoch.
+	walks, recentWalks int
+
 	frames     []stack.Frame
 	shapes     map[source.Frame]shape
 	comparison comparison
@@ -92,8 +95,18 @@ func (f *Finisher) needTables(space *space, cutShort bool) {
 	}
 }
 
+// EndEpoch frees what a flood of hand-overs has left in the cache, once the kernel has the tables and the flood is over.
+func (f *Finisher) EndEpoch() {
+	const ebb = 16
+	if f.recentWalks*ebb < f.walks {
+		f.cache, f.walks = unwind.Cache{}, 0
+	}
+	f.recentWalks = 0
+}
+
 // walk adds the frames from a position on. What it returns is valid until the next walk.
 func (f *Finisher) walk(space *space, from source.Position, into *walked) []stack.Frame {
+	f.walks, f.recentWalks = f.walks+1, f.recentWalks+1
 	options := unwind.Options{
 		MaxFrames: maxWalkedFrames, FromCall: from.FromCall, Cache: &f.cache, Frames: f.frames, CostCentres: f.Options.CostCentres,
 	}

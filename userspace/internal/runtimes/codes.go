@@ -14,8 +14,8 @@ const (
 	maxCodeBytes = 256 << 20
 	// entryBytes is about what a code object or a shared part takes beside its tables, and locationBytes a position.
 	entryBytes, locationBytes = 400, 120
-	// The kernel copies a code object once in CODE_EPOCHS, so one must be kept for longer than that.
-	longestIdle = 2 * source.CodeEpochs
+	// The kernel takes us to know what stacks have shown within CODE_EPOCHS, and a harvest ends its epoch before it ages ours.
+	longestIdle = source.CodeEpochs + 2
 )
 
 // Sized is a code object or a shared part that holds text or tables whose size the process chooses.

@@ -76,10 +76,10 @@ func TestModifiedUTF8(t *testing.T) {
 
 // In this memory every address is a method, with names of 257 bytes and a table of lines that never ends.
 func TestInlinedMethodsTakeBoundedMemory(t *testing.T) {
-	s := scopeReader{build: &build{description: description{ConstantBytes: wordSize}, hasLines: 1}, codes: new(runtimes.Codes), memory: repeated{1}, methods: map[uint64]*method{}}
+	s := scopeReader{build: &build{description: description{ConstantBytes: wordSize}, hasLines: 1}, codes: new(runtimes.Codes), memory: repeated{1}, methodAt: map[uint64]int{}}
 	read := 0
 	for address := range uint64(64) {
-		if m := s.method(address); m != nil && len(m.lines) == maxLineEntries {
+		if m := s.method(address); m >= 0 && len(s.methods[m].lines) == maxLineEntries {
 			read++
 		}
 	}

@@ -65,7 +65,7 @@ type optimised struct {
 
 func (o *optimised) Bytes() int {
 	const definitionBytes, callBytes = 128, 32
-	return definitionBytes*len(o.inlined) + len(o.inlinings) + len(o.positions.bytes) + callBytes*len(o.calls)
+	return definitionBytes*cap(o.inlined) + len(o.inlinings) + len(o.positions.bytes) + callBytes*len(o.calls)
 }
 
 func (o *optimised) Locate(position uint32) *stack.Location {
@@ -153,7 +153,9 @@ func (h *heap) readOptimised(in *runtimes.Instance, code *compiled) *optimised {
 		o.calls = h.apart().readCalls(code)
 	}
 	literals := h.field(code.data, h.DeoptLiterals)
-	for i := range min(h.integer(code.data, h.DeoptCount), maxInlined) {
+	count := max(0, min(h.integer(code.data, h.DeoptCount), maxInlined))
+	o.inlined = make([]definition, 0, count)
+	for i := range count {
 		const weak = 2
 		own := h.apart()
 		inlined := own.readDefinition(in, own.field(literals, uint16(elements+word*i))&^weak)
