@@ -47,11 +47,7 @@ func benchAgent(s *session) {
 	}
 	printRatio("the agent's CPU time in an interval", "ms", "the node's", ours, node)
 	fmt.Printf("    of which in BPF programs: %.3g ms\n", median(kernel))
-	var spent, busy float64
-	for i := range ours {
-		spent, busy = spent+ours[i], busy+node[i]
-	}
-	fmt.Printf("    over all intervals, with the merging of the history: %.3f%%\n", 100*spent/busy)
+	fmt.Printf("    over all intervals, with the merging of the history: %.3f%%\n", 100*sum(ours)/sum(node))
 	fmt.Printf("  resident memory plus maps: %.1f MB (%.1f to %.1f); resident %.1f MB, maps %.1f MB\n",
 		median(memory), slices.Min(memory), slices.Max(memory), median(resident), median(inMaps))
 	printCompleteness(a.get("/api/v1/profile?from=-1d"))

@@ -48,6 +48,7 @@ func (s *session) mixedNode() []*exec.Cmd {
 }
 
 // compareAgents runs this agent and the released one side by side. A run is four intervals, after three to warm up.
+// It takes eight runs to hold a merge of the history, and for the memory to settle.
 func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 	const period = 4 * agentInterval
 	statistics := must(ebpf.EnableStats(unix.BPF_STATS_RUN_TIME))
@@ -88,11 +89,14 @@ func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 		busy = append(busy, nodeMilliseconds()-busyBefore)
 	}
 	printRatio(fmt.Sprint("the agent's CPU time in ", period), "ms", lastRelease, cpu[0], cpu[1])
+	printRatio("the same in all runs", "ms", lastRelease, []float64{sum(cpu[0])}, []float64{sum(cpu[1])})
 	printRatio("of which in BPF", "ms", lastRelease, inBPF[0], inBPF[1])
-	printRatio("the agent's CPU time", "ms", "the node's", cpu[0], busy)
+	printRatio("the agent's CPU time in all runs", "ms", "the node's", []float64{sum(cpu[0])}, []float64{sum(busy)})
 	printRatio("resident memory plus maps", "MB", lastRelease, memory[0], memory[1])
 	_, inMaps := agents[0].memory()
-	fmt.Printf("    at most %.1f MB; the maps take %.1f MB\n", slices.Max(memory[0]), inMaps)
+	seconds := len(memory[0]) / s.runs
+	fmt.Printf("    %.1f MB in the first run and %.1f MB in the last, at most %.1f MB; the maps take %.1f MB\n",
+		median(memory[0][:seconds]), median(memory[0][len(memory[0])-seconds:]), slices.Max(memory[0]), inMaps)
 	for _, a := range agents {
 		printCompleteness(a.get("/api/v1/profile?from=-1d"))
 	}
