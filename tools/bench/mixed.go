@@ -97,6 +97,9 @@ func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 	seconds := len(memory[0]) / s.runs
 	fmt.Printf("    %.1f MB in the first run and %.1f MB in the last, at most %.1f MB; the maps take %.1f MB\n",
 		median(memory[0][:seconds]), median(memory[0][len(memory[0])-seconds:]), slices.Max(memory[0]), inMaps)
+	metrics := agents[0].metrics()
+	fmt.Printf("    of %.0f samples of all events, %.0f are complete, %.0f over budget and %.0f lost\n", metrics["samples_total"],
+		metrics["complete_samples_total"], metrics[`incomplete_samples_total{reason="over budget"}`], metrics["lost_samples_total"])
 	for _, a := range agents {
 		printCompleteness(a.get("/api/v1/profile?from=-1d"))
 	}
