@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -78,8 +79,8 @@ func TestTheExampleProfilesItsCommand(t *testing.T) {
 	testkit.ReadFolded(t, output.Name()).RequireShare(t, 0.97, `^(sh|seq|sort);[^\[]`)
 }
 
-func TestFlushesAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
-	s, program := startShell(t, collector.Options{}), burner(t, "burner")
+// runWhileFlushing returns the sum of profiles that are taken a millisecond apart, and stops the recording.
+func (s shell) runWhileFlushing(format string, args ...any) testkit.Folded {
 	all, done := testkit.Folded{}, make(chan struct{})
 	flush := func() {
 		for line, value := range folded(s.Flush()) {
@@ -96,15 +97,36 @@ func TestFlushesAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 			}
 		}
 	})
-	s.run("%[1]s 500 & %[1]s 500; wait", program)
+	s.run(format, args...)
 	close(done)
 	flushing.Wait()
 	_ = s.Stop()
 	flush()
+	return all
+}
+
+func TestFlushesAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
+	s := startShell(t, collector.Options{})
+	all := s.runWhileFlushing("%[1]s 500 & %[1]s 500; wait", burner(t, "burner"))
 	if stats := s.Stats(); all.Total() != stats.Walks || stats.Samples != stats.Walks || stats.Lost != 0 {
 		t.Errorf("the profiles hold %d samples, and the counts are %+v", all.Total(), stats)
 	}
 	all.RequireShare(t, 0.97, `^burner;_start;.*;main;work;burn`)
+}
+
+// Each epoch sends a stack anew, and that one is still without its script frames while the epoch before is harvested.
+func TestFlushesAtAnyTimeKeepScriptFrames(t *testing.T) {
+	const calls = 50_000
+	python := testkit.Need(t, "/usr/bin/python3")
+	s := startShell(t, collector.Options{Events: []string{testkit.StopEvent}})
+	all := s.runWhileFlushing(`%s -c 'import os, time
+def ask(n): return ask(n - 1) if n else os.getppid()
+time.sleep(0.5)
+for i in range(%d): sum(range(1000)), ask(i %% 20)'`, python, calls)
+	maps.DeleteFunc(all, func(line string, _ int64) bool { return strings.Contains(line, "[incomplete: over budget]") })
+	if all.RequireShare(t, 0.999, `;<module> \(<string>\);ask \(<string>\);`); all.Total() < calls/2 {
+		t.Errorf("%d of %d calls have stacks", all.Total(), calls)
+	}
 }
 
 func TestLabelsAndDropping(t *testing.T) {

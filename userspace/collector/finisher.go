@@ -1,7 +1,6 @@
 package collector
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/finish"
@@ -12,17 +11,12 @@ import (
 
 const maxUnfinished = 4096
 
-// unfinished is a stack that was handed over or has script frames, and where its result goes.
-type unfinished struct {
-	taken *takenStack
-	*source.Stack
-}
-
-// finisher finishes stacks in a goroutine of its own. When it falls behind, so does the source, which then counts
-// further samples as over budget or lost.
+// finisher finishes the stacks that were handed over or have script frames, in a goroutine of its own. When it falls
+// behind, so does the source, which then counts further samples as over budget or lost.
 type finisher struct {
 	*finish.Finisher
 	collector *Collector
+	keep      func(*source.Stack, naming.Stack)
 	queue     chan func()
 	done      chan struct{}
 
@@ -30,13 +24,14 @@ type finisher struct {
 	queuedBytes int64
 
 	// unreadable holds the walks that ended in a file which another process may yet let us open.
-	unreadable      []unfinished
+	unreadable      []*source.Stack
 	unreadableBytes int64
 }
 
-func newFinisher(c *Collector, stage *finish.Finisher) *finisher {
+func newFinisher(c *Collector, stage *finish.Finisher, keep func(*source.Stack, naming.Stack)) *finisher {
 	f := &finisher{
-		Finisher: stage, collector: c, queue: make(chan func(), maxUnfinished), done: make(chan struct{}), room: sync.NewCond(new(sync.Mutex)),
+		Finisher: stage, collector: c, keep: keep,
+		queue: make(chan func(), maxUnfinished), done: make(chan struct{}), room: sync.NewCond(new(sync.Mutex)),
 	}
 	go func() {
 		defer close(f.done)
@@ -49,8 +44,8 @@ func newFinisher(c *Collector, stage *finish.Finisher) *finisher {
 
 func (f *finisher) budget() int64 { return f.collector.options.MemoryLimit / 16 }
 
-func (f *finisher) add(h unfinished) {
-	size := int64(h.CopiedBytes())
+func (f *finisher) add(s *source.Stack) {
+	size := int64(s.CopiedBytes())
 	f.room.L.Lock()
 	for f.queuedBytes > f.budget() {
 		f.room.Wait()
@@ -58,11 +53,10 @@ func (f *finisher) add(h unfinished) {
 	f.queuedBytes += size
 	f.room.L.Unlock()
 	f.queue <- func() {
-		f.finish(h)
-		if h.taken.Incomplete == stack.FileUnreadable && f.unreadableBytes < f.budget() {
-			f.unreadable, f.unreadableBytes = append(f.unreadable, h), f.unreadableBytes+size
+		if f.finish(s) && f.unreadableBytes < f.budget() {
+			f.unreadable, f.unreadableBytes = append(f.unreadable, s), f.unreadableBytes+size
 		} else {
-			h.FreeCopies()
+			s.FreeCopies()
 		}
 		f.room.L.Lock()
 		f.queuedBytes -= size
@@ -74,8 +68,8 @@ func (f *finisher) add(h unfinished) {
 // afterAll calls a function once the hand-overs so far are finished for good.
 func (f *finisher) afterAll(then func()) {
 	f.queue <- func() {
-		for _, h := range f.unreadable {
-			f.finish(h)
+		for _, s := range f.unreadable {
+			f.finish(s)
 		}
 		f.unreadable, f.unreadableBytes = nil, 0
 		f.EndEpoch()
@@ -88,20 +82,9 @@ func (f *finisher) close() {
 	<-f.done
 }
 
-// finish writes to the taken stack, which no harvest reads until afterAll has been called.
-func (f *finisher) finish(h unfinished) {
-	process := f.collector.processes.names(h.Process)
-	h.taken.Stack, h.taken.inUserSpace = f.Finish(h.Stack, process), h.HandedOver
-	expectAddresses(process, h.taken.Frames)
-}
-
-func isAddress(frame source.Frame) bool { return frame.Kind() == source.AtAddress }
-
-// expectAddresses looks for the names of code that no file backs while its process is there to tell.
-func expectAddresses(process *naming.Process, frames []source.Frame) {
-	if slices.ContainsFunc(frames, isAddress) {
-		if find := process.ExpectAddresses(); find != nil {
-			go find()
-		}
-	}
+// finish reports whether the walk has ended in a file that could not be read.
+func (f *finisher) finish(s *source.Stack) (isUnreadable bool) {
+	finished := f.Finish(s, f.collector.processes.names(s.Process))
+	f.keep(s, finished)
+	return finished.Incomplete == stack.FileUnreadable
 }

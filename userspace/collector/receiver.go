@@ -2,6 +2,7 @@ package collector
 
 import (
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/stackweave/stackweave/userspace/internal/finish"
@@ -35,10 +36,8 @@ type receiver struct {
 }
 
 func newReceiver(c *Collector, stage *finish.Finisher) *receiver {
-	r := &receiver{
-		collector: c, finisher: newFinisher(c, stage),
-		done: make(chan struct{}), flushed: make(chan []source.Tally, 1), stacks: map[uint64]*takenStack{},
-	}
+	r := &receiver{collector: c, done: make(chan struct{}), flushed: make(chan []source.Tally, 1), stacks: map[uint64]*takenStack{}}
+	r.finisher = newFinisher(c, stage, r.keep)
 	go r.run()
 	return r
 }
@@ -86,14 +85,31 @@ func (r *receiver) run() {
 }
 
 func (r *receiver) addStack(s *source.Stack) {
-	taken := &takenStack{Stack: naming.Stack{Frames: s.Frames, KernelDepth: s.KernelDepth, Incomplete: s.Incomplete}, used: true}
-	r.mutex.Lock()
-	r.stacks[s.ID] = taken
-	r.mutex.Unlock()
 	if finish.Needed(s) {
-		r.finisher.add(unfinished{taken, s})
-	} else if s.Process != 0 {
-		expectAddresses(r.collector.processes.names(s.Process), s.Frames)
+		r.finisher.add(s)
+		return
+	}
+	r.keep(s, naming.Stack{Frames: s.Frames, KernelDepth: s.KernelDepth, Incomplete: s.Incomplete})
+}
+
+// keep is given only finished stacks. Each epoch sends a stack anew, so one can replace what a harvest is about to read.
+func (r *receiver) keep(s *source.Stack, finished naming.Stack) {
+	if s.Process != 0 {
+		expectAddresses(r.collector.processes.names(s.Process), finished.Frames)
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.stacks[s.ID] = &takenStack{Stack: finished, inUserSpace: s.HandedOver, used: true}
+}
+
+func isAddress(frame source.Frame) bool { return frame.Kind() == source.AtAddress }
+
+// expectAddresses looks for the names of code that no file backs while its process is there to tell.
+func expectAddresses(process *naming.Process, frames []source.Frame) {
+	if slices.ContainsFunc(frames, isAddress) {
+		if find := process.ExpectAddresses(); find != nil {
+			go find()
+		}
 	}
 }
 
