@@ -64,6 +64,8 @@ func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 	}
 	time.Sleep(time.Until(time.Now().Truncate(agentInterval).Add(7 * agentInterval / 2)))
 
+	const overBudget = `incomplete_samples_total{reason="over budget"}`
+	atStart := agents[0].metrics()[overBudget]
 	var inBPF, cpu, memory [len(agents)][]float64
 	var busy []float64
 	spent := func(i int) (kernel, all float64) {
@@ -98,8 +100,8 @@ func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 	fmt.Printf("    %.1f MB in the first run and %.1f MB in the last, at most %.1f MB; the maps take %.1f MB\n",
 		median(memory[0][:seconds]), median(memory[0][len(memory[0])-seconds:]), slices.Max(memory[0]), inMaps)
 	metrics := agents[0].metrics()
-	fmt.Printf("    of %.0f samples of all events, %.0f are complete, %.0f over budget and %.0f lost\n", metrics["samples_total"],
-		metrics["complete_samples_total"], metrics[`incomplete_samples_total{reason="over budget"}`], metrics["lost_samples_total"])
+	fmt.Printf("    of %.0f samples of all events, %.0f are complete, %.0f lost and %.0f over budget, %.0f of those in the warm-up\n",
+		metrics["samples_total"], metrics["complete_samples_total"], metrics["lost_samples_total"], metrics[overBudget], atStart)
 	for _, a := range agents {
 		printCompleteness(a.get("/api/v1/profile?from=-1d"))
 	}
