@@ -34,6 +34,8 @@ type tasks struct {
 	hasForeign         bool
 	unopened           error
 
+	// faulted is the print of the last chain that led nowhere.
+	faulted uint64
 	witness witness
 	awaits  []source.ScriptFrame
 	frames  []stack.Frame
@@ -166,11 +168,13 @@ func (t *tasks) printCodes() (hash uint64) {
 	return hash
 }
 
-// describe names a chain that has been confirmed. It fails if a function has been freed since.
+// describe names a chain that has been confirmed. It fails if a function has been freed since, or the chain is in doubt.
 func (t *tasks) describe(sight *runtimes.Sight, end ending) bool {
 	if end == atFault {
-		sight.Incomplete = stack.BadScriptStack
-		return true
+		// The witness cannot vouch for a read that failed, so such a chain counts only if the next look finds it again.
+		isRepeated := t.faulted == sight.Print
+		sight.Incomplete, t.faulted = stack.BadScriptStack, sight.Print
+		return isRepeated
 	}
 	if t.frames = t.frames[:0]; end == atOpaque {
 		t.frames = append(t.frames, stack.Frame{Location: opaqueAwaitable})
