@@ -63,7 +63,7 @@ func nodeMilliseconds() float64 {
 
 // benchAgentCap runs two agents side by side, one with a memory limit, on a node whose programs need more than that.
 func benchAgentCap(s *session) {
-	const limit, programs, functions = "64M", 24, 60_000
+	const limit, programs, functions = "64M", 48, 60_000
 	var source strings.Builder
 	for i := range functions {
 		fmt.Fprintf(&source, ".type %[1]s,@function\n%[1]s: .cfi_startproc\nsub $%[2]d,%%rsp; .cfi_adjust_cfa_offset %[2]d\n"+
