@@ -14,8 +14,8 @@ func TestMemoryLimit(t *testing.T) {
 	if !testkit.Confined(t) {
 		return
 	}
-	// Each copy of the program has about 2 MB of symbols, and the limit leaves room for about 8 MB.
-	const copies, functions, room = 8, 120_000, 9 << 20
+	// Each copy of the program has about 0.8 MB of symbols, and the limit leaves room for about 8 MB.
+	const copies, functions, room = 16, 120_000, 9 << 20
 	var ballast strings.Builder
 	for i := range functions {
 		fmt.Fprintf(&ballast, ".type f%[1]d,@function\nf%[1]d: ret\n.size f%[1]d,1\n", i)

@@ -119,9 +119,10 @@ func TestFlushesAtAnyTimeKeepScriptFrames(t *testing.T) {
 	const calls = 50_000
 	python := testkit.Need(t, "/usr/bin/python3")
 	s := startShell(t, collector.Options{Events: []string{testkit.StopEvent}})
+	// The first call has the interpreter's file recognised.
 	all := s.runWhileFlushing(`%s -c 'import os, time
 def ask(n): return ask(n - 1) if n else os.getppid()
-time.sleep(0.5)
+os.getppid(), time.sleep(2)
 for i in range(%d): sum(range(1000)), ask(i %% 20)'`, python, calls)
 	maps.DeleteFunc(all, func(line string, _ int64) bool { return strings.Contains(line, "[incomplete: over budget]") })
 	if all.RequireShare(t, 0.999, `;<module> \(<string>\);ask \(<string>\);`); all.Total() < calls/2 {
