@@ -69,9 +69,7 @@ func (m machine) testProcess(t *testing.T) {
 	service := testkit.Start(t, m.service)
 	profile := m.record(t, "-p", strconv.Itoa(service.Process.Pid))
 	requireWhole(t, profile)
-	profile.RequireShare(t, 0.97, `^service\b`)
-	// Without BPF, a rare sample of a short child finds no process. It must say so, and no other process may be there.
-	profile.RequireShare(t, 1, `^(service\b|\[unknown\];\[incomplete)`)
+	profile.RequireShare(t, 1, `^service\b`)
 }
 
 func (m machine) testAgent(t *testing.T) {

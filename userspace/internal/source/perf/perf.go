@@ -44,8 +44,10 @@ type Config struct {
 type Source struct {
 	config Config
 	events *events
-	// begun is when the processes that were running had been read. Earlier samples are not part of the recording.
+	// begun is when the processes that were running had been read, and ended when Stop was called, or zero. Only the
+	// samples between are part of the recording: the CPUs' events are switched in turn, so a fork can be missed meanwhile.
 	begun uint64
+	ended atomic.Uint64
 
 	batches     chan batch
 	interrupted chan struct{}
@@ -250,6 +252,7 @@ func (s *Source) Missing() string {
 
 // Stop ends the sampling.
 func (s *Source) Stop() error {
+	s.ended.Store(now())
 	defer s.stopped.Store(true)
 	return s.events.disable()
 }

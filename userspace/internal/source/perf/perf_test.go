@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stackweave/stackweave/userspace/internal/proc"
+	"github.com/stackweave/stackweave/userspace/internal/trigger"
 )
 
 func TestRecordsOfTwoCPUsComeInOrder(t *testing.T) {
@@ -66,6 +67,20 @@ func TestProcessSampledAfterItsExitIsForgotten(t *testing.T) {
 	all.sweep(now() + sweepInterval)
 	if own := all.byPID[os.Getpid()]; len(all.byPID) != 1 || own == nil || own.threads[own.pid] == nil || own.threads[noSuchPID] != nil {
 		t.Errorf("left %+v, and of this process %+v", all.byPID, own)
+	}
+}
+
+// Each CPU's events are switched on and off in turn, so a child can be sampled although no record tells of its fork.
+func TestSampleWithoutAForkHasNoOwner(t *testing.T) {
+	const noSuchPID = 1<<22 + 1
+	s := &Source{events: &events{}, processes: processes{byPID: map[int]*process{}}, begun: 10}
+	s.config.Events = []*trigger.Event{{}}
+	s.ended.Store(20)
+	for _, time := range []uint64{5, 15, 25} {
+		s.take(&sample{thread: thread{noSuchPID, noSuchPID}}, time)
+	}
+	if len(s.ready) != 0 || s.dropped.Load() != 1 {
+		t.Errorf("%d samples were counted as lost, and these records given: %v", s.dropped.Load(), s.ready)
 	}
 }
 

@@ -109,9 +109,12 @@ func (all *processes) get(pid int) *process {
 	}
 	status, _ := proc.ReadStatus(pid)
 	name, err := proc.Name(pid)
-	if ended := all.ended[pid%len(all.ended)]; err != nil && ended.pid == pid {
+	ended := all.ended[pid%len(all.ended)]
+	isEnding := err != nil && ended.pid == pid
+	if isEnding {
 		name = ended.name
 	}
+	isUnknown := err != nil && !isEnding
 	p := all.add(pid, status.Parent, name)
 	threads, _ := proc.Threads(pid)
 	for _, tid := range threads {
@@ -124,7 +127,7 @@ func (all *processes) get(pid int) *process {
 			p.executable = &added
 		}
 	}
-	if err == nil {
+	if err == nil || isUnknown {
 		p.readAt, p.mappingsRead = now(), len(mappings)
 	}
 	return p

@@ -13,11 +13,14 @@ import (
 // take turns a sample into a stack and a tally, after the files and the owner that are new.
 func (s *Source) take(taken *sample, time uint64) {
 	from := s.events.byID[taken.eventID]
-	p := s.processes.get(taken.pid)
-	if p == nil || time < s.begun || !s.isWanted(p) {
+	if ended := s.ended.Load(); time < s.begun || ended != 0 && time > ended {
 		return
 	}
-	// A sample from before the process's mappings were read may be of another program.
+	p := s.processes.get(taken.pid)
+	if p == nil || !s.isWanted(p) {
+		return
+	}
+	// A sample from before the process was read may be of another program. If it had gone by then, nothing is known of it.
 	if time < p.readAt {
 		s.dropped.Add(1)
 		return
