@@ -14,6 +14,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/internal/doctor"
 	"github.com/stackweave/stackweave/userspace/internal/finish"
+	"github.com/stackweave/stackweave/userspace/internal/namecache"
 	"github.com/stackweave/stackweave/userspace/internal/naming"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes/all"
@@ -82,6 +83,10 @@ type Options struct {
 	MemoryLimit int64
 	// MaxSpans bounds the spans of distributed traces that a profile keeps apart. The default is 50,000.
 	MaxSpans int
+	// NameCache, unless nil, is a directory in which the names that were dear to look up are kept for this recording and
+	// later ones, in up to NameCacheBytes. Only one recording may use it at a time, and no other user may write to it.
+	NameCache      *os.Root
+	NameCacheBytes int64
 	// DebugDirs are searched for debug files before /usr/lib/debug.
 	DebugDirs []string
 	// DebuginfodWait is how long naming may wait, in all, for the servers in $DEBUGINFOD_URLS.
@@ -184,8 +189,12 @@ func (c *Collector) checkOptions() (err error) {
 func (c *Collector) listenTo(samples source.Source, walker source.Walker) {
 	o := &c.options
 	c.source, c.gathered = samples, c.newGathered()
+	var names *namecache.Cache
+	if o.NameCache != nil {
+		names = namecache.New(o.NameCache, o.NameCacheBytes)
+	}
 	c.files = naming.NewFiles(naming.Options{
-		Mirror: samples, Walker: walker, Runtimes: c.runtimes, Recognised: c.noteBuild, Limit: o.MemoryLimit,
+		Mirror: samples, Walker: walker, Runtimes: c.runtimes, Recognised: c.noteBuild, Limit: o.MemoryLimit, Names: names,
 		Symbols: symbolize.Options{DebugDirs: o.DebugDirs, Debuginfod: symbolize.NewDebuginfod(o.DebuginfodWait)},
 	})
 	c.files.LoadVDSO()

@@ -87,7 +87,7 @@ func locateAgain(object stack.Object, locations []*stack.Location, options Optio
 	for i, location := range locations {
 		if isBinary {
 			// Other profilers save run-time addresses, and only the file offset is common to theirs and ours.
-			fresh[i] = file.place(location.Address - object.Start + object.Offset)
+			fresh[i] = file.Place(location.Address - object.Start + object.Offset)
 		} else {
 			fresh[i] = &stack.Location{Object: file.segmentAt(location.Address), Address: location.Address}
 		}

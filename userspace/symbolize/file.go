@@ -94,7 +94,7 @@ func Open(r io.ReaderAt, size int64, path string, options Options) (*File, error
 // Locate describes the code at a file offset. It never returns nil. For a return address, pass the offset before it.
 // It may wait for a download, as long as the Debuginfod's patience lasts.
 func (f *File) Locate(offset uint64) *stack.Location {
-	location := f.place(offset)
+	location := f.Place(offset)
 	f.describeAll([]*stack.Location{location}, false)
 	return location
 }
@@ -103,7 +103,7 @@ func (f *File) Locate(offset uint64) *stack.Location {
 func (f *File) LocateAll(offsets []uint64) []*stack.Location {
 	locations := make([]*stack.Location, len(offsets))
 	for i, offset := range offsets {
-		locations[i] = f.place(offset)
+		locations[i] = f.Place(offset)
 	}
 	if len(locations) > 0 {
 		f.describeAll(slices.Clone(locations), true)
@@ -142,8 +142,8 @@ func (f *File) Close() {
 	f.companions.close()
 }
 
-// place returns a location that has only its object and address.
-func (f *File) place(offset uint64) *stack.Location {
+// Place returns the location at a file offset with only its object and address. It reads nothing.
+func (f *File) Place(offset uint64) *stack.Location {
 	if address, loaded := f.binary.AddressOf(offset); loaded {
 		return &stack.Location{Object: f.segmentAt(address), Address: address}
 	}

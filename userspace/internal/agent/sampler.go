@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -18,12 +19,16 @@ const (
 	maxWatchers = 4
 	// maxSpans is for one flush. Ids do not compress, and this keeps them to some tens of kilobytes in an interval.
 	maxSpans = 500
+	// The name cache may take so much of --max-size, beside the history.
+	nameCacheShare = 16
 )
 
 // sampler hands what the collector has taken to the history, and to those who watch it live.
 type sampler struct {
 	collector *collector.Collector
 	history   *history.History
+	// nameCache is nil if its directory cannot be made, as on a full disk.
+	nameCache *os.Root
 	// types describes the events.
 	types []stack.SampleType
 	// notes are those that hold from the start, such as that BPF is missing.
@@ -52,18 +57,22 @@ func startSampler(options *Options, h *history.History, warn func(string)) (*sam
 			events = append(events, event)
 		}
 	}
+	nameCache, _ := h.Subdirectory("names")
 	c, err := collector.Start(collector.Options{
 		Events: events, Frequency: options.frequency, Label: labeller.Label, ByThread: true, Runtimes: options.runtimes, Fallback: true,
 		Wakers:      options.wakers,
 		Crashed:     func(event collector.Event) { h.AddCrash(crashOf(event)) },
 		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories, MemoryOf: memoryOf, Warn: warn, MaxSpans: maxSpans,
+		NameCache: nameCache, NameCacheBytes: options.maxSize / nameCacheShare,
 	})
+	s := &sampler{collector: c, history: h, nameCache: nameCache, watchers: map[*aggregate.Table]aggregate.Filter{}}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, s.closeNameCache())
 	}
 	first := c.Flush()
 	h.Add(first)
-	return &sampler{collector: c, history: h, types: slices.Clone(first.Types), notes: slices.Clone(first.Notes), watchers: map[*aggregate.Table]aggregate.Filter{}}, nil
+	s.types, s.notes = slices.Clone(first.Types), slices.Clone(first.Notes)
+	return s, nil
 }
 
 func (s *sampler) flush() { s.flushThen(func() {}) }
@@ -107,5 +116,12 @@ func (s *sampler) watch(ctx context.Context, duration time.Duration, filter aggr
 func (s *sampler) close() error {
 	err := s.collector.Stop()
 	s.flushThen(func() { s.closed = true })
-	return errors.Join(err, s.collector.Close())
+	return errors.Join(err, s.collector.Close(), s.closeNameCache())
+}
+
+func (s *sampler) closeNameCache() error {
+	if s.nameCache == nil {
+		return nil
+	}
+	return s.nameCache.Close()
 }

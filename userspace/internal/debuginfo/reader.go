@@ -52,6 +52,8 @@ type Reader struct {
 	// credit is the work that is left, and is set back to allowance by each Scopes and Describe. Once it is spent all
 	// reads fail, so no outline that was read without it is kept.
 	credit, allowance int
+	// cutShort is set once the credit has run out, or a unit's split file was not found.
+	cutShort bool
 
 	// outlines and loaded hold the most recently used last.
 	outlines []recentOutline
@@ -86,7 +88,17 @@ func (r *Reader) allowFor(f *file) {
 	r.credit += work
 }
 
-func (r *Reader) spend(work int) { r.credit -= work }
+func (r *Reader) spend(work int) {
+	if r.credit -= work; r.credit <= 0 {
+		r.cutShort = true
+	}
+}
+
+// IsPartial reports whether some answer may have lacked what the DWARF says: for want of a file, or past the limit on work.
+func (r *Reader) IsPartial() bool {
+	main := r.files.Main
+	return r.cutShort || r.alternate == nil && (main.Section(".gnu_debugaltlink") != nil || main.Section(".debug_sup") != nil)
+}
 
 // Scopes returns the entries of the inlined calls at an address, innermost first, and then that of the function.
 func (r *Reader) Scopes(address uint64) (entries []Entry) {

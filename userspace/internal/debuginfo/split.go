@@ -32,6 +32,7 @@ func (r *Reader) splitUnit(skeleton *unit) *unit {
 	}
 	f := r.newFile(r.files.Split(skeleton.root.Value(dwarf.AttrCompDir).Text(), name.Text()), ".dwo")
 	if f == nil {
+		r.cutShort = true
 		return skeleton
 	}
 	r.spend(int(f.elf.Size) / workFactor)
@@ -42,6 +43,7 @@ func (r *Reader) splitUnit(skeleton *unit) *unit {
 			return u
 		}
 	}
+	r.cutShort = true
 	return skeleton
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -115,6 +116,9 @@ func (h *History) checkNewest() {
 
 // Close releases the lock. The open interval is lost unless Finish was called.
 func (h *History) Close() error { return h.store.close() }
+
+// Subdirectory makes and opens a directory that is as private as the history, and that its lock covers.
+func (h *History) Subdirectory(name string) (*os.Root, error) { return h.store.subdirectory(name) }
 
 // Add adds a profile to the open interval, where queries see it at once.
 func (h *History) Add(profile *stack.Profile) {

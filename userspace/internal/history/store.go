@@ -120,6 +120,15 @@ func (s *store) open(name string) (*os.File, error) {
 	return s.root.Open(name)
 }
 
+func (s *store) subdirectory(name string) (*os.Root, error) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	if err := s.root.MkdirAll(name, 0o700); err != nil {
+		return nil, err
+	}
+	return s.root.OpenRoot(name)
+}
+
 func (s *store) remove(name string) error {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()

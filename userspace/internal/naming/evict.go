@@ -188,14 +188,14 @@ func (fs *Files) TrimSymbols(processes ...*Process) {
 		if f.provisional && !content.object.Symbols.Downloading() {
 			f.forgetNames()
 		}
-		if size := f.nameBytes + f.olderBytes + content.memory(); held+size > room && f.names != nil {
+		if held+f.memory() > room && f.names != nil {
 			f.forgetNames()
 			if content.object != nil {
 				content.object.Release()
 			}
 			evictions++
 		}
-		held += f.nameBytes + f.olderBytes + content.memory()
+		held += f.memory()
 	}
 	fs.count.Store(int64(len(all)))
 	fs.symbolBytes.Store(held)

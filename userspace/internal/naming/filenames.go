@@ -8,7 +8,6 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
-	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
 // nameAt returns the location at an offset. A new one is blank, and is reported so once, until locate fills it in.
@@ -35,10 +34,10 @@ func (fs *Files) locate(wanted map[*File][]uint64) {
 	held := fs.tableBytes.Load()
 	for f, offsets := range wanted {
 		if fs.options.Parallel {
-			group.Go(func() { f.locate(offsets, fs.options.KeepDWARF) })
+			group.Go(func() { fs.locateIn(f, offsets) })
 			continue
 		}
-		f.locate(offsets, fs.options.KeepDWARF)
+		fs.locateIn(f, offsets)
 		// One harvest can meet more files than the limit has room for.
 		if content := f.content.Load(); content != nil && content.object != nil {
 			if held += content.memory(); held > fs.options.Limit {
@@ -49,12 +48,12 @@ func (fs *Files) locate(wanted map[*File][]uint64) {
 	}
 }
 
-func (f *File) locate(offsets []uint64, keepDWARF bool) {
+func (fs *Files) locateIn(f *File, offsets []uint64) {
 	var locations []*stack.Location
 	content := f.await()
 	if content != nil && content.object != nil {
 		f.provisional = f.provisional || content.object.Symbols.Downloading()
-		locations = locateIn(content.object.Symbols, offsets, keepDWARF)
+		locations = fs.lookUp(f, content, offsets)
 	}
 	if f.isIntact = locations != nil && content.isIntact(); !f.isIntact {
 		locations = f.unnamed(offsets)
@@ -65,13 +64,17 @@ func (f *File) locate(offsets []uint64, keepDWARF bool) {
 	}
 }
 
-func locateIn(symbols *symbolize.File, offsets []uint64, keepDWARF bool) (locations []*stack.Location) {
-	if !keepDWARF {
-		return symbols.LocateAll(offsets)
+// lookUp may reorder the offsets. The locations are in their new order.
+func (fs *Files) lookUp(f *File, c *content, offsets []uint64) (locations []*stack.Location) {
+	if log := fs.logOf(f, c); log != nil {
+		return fs.locateCached(log, c, offsets)
+	}
+	if !fs.options.KeepDWARF {
+		return c.object.Symbols.LocateAll(offsets)
 	}
 	slices.Sort(offsets)
 	for _, offset := range offsets {
-		locations = append(locations, symbols.Locate(offset))
+		locations = append(locations, c.object.Symbols.Locate(offset))
 	}
 	return locations
 }
@@ -109,7 +112,12 @@ func (f *File) ageNames() {
 }
 
 func (f *File) forgetNames() {
-	f.olderNames, f.olderBytes, f.names, f.nameBytes, f.provisional = nil, 0, nil, 0, false
+	f.olderNames, f.olderBytes, f.names, f.nameBytes, f.provisional, f.log = nil, 0, nil, 0, false, nil
+}
+
+// memory estimates the bytes of the names and symbols of a file that is open.
+func (f *File) memory() int64 {
+	return f.nameBytes + f.olderBytes + f.log.Memory() + f.content.Load().memory()
 }
 
 func sizeOf(location *stack.Location) int64 {

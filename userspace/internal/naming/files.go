@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/namecache"
 	"github.com/stackweave/stackweave/userspace/internal/object"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -42,6 +43,7 @@ type File struct {
 	olderNames  map[uint32]*stack.Location
 	olderBytes  int64
 	provisional bool // some names were made while a debug file was on its way
+	log         *namecache.Log
 	// found is what all runtimes have recognised, once isRecognised. builds has a bit for each that has a build.
 	found        []runtimes.Found
 	isRecognised bool
@@ -135,6 +137,8 @@ type Options struct {
 	// Recognised, unless nil, is told of each build when its file is first stitched.
 	Recognised func(path string, build runtimes.Build)
 	Symbols    symbolize.Options
+	// Names may be nil, and must be if Parallel is set.
+	Names *namecache.Cache
 	// Limit bounds the bytes of tables and symbols.
 	Limit int64
 	// Parallel looks in all files at once, which takes more memory. KeepDWARF keeps what was decompressed for that.
@@ -149,7 +153,7 @@ type Files struct {
 	crowded   chan struct{}
 	compiling chan struct{}
 
-	count, symbolBytes, evictions atomic.Int64
+	count, symbolBytes, evictions, cachedNames atomic.Int64
 
 	tableBytes  atomic.Int64
 	refused     atomic.Bool
@@ -183,12 +187,12 @@ func (noMirror) SetFile(source.FileKey, source.FileState) error  { return nil }
 func (noMirror) ForgetFile(source.FileKey) error                 { return nil }
 func (noMirror) KeyOfFile(file *os.File) (source.FileKey, error) { return keyOf(file), nil }
 
-// Usage is what a cache holds. All but TableBytes are as of the last TrimSymbols.
-type Usage struct{ Files, TableBytes, SymbolBytes, Evictions int64 }
+// Usage is what a cache holds. Files and SymbolBytes are as of the last TrimSymbols.
+type Usage struct{ Files, TableBytes, SymbolBytes, Evictions, CachedNames int64 }
 
 // Usage never waits.
 func (fs *Files) Usage() Usage {
-	return Usage{fs.count.Load(), fs.tableBytes.Load(), fs.symbolBytes.Load(), fs.evictions.Load()}
+	return Usage{fs.count.Load(), fs.tableBytes.Load(), fs.symbolBytes.Load(), fs.evictions.Load(), fs.cachedNames.Load()}
 }
 
 // Crowded is ready when the cache needs WithdrawCold soon.
