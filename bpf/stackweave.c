@@ -1,6 +1,11 @@
 //go:build ignore
 
-/* The one BPF object. User space loads only the programs that a recording needs. */
+/*
+ * The one BPF object. User space loads only the programs that a recording needs. It first sets the variables that are
+ * volatile const, and sizes the ring and the maps that are declared with one entry but need more.
+ *
+ * core/sample.h has the way of a sample, and core/scratch.h the slot, which every function calls s.
+ */
 #include "core/allocations.h"
 #include "core/context.h"
 #include "core/events.h"

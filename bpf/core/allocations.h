@@ -3,7 +3,7 @@
 
 #include "events.h"
 
-/* What a hit means. It is in the place of the event in the cookie, whose weight is the operand. */
+/* What a hit means. An allocator's cookie has this in place of the event, and its weight is the site's operand. */
 enum site_role {
 	SITE_REFILL,  /* the operand is bytes that the stack stands for */
 	SITE_RELEASE, /* it is the address of a block that is freed */
@@ -21,15 +21,16 @@ enum site_role {
 };
 #define OWN_ROLES 4
 
+/* How far below a call of an allocator another may be made, and still count as a part of it. */
 #define DEEPEST_NESTING_BYTES 65536
 
-/* Each is an event for bytes, and the one after it is for objects. */
+/* Each is the index of an event that counts bytes. The next index counts its objects. */
 volatile const __u8 alloc_event = NO_EVENT, heap_event = NO_EVENT;
 volatile const __u32 sample_interval = 1;
 
-/* Probes come and go one by one. Blocks count only while all are there, or a missed free would look like a leak. */
+/* Set while all probes are planted. They come and go one by one, and a missed free would look like a leak. */
 volatile __u8 allocations_count;
-/* The sampled blocks whose frees cannot be seen, and the bytes that they stand for. */
+/* The number of sampled blocks whose frees cannot be seen, and the bytes that they stand for. */
 __u64 untracked[2];
 
 struct allocation {
@@ -85,7 +86,7 @@ struct signal_struct___threads {
 
 #pragma clang attribute pop
 
-/* A heap lasts from a fork or an exec to the next exec or the exit. The count of execs may be one ahead of it. */
+/* A heap lasts from a fork or an exec to the next exec or the exit. With execs_since at one, this is the heap before. */
 INLINE __u64 heap_id(__u64 execs_since)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -101,6 +102,7 @@ INLINE int release_block(__u64 address)
 	       !bpf_map_delete_elem(&heap_blocks, &key);
 }
 
+/* Notes a live block for the stack that s has just announced. */
 GLOBAL int keep_block(struct scratch *s, __u64 address, __u64 bytes, __u64 objects)
 {
 	if (!s)
@@ -133,7 +135,7 @@ GLOBAL int weigh_hit(struct scratch *s, struct allocation *allocation, __u32 rol
 	return 0;
 }
 
-/* Takes the stack of a sampled allocation, if the budget allows. Linux 6.1 has no room for one more call. */
+/* Takes the stack of a sampled allocation, if the budget allows. It is inlined, since Linux 6.1 allows no deeper calls. */
 INLINE void take_allocation(struct allocation *allocation, __u32 role)
 {
 	struct meter *meter = meter_of_cpu();
@@ -163,7 +165,7 @@ INLINE void take_allocation(struct allocation *allocation, __u32 role)
 	release(s);
 }
 
-/* Chooses as the preloaded sampler does. */
+/* Returns whether a block is sampled, and sets the bytes that it would stand for, as sampler/c/choose.h does. */
 INLINE int choose_block(struct allocation *allocation)
 {
 	allocation->bytes = allocation->size > sample_interval ? allocation->size : sample_interval;
@@ -175,7 +177,7 @@ INLINE struct call *call_of_thread(void)
 	return bpf_task_storage_get(&heap_calls, bpf_get_current_task_btf(), 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
-/* Reservations and stacks are not blocks. */
+/* Reservations and stacks are not blocks. The sampler's mmap has the same rule. */
 INLINE int maps_a_block(__u64 protection, __u64 flags)
 {
 	enum { WRITE = 2, FIXED = 0x10, ANONYMOUS = 0x20, NORESERVE = 0x4000, STACK = 0x20000 };

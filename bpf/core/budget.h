@@ -39,6 +39,7 @@ INLINE int thin_out(struct scratch *s, struct meter *meter, __u64 now)
 	return 1;
 }
 
+/* Pays for a stack that has been taken since start. */
 INLINE void charge(struct meter *meter, __u64 start)
 {
 	__u64 spent = bpf_ktime_get_boot_ns() - start;

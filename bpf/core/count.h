@@ -28,7 +28,7 @@ INLINE void identify_owner(struct scratch *s, struct task_struct *task)
 		s->who.owner = mix(mix(mix(id, task->pid), name_word(task, 0)), name_word(task, 1));
 }
 
-/* A process's cgroup is a part of its identity. One that has a memo of it has been announced lately. */
+/* The key of a process's memo of its cgroup, which cannot change under its id. A process with one was announced lately. */
 INLINE __u64 cgroup_key(struct scratch *s) { return mix(s->who.process, s->epoch / DESCRIBED_EPOCHS); }
 GLOBAL int memorise_cgroup(struct scratch *s) { return s && memorise(cgroup_key(s), s->owner_record.cgroup); }
 
@@ -46,7 +46,7 @@ GLOBAL int describe_process(struct scratch *s, __u64 task, __u32 parent_pid)
 	return !known;
 }
 
-/* address is the task's, as a number. */
+/* Sends s->who.owner with its context. The task is given twice, since a GLOBAL function takes it only as a number. */
 INLINE int send_owner_of(struct scratch *s, struct task_struct *task, __u64 address)
 {
 	struct owner_record *record = &s->owner_record;
@@ -103,7 +103,7 @@ INLINE void announce_stack(struct scratch *s)
 
 /*
  * Makes sure that user space has s->who.owner and s->stack.id, and returns whether it knows the owner. If the ring has no
- * room for the stack, its id becomes STACK_UNSENT. Nothing is marked as seen before the ring has taken it.
+ * room for the stack, its id becomes STACK_UNSENT. Neither is marked as seen before the ring has taken it.
  */
 GLOBAL int announce(struct scratch *s)
 {
@@ -125,6 +125,7 @@ INLINE struct tally *tally_for(struct scratch *s, __u64 owner, __u64 stack, __u3
 	return &s->tallies[s->epoch % 2][((owner ^ stack) + event) % TALLIES];
 }
 
+/* A tally whose count could soon overflow is taken for another's, and so moves to the ring. */
 INLINE int is_tally_of(struct tally *tally, __u64 owner, __u64 stack, __u32 event)
 {
 	return tally->stack == stack && tally->owner == owner && tally->event == event && tally->hits < 1u << 31;
@@ -147,7 +148,7 @@ GLOBAL int add_to_tally(struct scratch *s, __u64 owner, __u64 stack, __u32 event
 	return 0;
 }
 
-/* Counts the stack that s has just taken. */
+/* Counts the stack that s has just taken. A bank begins its epoch empty, so what has a tally has been announced. */
 INLINE void count(struct scratch *s, __u32 event, __u64 value)
 {
 	struct tally *tally = tally_for(s, s->who.owner, s->stack.id, event);

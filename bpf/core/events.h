@@ -105,7 +105,7 @@ GLOBAL __u64 admit(struct scratch *s, struct meter *meter, __u32 event, __u64 no
 	return hits;
 }
 
-/* The weight is read from the registers at an address in the kernel, or else from the thread's user registers. */
+/* Takes and reports a stack, if the hit gets one. The weight is read from registers, or else from the user registers. */
 INLINE void take_hit(void *context, int in_kernel, void *registers)
 {
 	struct meter *meter = meter_of_cpu();
@@ -165,6 +165,7 @@ int on_uprobe(void *context)
 	return 1;
 }
 
+/* The process whose crash was reported last. */
 __u64 last_crashed;
 
 REPLACEABLE(on_signal);

@@ -77,7 +77,7 @@ int key_of_mapping(struct key_question *question)
 	return failed;
 }
 
-/* Adds one element to the path, or crosses one mount point. */
+/* Adds one element to the path, or crosses one mount point. Returns whether the climb is over. */
 INLINE int climb_path(struct scratch *s)
 {
 	struct dentry *dentry = s->path.dentry;
@@ -109,8 +109,10 @@ INLINE struct path *visible_path(struct file *file)
 	struct path *path = __builtin_preserve_access_index(&file->f_path);
 	if (!bpf_core_field_exists(struct backing_file, user_path))
 		return path;
-	/* FMODE_BACKING has changed its value, so the mount tells: the overlay's private ones have no parent. */
-	/* Nor has the mount of a memfd, which may have a flag of the same value, but then it has no directory either. */
+	/*
+	 * FMODE_BACKING has had two values, so the mount must bear it out: an overlay's private ones have no parent. Nor has
+	 * that of a memfd, which may have another flag of the same value, but a memfd is in no directory either.
+	 */
 	struct dentry *dentry = BPF_CORE_READ(path, dentry);
 	if (BPF_CORE_READ(dentry, d_parent) == dentry)
 		return path;

@@ -28,7 +28,7 @@ struct {
 	__type(value, __u32);
 } target_cgroup SEC(".maps");
 
-/* Direct-mapped. User space drops what a collision lets through. */
+/* The processes that user space does not want. Direct-mapped: it drops what a collision lets through. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, DROPPED_PROCESSES);
@@ -48,6 +48,7 @@ INLINE struct pid_number number_at(__u64 pid, __u64 level)
 	return number;
 }
 
+/* Finds our namespace among those of a struct pid, and keeps it and its level in the slot for good. */
 GLOBAL int learn_namespace(struct scratch *s, __u64 pid, __u32 deepest)
 {
 	if (!s)
@@ -65,7 +66,7 @@ GLOBAL int learn_namespace(struct scratch *s, __u64 pid, __u32 deepest)
 	return 0;
 }
 
-/* The kernel's helper for this rejects tasks in the namespaces below ours. */
+/* A struct pid's number in our namespace, or zero. The kernel's helper for this rejects tasks in the namespaces below. */
 INLINE __u32 number_of(struct scratch *s, struct pid *pid, __u32 deepest)
 {
 	if (!s->who.namespace) {

@@ -17,6 +17,7 @@
 /* The signal frame lies under the saved vector registers, which take up to 11 kB. */
 #define MAX_SIGNAL_FRAME_WORDS 2048
 
+/* Sends from s->copy.cursor to the end of its page, and returns whether the copy is over. */
 GLOBAL int copy_page(struct scratch *s)
 {
 	if (!s || s->copy.cursor >= s->copy.bound)
@@ -87,6 +88,7 @@ GLOBAL int match_signal_context(struct scratch *s)
 }
 LOOP_BODY(match_signal_context)
 
+/* Copies the stack at sp and, if that is the alternate stack for signals, the one that was interrupted. */
 GLOBAL int copy_stacks(struct scratch *s, __u64 sp)
 {
 	if (!s)
@@ -165,6 +167,7 @@ GLOBAL int list_area(struct scratch *s)
 }
 LOOP_BODY(list_area)
 
+/* Sends the executable mappings. Where areas are left out, those that the slot has cached are added. */
 INLINE void list_mappings(struct scratch *s)
 {
 	s->copy.cursor = s->copy.turns = s->copy.listed = 0;

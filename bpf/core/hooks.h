@@ -22,7 +22,10 @@ enum hook {
 	HOOK_LABEL,
 	/* A hand-over has been begun. All may add memory; GO_ON says that the thread's own stack is dealt with. */
 	HOOK_COPY,
-	/* User space needs the code object at s->script.code. If DECLINED, it is woken to read the live process. */
+	/*
+	 * User space needs the code object at s->script.code. If DECLINED, it is woken to read the live process. The
+	 * loop that asks counts in s->copy.turns, so this must use copy_code_bytes and never copy_memory.
+	 */
 	HOOK_COPY_CODE,
 	/* An allocator's site with a role of the runtime's own has been hit. It completes s->hit; no walk has begun. */
 	HOOK_WEIGH,
@@ -33,6 +36,7 @@ volatile const __u32 loaded_runtimes;
 
 INLINE int is_loaded(enum runtime runtime) { return loaded_runtimes >> runtime & 1; }
 
+/* The first two are also what a loop's body returns, so ENDED is what finish() gives. */
 enum answer { GO_ON, ENDED, DECLINED };
 
 /*

@@ -32,7 +32,7 @@ INLINE struct runtime_file *runtime_file_of(__u32 id) { return bpf_map_lookup_el
 
 INLINE int is_present(struct scratch *s, enum runtime runtime) { return s->space.present >> runtime & 1; }
 
-/* A memo is a word that a runtime would like to keep. It lies in the rule cache, and may be gone at any time. */
+/* A memo is a word worth keeping. It lies in the rule cache, and may be gone at any time. A key's low 4 bits are lost. */
 INLINE __u64 memo_key(__u64 key) { return key >> 4 | FRAME_OF_KIND(FRAME_MEMO); }
 
 INLINE int memorise(__u64 key, __u64 word)
@@ -51,12 +51,12 @@ INLINE __u64 recall(__u64 key)
 	return cache && is_cached(cache_entry(cache, memo_key(key)), memo_key(key), &word) ? word : 0;
 }
 
-/* Those of an address space are neighbours in the cache. */
+/* The key of an instance's memo. The shift makes those of an address space neighbours in the cache. */
 INLINE __u64 instance_key(struct scratch *s, __u64 runtime) { return (mix(GOLDEN, s->space.id) * MAX_RUNTIMES + runtime) << 7; }
 
 INLINE __u32 file_of_mapping(struct scratch *s) { return (s->mapping.start + s->mapping.bias) >> 32; }
 
-/* Notes that the file of s->mapping holds a runtime. */
+/* Sets a runtime's instance to the file of s->mapping, in the slot and in a memo for the other slots. */
 INLINE int set_instance(struct scratch *s, __u64 runtime, __u64 bias)
 {
 	OPAQUE(runtime);
@@ -68,7 +68,7 @@ INLINE int set_instance(struct scratch *s, __u64 runtime, __u64 bias)
 	return memorise(instance_key(s, runtime), bias / PAGE_BYTES << FILE_ID_BITS | file_of_mapping(s));
 }
 
-/* Notes the runtime in the file of s->mapping. */
+/* Finds which runtime the file of s->mapping holds, and its bias, and sets that instance. */
 GLOBAL int note_instance(struct scratch *s)
 {
 	if (!s)
@@ -85,7 +85,7 @@ GLOBAL int note_instance(struct scratch *s)
 	return set_instance(s, file->head.runtime, s->mapping.start - (__u32)first - file->head.shifts[segment]);
 }
 
-/* Code that a JIT has made can be walked before the walk has come to the runtime's own file. */
+/* Takes the instances from their memos, since a walk can meet a JIT's code before it has met the runtime's own file. */
 GLOBAL int recall_instances(struct scratch *s)
 {
 	if (!s)

@@ -17,7 +17,7 @@
 
 enum lookup { FOUND, NOT_CODE, NO_ROOM };
 
-/* Narrows s->tree.span, which the node in s->tree.node covers, to the slot that holds the address. */
+/* Narrows s->tree.span, which the node in s->tree.node covers, to that of the node's slots which holds the address. */
 GLOBAL int pick_slot(struct scratch *s, __u64 address, __u64 type)
 {
 	if (!s)

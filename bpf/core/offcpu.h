@@ -22,6 +22,7 @@ struct {
 	__type(value, struct sleep);
 } sleeps SEC(".maps");
 
+/* Makes a pointer a number to the verifier. */
 INLINE __u64 address_of(void *object)
 {
 	__u64 address;
@@ -40,7 +41,7 @@ INLINE struct sleep *sleep_of(struct scratch *s, __u64 task)
 	return bpf_map_lookup_elem(&sleeps, &task);
 }
 
-/* The end is zero for a sleep that begins. */
+/* Leaves a sleep for user space to count. The end is zero for one that goes on. */
 GLOBAL int send_sleep(struct scratch *s, struct sleep *sleep, __u64 task, __u64 end)
 {
 	if (!s || !sleep)

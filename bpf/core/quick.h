@@ -23,7 +23,7 @@ INLINE __u64 is_nonzero_nibble(__u64 nibble) { return (nibble + 15) >> 4; }
 
 /*
  * A stack shares its root end with the thread's last. So the slot keeps the rules of callers by their rsp: such a rule
- * need not wait for the return address, which only confirms it, and lies in two pages where the cache has 128.
+ * need not wait for the return address, which only confirms it, and all lie in two pages where the rule cache has 128.
  */
 INLINE struct placed_rule *placed_rule(struct scratch *s, __u64 sp)
 {
@@ -32,7 +32,10 @@ INLINE struct placed_rule *placed_rule(struct scratch *s, __u64 sp)
 	return &s->placed_rules[index % PLACED_RULES];
 }
 
-/* Loads those that this stack can use all at once, which overlaps the waits. After another process they are of no use. */
+/*
+ * Touches the placed rules that this stack can use all at once, so that their cache misses overlap. Those of another
+ * address space are of no use, so then the walk keeps to the first entry.
+ */
 INLINE void warm_placed_rules(struct scratch *s, int is_same_space)
 {
 	enum { LINES = 8, BYTES = LINES * LINE_BYTES };
@@ -63,6 +66,7 @@ INLINE __u64 quick_rule(struct scratch *s, struct rule_cache *cache, __u64 frame
 	return rule;
 }
 
+/* Takes up to QUICK_FRAMES, and returns an enum pace. If STOPPED, s->at is a frame that it has not taken. */
 GLOBAL int step_quickly(struct scratch *s)
 {
 	struct rule_cache *cache = rule_cache_of_cpu();

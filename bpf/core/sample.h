@@ -1,4 +1,4 @@
-/* What every trigger does: begin_sample, take_stack, count, release. */
+/* What every trigger does: begin_sample, take_stack, count, release. on_sample, at the end, is the plainest. */
 #pragma once
 
 #include "context.h"
@@ -36,6 +36,7 @@ GLOBAL int hash_kernel_frame(struct scratch *s)
 }
 LOOP_BODY(hash_kernel_frame)
 
+/* Starts a stack with the kernel frames that s->frames holds. */
 INLINE void begin_stack(struct scratch *s, __u32 kernel_depth)
 {
 	s->at.depth = s->at.hash = s->top.registers = 0;

@@ -53,7 +53,7 @@ struct who {
 	__u32 other_tid;
 };
 
-/* Where the walk began. walk.h sets it. */
+/* Where the walk began. walk.h and start.h set it. */
 struct top {
 	__u64 registers; /* the address of the thread's saved user registers, or zero if it has no user stack */
 	__u64 instruction, sp;
@@ -71,7 +71,7 @@ struct saved {
 
 /* The last mappings of one address space. mappings.h owns it, and empties it together with s->space. */
 struct mappings {
-	__u64 owner; /* zero has it emptied before the next walk */
+	__u64 owner; /* the address space's id; zero has it emptied before the next walk */
 	__u32 version, epoch, added;
 	struct mapping recent[CACHED_MAPPINGS];
 };
@@ -126,7 +126,7 @@ struct span {
 	__u64 first, last, entry;
 };
 
-/* A search of that tree. */
+/* A search of that tree. While leaf has an entry, node is a copy of that leaf, and the next search may start there. */
 struct tree {
 	struct span leaf, span;
 	__u64 node[MAPLE_NODE_WORDS];
@@ -141,7 +141,7 @@ struct climb {
 	__u8 text[PATH_BYTES + NAME_MAX];
 };
 
-/* The state of one loop that sends records, and the room to build one in. No call may count on it being kept. */
+/* The state of one loop at a time, and room for a record or a large read. Nothing keeps a callee from using it too. */
 struct copy {
 	__u64 cursor, bound;
 	__u32 listed, turns;
@@ -165,7 +165,7 @@ struct scratch {
 	struct slot_control control;
 	__u32 epoch;  /* as of the claim */
 	__u8 inside;  /* one more than the runtime that takes the steps, or zero */
-	__u8 has_address;
+	__u8 has_address; /* see note_address */
 	__u16 places; /* the mask for an index of placed_rules */
 	struct who who;
 	struct top top;
@@ -203,6 +203,7 @@ struct scratch {
 	struct copy copy;
 	struct code_batch code;
 
+	/* User space finds these at the very end of a slot, as it finds the control block at the start. */
 	struct tally tallies[2][TALLIES] __attribute__((aligned(PAGE_BYTES)));
 };
 
@@ -239,7 +240,7 @@ INLINE struct scratch *slot_of_cpu(__u32 nth)
 	return bpf_map_lookup_elem(&slots, &index);
 }
 
-/* Returns a slot for release() to give back. With none free, it counts the sample as lost and returns null. */
+/* Given a CPU's first slot, returns one for release() to give back. With none free it counts a loss, and returns null. */
 INLINE struct scratch *claim(struct scratch *first)
 {
 	struct scratch *s = first;
@@ -281,6 +282,7 @@ INLINE int send_bytes(struct scratch *s, enum record_kind kind, __u64 size)
 	return size <= PAGE_BYTES && send(&s->copy.record, sizeof(s->copy.record) + size, 0);
 }
 
+/* Where in s->frames the frame at a depth lies. See enum frame_limit. */
 INLINE __u32 frame_index(__u32 depth) { return depth < LEAF_FRAMES ? depth : LEAF_FRAMES + depth % ROOT_FRAMES; }
 
 INLINE void push_frame(struct scratch *s, __u64 frame)
@@ -295,7 +297,7 @@ INLINE void push_frame(struct scratch *s, __u64 frame)
 	s->at.hash = mix(s->at.hash, frame);
 }
 
-/* Must come with each frame that is an address. */
+/* Must come with each frame that is an address, which makes the stack one of this process alone. */
 INLINE void note_address(struct scratch *s)
 {
 	s->stack.process = s->who.process;

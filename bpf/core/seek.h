@@ -46,6 +46,7 @@ GLOBAL int seek_in_area(struct scratch *s)
 }
 LOOP_BODY(seek_in_area)
 
+/* Tries the area in which a sought file was last seen, and goes through all areas if that fails and a search is due. */
 GLOBAL int seek_instances(struct scratch *s)
 {
 	if (!s)

@@ -22,6 +22,7 @@ struct task_struct___running {
 #pragma clang attribute pop
 
 volatile const __u64 target_cgroup_id;
+/* How often in a row the ring has been too full. Past MAX_WAITS_FOR_ROOM, sleepers get no hand-over. */
 __u32 waits_for_room;
 
 /* A sleeper is walked only once however long it sleeps, so it may use room that other hand-overs may not. */

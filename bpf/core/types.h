@@ -11,7 +11,7 @@
 #define PATH_BYTES 1024
 #define KERNEL_FRAMES 127
 
-/* A stack deeper than the two together keeps its leaf end, and its root end in a ring. */
+/* A stack deeper than the two together keeps its leaf end, and its root end in a ring. The second must divide the first. */
 enum frame_limit { LEAF_FRAMES = 4096, ROOT_FRAMES = 512 };
 
 /* The same for a chain of script frames. */
@@ -115,7 +115,7 @@ struct mapping {
 	__u16 flags;
 };
 
-/* The totals of one stack for one event. The owner stands for a process, a thread if they are kept apart, and a context. */
+/* The sum for one stack, owner and event. The owner stands for a process, a thread if they are kept apart, and a context. */
 struct tally {
 	__u64 stack;
 	__u64 owner;
@@ -168,6 +168,7 @@ struct space {
 	struct instance instances[RUNTIME_COUNT];
 };
 
+/* An element of a chain: the two words of a script frame, or of an anchor. */
 struct link {
 	__u64 first, second;
 };
@@ -187,7 +188,7 @@ struct code_part {
 /* The kernel takes user space to know a code object that a process's stacks have shown within so many epochs. */
 #define CODE_EPOCHS 16
 
-/* A context is names and values in turn. */
+/* A context's texts are the names and the values of its labels in turn. */
 #define LABEL_TEXTS 16
 struct label_text {
 	__u8 size;
@@ -262,4 +263,5 @@ struct slot_control {
 	__u32 sought, sought_files;
 };
 
+/* The size of each of a slot's two banks. */
 enum tally_limit { TALLIES = 512 };

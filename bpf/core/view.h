@@ -15,6 +15,7 @@
 
 INLINE void forget_views(struct scratch *s) { __builtin_memset(s->views, 0, sizeof(s->views)); }
 
+/* Reads an object, with its surroundings if it is near the last. Only then is the view kept for the next. */
 GLOBAL int fill_view(struct scratch *s, __u64 kind, __u64 address, __u64 size)
 {
 	if (!s || kind >= VIEWS)

@@ -11,6 +11,7 @@
 #define MAX_STEPS 16384
 #define MAX_DEPTH 131072
 
+/* Takes one step, and returns whether the walk is over. What the quick loop leaves is taken a frame at a time. */
 GLOBAL int step(struct scratch *s)
 {
 	if (!s)

@@ -8,6 +8,7 @@ INLINE __u64 page_end(__u64 address) { return (address | (PAGE_BYTES - 1)) + 1; 
 /* How far below its end a stack is taken to reach. */
 #define LARGEST_STACK (64 << 20)
 
+/* Makes the window hold as much of a range as fits, and returns whether that could be read. */
 INLINE int fill_window(struct scratch *s, __u64 address, __u64 end)
 {
 	__u64 size = end - address;

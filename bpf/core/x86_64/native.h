@@ -79,6 +79,7 @@ GLOBAL int step_out_of_signal(struct scratch *s)
 	return s->window.fault ? finish(s, STACK_UNREADABLE) : 0;
 }
 
+/* Returns the caller's value of a register, given its nibble of the rule's saved and its value now. */
 GLOBAL __u64 restored(struct scratch *s, __u64 cfa, __u64 saved, __u64 value)
 {
 	if (!s || !saved)
@@ -91,7 +92,7 @@ GLOBAL __u64 restored(struct scratch *s, __u64 cfa, __u64 saved, __u64 value)
 	return read_word(s, saved == SAVED_AT_RBP ? value : cfa - 8 * (saved + 1));
 }
 
-/* Returns zero if the rule cannot be followed here. */
+/* Returns the CFA by s->rule, or zero if that cannot be followed here. */
 GLOBAL __u64 frame_address(struct scratch *s, __u32 kind)
 {
 	if (!s)

@@ -1,4 +1,4 @@
-/* Go. Its ordinary frames have rules like any others. */
+/* Go. Its ordinary frames have rules like any others. It is always loaded, so its names need not begin with golang_. */
 #pragma once
 
 #include "../../core/hooks.h"

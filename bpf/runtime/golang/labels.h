@@ -25,7 +25,7 @@ union golang_labels {
 	} map;
 };
 
-/* Takes the addresses of two strings. */
+/* Adds a label, given where its two strings are. */
 GLOBAL int golang_add_label(struct scratch *s, __u64 name_at, __u64 value_at)
 {
 	struct golang_string name, value;

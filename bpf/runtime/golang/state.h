@@ -5,7 +5,7 @@
 
 struct golang_build {
 	__u16 curg, labels; /* offsets in m and in g */
-	__u8 in_map;        /* until Go 1.23; later they are in a slice */
+	__u8 in_map;        /* the labels are, until Go 1.23; later they are in a slice */
 };
 
 struct golang_walk {

@@ -102,7 +102,7 @@ INLINE int match_call(struct scratch *s)
 }
 LOOP_BODY(match_call)
 
-/* Where the field is later, the words tried first hold counts. */
+/* Returns the cost centres of h->thread, or zero. Versions have them in one of three words, and counts in those before. */
 GLOBAL __u64 saved_cost_centres(struct scratch *s)
 {
 	if (!s || !s->haskell.header)
@@ -157,7 +157,7 @@ GLOBAL int locate_stack(struct scratch *s, __u64 capability)
 	return in_transit || open_chunk(s, unloaded);
 }
 
-/* LLVM-built code may use r13 as scratch. The scheduler has the capability too. */
+/* The capability is found by r13 or, since LLVM-built code may use that as scratch, among the scheduler's words. */
 INLINE int locate_haskell_stack(struct scratch *s)
 {
 	__u64 capability = s->saved.r13 - BASE_IN_CAPABILITY;

@@ -283,7 +283,7 @@ GLOBAL int step_stg_frame(struct scratch *s, __u64 info)
 	return is_new_in_chain(operand, &h->landmark, &h->chunks) && open_chunk(s, operand) && h->sp < h->end ? 0 : finish(s, BAD_HASKELL_STACK);
 }
 
-/* Leaves out all between the leaf end and the frames to come. */
+/* Leaves out all between the leaf end and the frames to come. A frame of zero marks the place. */
 INLINE void elide(struct scratch *s)
 {
 	if (s->at.depth >= LEAF_FRAMES)

@@ -129,7 +129,10 @@ GLOBAL int copy_next(struct scratch *s)
 }
 LOOP_BODY(copy_next)
 
-/* Follows a snapshot. Any other program pays for one look at its mappings. */
+/*
+ * For HOOK_COPY. A program that is not Haskell pays for one search of its mappings. The walk is over, so two of its
+ * fields serve anew: h->bottom is the end of the C stack, and h->skipped counts the chunks.
+ */
 INLINE void copy_haskell_stacks(struct scratch *s)
 {
 	struct haskell_walk *h = &s->haskell;

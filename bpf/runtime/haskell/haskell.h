@@ -1,4 +1,7 @@
-/* GHC Haskell. Its walk needs nothing from user space, and so is whole from a program's first instruction. */
+/*
+ * GHC Haskell. Its walk needs nothing from user space, and so is whole from a program's first instruction. It is always
+ * loaded, so its names need not begin with haskell_.
+ */
 #pragma once
 
 #include "../../core/hooks.h"

@@ -106,7 +106,7 @@ struct haskell_walk {
 	__u64 underflow;    /* the info pointer of an underflow frame */
 	__u64 data_start, data_size, data_bias;
 
-	/* What the slot's last full search learned of an address space. */
+	/* What the slot's last full search learned of an address space, whose id is in owner. */
 	struct {
 		__u64 owner, caller, chunk_info;
 		__u8 has_labels;

@@ -53,7 +53,7 @@ GLOBAL int hotspot_copy_method(struct scratch *s, __u64 method)
 	return 1;
 }
 
-/* The same as part.in. */
+/* Returns where a part of a compiled method begins, as part.in does in compiled.go. */
 GLOBAL __u64 hotspot_find_part(__u64 blob, __u64 pointer, __u64 offset, __u64 short_offset)
 {
 	__u64 address = pointer ? user_word(blob + pointer) : blob;
@@ -79,7 +79,7 @@ INLINE int hotspot_copy_inlined(struct scratch *s)
 }
 LOOP_BODY(hotspot_copy_inlined)
 
-/* It is inlined, since Linux 6.1 allows no deeper calls. */
+/* For HOOK_COPY_CODE. It is inlined, since Linux 6.1 allows no deeper calls. */
 INLINE void hotspot_copy_code(struct scratch *s)
 {
 	struct hotspot_walk *h = &s->hotspot;

@@ -266,7 +266,7 @@ GLOBAL int hotspot_step_stub(struct scratch *s)
 	return has_pointer || (!s->at.exact && !hotspot_is_code(s, hotspot_peek(s, s->at.bp + 8))) ? hotspot_pop(s, s->at.bp + 16, 0) : hotspot_fail(s);
 }
 
-/* It is inlined, since Linux 6.1 allows no deeper calls. */
+/* For HOOK_STEP. It is inlined, since Linux 6.1 allows no deeper calls. */
 INLINE int hotspot_step(struct scratch *s)
 {
 	struct hotspot_walk *h = &s->hotspot;

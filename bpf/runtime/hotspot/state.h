@@ -45,7 +45,7 @@ struct hotspot_blob {
 };
 
 struct hotspot_walk {
-	/* These outlast a walk: a virtual machine does not move them once it has started. */
+	/* These outlast a walk: a virtual machine does not move them once it has started. owner is its address space's id. */
 	__u64 owner;
 	__u32 file, has_started;
 	struct hotspot_build build;

@@ -5,6 +5,7 @@
 #include "../../core/x86_64/local.h"
 #include "code.h"
 
+/* For x86_64.h: how far above rsp the base of the loop's frame can be. */
 #define PHP_LOOP_FRAME_BYTES 256
 #include "x86_64.h"
 

@@ -198,6 +198,7 @@ INLINE int ruby_copy_method(struct scratch *s, __u64 entry, int with_name)
 	return 1;
 }
 
+/* Returns whether user space can do without the live process. */
 GLOBAL int ruby_copy_code(struct scratch *s)
 {
 	if (!s)

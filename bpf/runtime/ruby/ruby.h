@@ -5,6 +5,7 @@
 #include "code.h"
 #include "x86_64.h"
 
+/* The view is the first half of s->copy.bytes. ruby_learn_sequence reads into the second. */
 #define RUBY_VIEW_BYTES (PAGE_BYTES / 2)
 #define RUBY_NESTED_BLOCKS 16
 

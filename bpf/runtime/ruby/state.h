@@ -5,7 +5,7 @@
 
 #define RUBY_PRINTED_BYTES 64
 
-/* As description in userspace/internal/runtimes/ruby, which says what each is. */
+/* As type description in userspace/internal/runtimes/ruby, which says what each is. */
 struct ruby_build {
 	struct thread_local context;
 	__u32 vm, symbols, class_path_id;

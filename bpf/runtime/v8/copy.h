@@ -148,7 +148,7 @@ GLOBAL __u64 v8_follow(struct scratch *s, __u64 object, __u64 type, __u64 role)
 	return V8_SCRIPT_ID + 8;
 }
 
-/* The same as v8_type_in. The objects of one piece of code have few maps among them, and each is copied once. */
+/* v8_type_in, with a copy. The objects of one piece of code have few maps among them, and each is copied once. */
 INLINE __u16 v8_copy_type(struct scratch *s, __u64 map)
 {
 	__u64 index = map * GOLDEN >> 60;

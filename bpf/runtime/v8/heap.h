@@ -37,7 +37,7 @@ INLINE void *v8_view(struct scratch *s, enum v8_view kind, __u64 object, __u64 s
 	return v8_is_object(object) ? view_of(s, kind, object - 1, size) : 0;
 }
 
-/* The same as v8_word. */
+/* v8_word, through a view. */
 INLINE __u64 v8_viewed_word(struct scratch *s, enum v8_view kind, __u64 object, __u64 offset)
 {
 	void *copy = v8_view(s, kind, object, offset + 8);

@@ -15,7 +15,7 @@
 /* While its interval is raised, it looks at the clock again after so many calls. */
 #define CALLS_PER_LOOK 256
 
-/* Set in the file as it is installed. */
+/* withSettings in sampler.go writes these into the file, by their offsets. */
 EXPORTED volatile const struct {
 	uint64_t interval;
 	int64_t most_doublings;
@@ -27,6 +27,7 @@ EXPORTED volatile const struct {
 PROBE(stackweave_sampled, uintptr_t block_or_zero, uint64_t size, uint64_t bytes)
 PROBE(stackweave_released, uintptr_t block)
 
+/* A struct timespec. */
 struct moment {
 	int64_t seconds, nanoseconds;
 };
@@ -41,6 +42,7 @@ static __thread struct {
 	void *last; /* the latest block that was counted */
 } thread __attribute__((tls_model("initial-exec")));
 
+/* Charges the thread so many nanoseconds, and sets its interval by how far it is past its reserve. */
 static void set_interval(int64_t spent)
 {
 	enum { MONOTONIC = 1 };

@@ -145,7 +145,7 @@ FREES(FREE)
 
 #define FAILED ((void *)-1)
 
-/* Reservations, stacks and the allocator's own supply are not blocks. The kernel half has the same rule. */
+/* Reservations, stacks and the allocator's own supply are not blocks. maps_a_block in BPF has the same rule. */
 EXPORTED void *mmap(word address, size_t size, word protection, word flags, word file, word offset)
 {
 	enum { WRITE = 2, FIXED = 0x10, ANONYMOUS = 0x20, NORESERVE = 0x4000, STACK = 0x20000 };
