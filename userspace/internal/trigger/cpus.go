@@ -12,17 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const whatWorks = "cpu-clock, page-faults, context-switches, off-cpu, tracepoints and probes need no hardware counter " +
-	"(see stackweave list)"
-
-func onlineCPUs() ([]int, error) {
-	cpus, err := parseRanges(readLine("/sys/devices/system/cpu/online"))
-	if err != nil {
-		return nil, fmt.Errorf("read /sys/devices/system/cpu/online: %w", err)
-	}
-	return cpus, nil
-}
-
 // everyCPU keeps counters open on each online CPU.
 type everyCPU struct {
 	counters []counter
@@ -111,22 +100,3 @@ func (a *everyCPU) Close() (err error) {
 	clear(a.events)
 	return err
 }
-
-// explain says what the kernel means by its refusal of a counter.
-func (c *counter) explain(err error) error {
-	unsupported := errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) ||
-		errors.Is(err, unix.ENODEV)
-	generic := c.pmu == unix.PERF_TYPE_HARDWARE || c.pmu == unix.PERF_TYPE_HW_CACHE || c.pmu == unix.PERF_TYPE_RAW
-	switch {
-	case c.isWatchpoint() && errors.Is(err, unix.ENOSPC):
-		return errors.New("all four of the processor's watchpoints are in use")
-	case !unsupported || c.isSoftware() || c.isWatchpoint():
-		return err
-	case generic && !HasCounters():
-		return errors.New("this machine has no hardware counters (no PMU, as is usual in a virtual machine); " + whatWorks)
-	}
-	return fmt.Errorf("this machine's PMU cannot sample it (%v); %s", err, whatWorks)
-}
-
-// HasCounters reports whether the kernel drives the processor's performance counters.
-func HasCounters() bool { return pmu("cpu").exists() || pmu("cpu_core").exists() }

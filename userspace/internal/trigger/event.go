@@ -231,6 +231,9 @@ func checkRate(frequency uint64) error {
 	return nil
 }
 
+// returnedValue is the number of the weight that is a function's result.
+const returnedValue = -1
+
 var weightSyntax = regexp.MustCompile(`^(?:arg([1-9][0-9]?)|retval)(?::(bytes|count|nanoseconds))?$`)
 
 func setWeight(events []*Event, weight string) error {

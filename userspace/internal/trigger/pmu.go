@@ -2,12 +2,14 @@ package trigger
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // pmuRoot is where the kernel describes its performance monitoring units.
@@ -15,20 +17,6 @@ var pmuRoot = "/sys/bus/event_source/devices"
 
 // pmu names a directory of pmuRoot. The empty one stands for the generic events.
 type pmu string
-
-// readLine returns the text of a kernel attribute, or "" if there is none.
-func readLine(path ...string) string {
-	text, _ := os.ReadFile(filepath.Join(path...))
-	return strings.TrimSpace(string(text))
-}
-
-func namesIn(path ...string) (names []string) {
-	entries, _ := os.ReadDir(filepath.Join(path...))
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return names
-}
 
 func (p pmu) read(path ...string) string { return readLine(pmuRoot, string(p), filepath.Join(path...)) }
 func (p pmu) exists() bool               { return p.read("type") != "" }
@@ -115,18 +103,24 @@ func (p pmu) applyTerm(c *counter, key string, value uint64) error {
 	return nil
 }
 
-// parseRanges reads the kernel's lists of CPUs and of bits, such as "0-11,13-15".
-func parseRanges(list string) (numbers []int, err error) {
-	for part := range strings.SplitSeq(list, ",") {
-		from, to, _ := strings.Cut(part, "-")
-		first, firstErr := strconv.ParseUint(from, 10, 16)
-		last, lastErr := strconv.ParseUint(cmp.Or(to, from), 10, 16)
-		if firstErr != nil || lastErr != nil || last < first {
-			return nil, fmt.Errorf("%q is not a list of ranges", list)
-		}
-		for n := first; n <= last; n++ {
-			numbers = append(numbers, int(n))
-		}
+// HasCounters reports whether the kernel drives the processor's performance counters.
+func HasCounters() bool { return pmu("cpu").exists() || pmu("cpu_core").exists() }
+
+const whatWorks = "cpu-clock, page-faults, context-switches, off-cpu, tracepoints and probes need no hardware counter " +
+	"(see stackweave list)"
+
+// explain says what the kernel means by its refusal of a counter.
+func (c *counter) explain(err error) error {
+	unsupported := errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) ||
+		errors.Is(err, unix.ENODEV)
+	generic := c.pmu == unix.PERF_TYPE_HARDWARE || c.pmu == unix.PERF_TYPE_HW_CACHE || c.pmu == unix.PERF_TYPE_RAW
+	switch {
+	case c.isWatchpoint() && errors.Is(err, unix.ENOSPC):
+		return errors.New("all four of the processor's watchpoints are in use")
+	case !unsupported || c.isSoftware() || c.isWatchpoint():
+		return err
+	case generic && !HasCounters():
+		return errors.New("this machine has no hardware counters (no PMU, as is usual in a virtual machine); " + whatWorks)
 	}
-	return numbers, nil
+	return fmt.Errorf("this machine's PMU cannot sample it (%v); %s", err, whatWorks)
 }

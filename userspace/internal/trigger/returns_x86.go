@@ -10,9 +10,6 @@ import (
 	"github.com/stackweave/stackweave/internal/printable"
 )
 
-// returnedValue is the number of the weight that is a function's result.
-const returnedValue = -1
-
 // returnSites returns the places at which to see a function return.
 //
 // The kernel's return probe replaces the return address, which is fatal to a Go stack that moves and to an exception

@@ -115,10 +115,6 @@ func (r *raiser) attach(processes func() []int, plant func([]site, *ebpf.Program
 	return attached, nil
 }
 
-type closerFunc func() error
-
-func (f closerFunc) Close() error { return f() }
-
 func (r *raiser) raiseIn(pids []int) {
 	for _, pid := range pids {
 		if len(r.addressesIn(pid)) == 0 {
