@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -105,7 +104,7 @@ func (a Allocations) Attach() (io.Closer, error) {
 	if err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
-	w.stop = repeat(func(took time.Duration) time.Duration { return min(max(50*took, 10*time.Millisecond), time.Second) }, func() {
+	w.stop = repeat(sparingly, func() {
 		if err := w.scan(); err != nil {
 			w.note(fmt.Sprintf("Some memory is not recorded: %v.", err))
 		}

@@ -17,8 +17,8 @@ import (
 const (
 	// DefaultFrequency is the samples a second, on each CPU, where nothing else is asked for.
 	DefaultFrequency = 99
-	// MaxEvents bounds the events of one recording.
-	MaxEvents = 16
+	// maxEvents bounds the events of one recording. It is MAX_EVENTS in bpf/core/event_types.h.
+	maxEvents = 16
 )
 
 // Kind says what sort of BPF program an event runs.
@@ -90,8 +90,8 @@ func Parse(spellings []string, settings Settings) ([]*Event, error) {
 		event.Type.Event = spelling
 		events = append(events, event)
 	}
-	if events = withObjects(events); len(events) > MaxEvents {
-		return nil, fmt.Errorf("%d events are more than the %d of one recording", len(events), MaxEvents)
+	if events = withObjects(events); len(events) > maxEvents {
+		return nil, fmt.Errorf("%d events are more than the %d of one recording", len(events), maxEvents)
 	}
 	// Beside another event, -c 1 does not mean a clock that ticks every nanosecond.
 	onlyClocks := !slices.ContainsFunc(events, func(e *Event) bool { return !e.counter.isClock() })
@@ -127,20 +127,19 @@ func splitLists(lists []string) (spellings []string) {
 	return spellings
 }
 
+// ownEvents are those that perf does not have.
+var ownEvents = map[string]Event{
+	"off-cpu":        {Kind: OffCPU},
+	"wall":           {Kind: Wall, counter: namedCounters["cpu-clock"]},
+	"parked":         {Kind: Parked},
+	"crash":          {Kind: Crash},
+	stack.AllocEvent: {Kind: Alloc},
+	stack.HeapEvent:  {Kind: Heap, Type: stack.SampleType{Gauge: true}},
+}
+
 func parseOne(spelling string) (*Event, error) {
-	switch spelling {
-	case "off-cpu":
-		return &Event{Kind: OffCPU}, nil
-	case "wall":
-		return &Event{Kind: Wall, counter: namedCounters["cpu-clock"]}, nil
-	case "parked":
-		return &Event{Kind: Parked}, nil
-	case "crash":
-		return &Event{Kind: Crash}, nil
-	case stack.AllocEvent:
-		return &Event{Kind: Alloc}, nil
-	case stack.HeapEvent:
-		return &Event{Kind: Heap, Type: stack.SampleType{Gauge: true}}, nil
+	if own, ok := ownEvents[spelling]; ok {
+		return &own, nil
 	}
 	prefix, rest, hasColon := strings.Cut(spelling, ":")
 	switch prefix {

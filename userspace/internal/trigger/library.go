@@ -28,6 +28,7 @@ var defaultLibraryPath = []string{
 // fileSet holds distinct open files.
 type fileSet []*os.File
 
+// add takes the results of an open, and reports whether that worked. It closes a file that it has or has no room for.
 func (s *fileSet) add(file *os.File, err error) bool {
 	if err != nil {
 		return false
@@ -71,7 +72,8 @@ func findFiles(name string, pids []int) (fileSet, error) {
 		return files, nil
 	}
 	if len(files) == 0 {
-		for _, pid := range append(pids[:min(len(pids), 1):min(len(pids), 1)], os.Getpid()) {
+		// The first process's loader stands for them all, and failing that our own.
+		for _, pid := range slices.Concat(pids[:min(len(pids), 1)], []int{os.Getpid()}) {
 			if files.add(findLibrary(name, pid)) {
 				break
 			}
@@ -175,18 +177,18 @@ func searchPath(pid int) (preloads, directories []string) {
 		return preloads, directories
 	}
 	defer func() { _ = file.Close() }()
-	before, after, _ := runPaths(file)
+	before, after := runPaths(file)
 	origin := strings.NewReplacer("$ORIGIN", path.Dir(program), "${ORIGIN}", path.Dir(program))
 	return preloads, slices.Concat(split(origin.Replace(before)), directories, split(origin.Replace(after)))
 }
 
 // runPaths returns the directories that a program lists for before and after LD_LIBRARY_PATH.
-func runPaths(file *os.File) (before, after string, err error) {
+func runPaths(file *os.File) (before, after string) {
 	parsed, err := openELF(file)
 	if err != nil {
-		return "", "", err
+		return "", ""
 	}
-	return strings.Join(parsed.DynamicStrings(elf.DT_RPATH), ":"), strings.Join(parsed.DynamicStrings(elf.DT_RUNPATH), ":"), nil
+	return strings.Join(parsed.DynamicStrings(elf.DT_RPATH), ":"), strings.Join(parsed.DynamicStrings(elf.DT_RUNPATH), ":")
 }
 
 func openELF(file *os.File) (*elffile.File, error) {

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// DefaultInterval is the bytes that are allocated, on average, for each sample.
-	DefaultInterval = 128 << 10
+	// defaultInterval is the bytes that are allocated, on average, for each sample.
+	defaultInterval = 128 << 10
 	longestInterval = 1 << 30
 )
 
@@ -31,6 +31,6 @@ func (e *Event) setInterval(bytes uint64) error {
 	if bytes > longestInterval {
 		return fmt.Errorf("%d bytes between samples are more than the limit of %d", bytes, longestInterval)
 	}
-	e.Type.Unit, e.Interval = "bytes", cmp.Or(bytes, DefaultInterval)
+	e.Type.Unit, e.Interval = "bytes", cmp.Or(bytes, defaultInterval)
 	return nil
 }

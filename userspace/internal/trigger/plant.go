@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -28,8 +27,9 @@ type planter struct {
 	program *ebpf.Program
 	target  Target
 	sites   map[definition][]site
-	defined []string
-	attrs   []unix.PerfEventAttr
+	// hasDefined is set once tracefs may hold a definition of ours. attrs is nil until it holds them all.
+	hasDefined bool
+	attrs      []unix.PerfEventAttr
 	// lasting holds the events that the program is linked to, and those of the first threads, which all
 	// descendants depend on. The events of later threads are closed once they have left.
 	lasting Group
@@ -45,6 +45,7 @@ type definition struct {
 
 type plantedThread struct {
 	events Group
+	// missed counts the rounds of follow since the thread was last listed.
 	missed int
 }
 
@@ -68,8 +69,7 @@ func plantInProcesses(sites []site, program *ebpf.Program, target Target) (io.Cl
 	for _, thread := range p.threads {
 		p.lasting, thread.events = append(p.lasting, thread.events...), nil
 	}
-	rest := func(took time.Duration) time.Duration { return min(max(50*took, 10*time.Millisecond), time.Second) }
-	p.stop = repeat(rest, func() { _ = p.follow() }) // A thread that fails is tried again.
+	p.stop = repeat(sparingly, func() { _ = p.follow() }) // A thread that fails is tried again.
 	return p, nil
 }
 
@@ -145,9 +145,8 @@ func (p *planter) define(tid int) error {
 	var attrs []unix.PerfEventAttr
 	var events Group
 	for shared, sites := range p.sites {
-		name := "p" + rand.Text()
-		p.defined = append(p.defined, name)
-		attr, err := p.fs.defineProbe(list, name, sites)
+		p.hasDefined = true
+		attr, err := p.fs.defineProbe(list, "p"+rand.Text(), sites)
 		var event *perfEvent
 		if err == nil {
 			event, err = openPerfEvent(attr, tid, -1)
@@ -173,7 +172,8 @@ func (p *planter) Close() (err error) {
 	for _, event := range p.lasting {
 		err = errors.Join(err, event.Close())
 	}
-	if len(p.defined) > 0 {
+	if p.hasDefined {
+		// Taking the lock removes the definitions, which nothing uses now.
 		list, lockErr := p.fs.lockProbes()
 		if err = errors.Join(err, lockErr); lockErr == nil {
 			_ = list.Close()

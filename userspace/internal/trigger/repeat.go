@@ -27,3 +27,8 @@ func repeat(rest func(took time.Duration) time.Duration, function func()) (stop 
 		wait.Wait()
 	})
 }
+
+// sparingly is the rest of a goroutine that follows the recorded processes. It aims at a fiftieth of one CPU.
+func sparingly(took time.Duration) time.Duration {
+	return min(max(50*took, 10*time.Millisecond), time.Second)
+}

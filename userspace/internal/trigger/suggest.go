@@ -8,12 +8,11 @@ import (
 	"strings"
 
 	"github.com/stackweave/stackweave/internal/printable"
-	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // unknownEvent names the events that are nearest to a misspelt one.
 func unknownEvent(name string) error {
-	known := slices.AppendSeq([]string{"off-cpu", "wall", "parked", "crash", stack.AllocEvent, stack.HeapEvent}, maps.Keys(allCounters()))
+	known := slices.AppendSeq(slices.Collect(maps.Keys(ownEvents)), maps.Keys(allCounters()))
 	tracepoints, _ := Tracepoints()
 	known = append(known, tracepoints...)
 	if _, rest, ok := strings.Cut(name, ":"); ok {
