@@ -48,6 +48,7 @@ func inherited() (none actions) {
 	if table.Size != uint64(unsafe.Sizeof(none)) || anchor.Size == 0 {
 		return none
 	}
+	// A variable whose address we know places the table, wherever the program was loaded.
 	return *(*actions)(unsafe.Add(unsafe.Pointer(&os.Args), int64(table.Value-anchor.Value)))
 }
 
@@ -64,7 +65,7 @@ func mapSelf() (image []byte) {
 	return image
 }
 
-// find takes a tenth of the time of decoding all symbols, which every command would pay.
+// find returns the symbol of a name, or a zero one. Every command pays for it, and decoding all takes ten times as long.
 func find(symbols, names []byte, name string) (symbol elf.Sym64) {
 	offset := bytes.Index(names, []byte("\x00"+name+"\x00")) + 1
 	for entry := range slices.Chunk(symbols, elf.Sym64Size) {

@@ -20,7 +20,8 @@ import (
 // gateDescriptor is above the descriptors that the child rearranges before its exec.
 const gateDescriptor = 512
 
-// gateServes tries the gate, since executing a memfd or tracing may be forbidden.
+// gateServes reports whether a command can go through the gate. Executing a memfd or tracing may be forbidden, so it
+// tries with a path that fails in a way of its own.
 func gateServes(cmd *exec.Cmd) bool {
 	// The gate must be found in /proc, be ours to seize, and know us as its parent.
 	if a := cmd.SysProcAttr; a != nil && (a.Chroot != "" || a.Credential != nil || a.Cloneflags != 0 || a.Ptrace) {
@@ -34,6 +35,7 @@ func gateServes(cmd *exec.Cmd) bool {
 	return errors.Is(startThroughGate(trial), unix.ENOTDIR)
 }
 
+// startThroughGate leaves the command seized, and stopped at its exec.
 func startThroughGate(cmd *exec.Cmd) error {
 	if err := startGate(cmd); err != nil {
 		return err
@@ -74,6 +76,7 @@ func resume(pid int, c change) error {
 	return ptrace(unix.PTRACE_CONT, pid, 0)
 }
 
+// startGate starts the gate in the command's place.
 func startGate(cmd *exec.Cmd) error {
 	memory, err := unix.MemfdCreate("stackweave-gate", unix.MFD_CLOEXEC)
 	if err != nil {

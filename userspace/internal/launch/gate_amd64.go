@@ -12,11 +12,12 @@ import (
 // The gate is one segment: the ELF headers, the code, and the data, whose addresses the code has as constants.
 const (
 	gateBase  = 0x400000
-	gateCode  = 64 + 56
-	gateData  = 0x100 // the nap's timespec, then the command's path
+	gateCode  = 64 + 56 // after the file's header and the segment's
+	gateData  = 0x100   // the nap's timespec, then the command's path
 	gateNapNS = 10_000_000
 )
 
+// waitCode naps for as long as the gate has this parent. Its length does not depend on the parent.
 func waitCode(parent int) []byte {
 	return slices.Concat(
 		instruction(unix.SYS_NANOSLEEP, 0xb8), // again: mov $SYS_nanosleep, %eax

@@ -52,7 +52,8 @@ func (r *Reader) Close() {
 	}
 }
 
-// Pending returns those of a thread that stands still, the latest first. Some may be of calls that longjmp has left.
+// Pending returns the replaced addresses of a thread that stands still, the latest first. Some may be of calls that
+// longjmp has left.
 func (r *Reader) Pending(tid int) ([]Return, error) {
 	if r.program == nil && r.failure == nil {
 		r.program, r.failure = load()
@@ -85,6 +86,7 @@ func (r *Reader) Pending(tid int) ([]Return, error) {
 	return returns, err
 }
 
+// call makes a bpf system call that gives a descriptor.
 func call[Attributes any](command uintptr, attributes *Attributes) (*os.File, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()

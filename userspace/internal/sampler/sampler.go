@@ -72,6 +72,7 @@ func Install(interval uint64, fixed bool) (string, error) {
 	return path, nil
 }
 
+// withSettings returns the library with stackweave_settings, of c/choose.h, filled in.
 func withSettings(interval uint64, fixed bool) ([]byte, error) {
 	file, err := elffile.Open(bytes.NewReader(library), int64(len(library)))
 	if err != nil {

@@ -30,15 +30,16 @@ const (
 
 // Allocations says how to probe the allocators of the recorded processes.
 type Allocations struct {
+	// Entry runs at each site, and Return when an allocator returns.
 	Entry, Return *ebpf.Program
-	// Target must have Processes.
+	// Target must have Processes, and no Index: a site's role takes that place in the cookie.
 	Target Target
 	// Live asks for frees to be seen too.
 	Live bool
 	// Sampler is the path of the library that the processes preload. Without one, every call in libraries is probed.
 	Sampler  string
 	Runtimes runtimes.List
-	// Warn is told what is dear, before it begins. It is called from another goroutine too.
+	// Warn is told of probes that will be costly, before they are planted. It is called from another goroutine too.
 	Warn func(string)
 	// Follow is told again and again which processes keep a profile of their own heaps.
 	Follow func(map[int]HeapReader)
@@ -71,7 +72,7 @@ type allocatorWatch struct {
 	stop    func()
 }
 
-// heldFile is an open file with its probes.
+// heldFile is an open file with its probes. The zero value has nothing to close.
 type heldFile struct {
 	file     *os.File
 	planted  Group

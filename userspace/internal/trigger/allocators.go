@@ -24,7 +24,7 @@ const (
 	roleMremap
 )
 
-// allocatorFunction is a role, and the number of the argument that is its operand.
+// allocatorFunction gives functions a role, and the number of the argument that is its operand.
 type allocatorFunction struct {
 	role    role
 	operand int
@@ -92,6 +92,7 @@ func (f *probedFile) mallocSites(isProgram bool) (sites []site) {
 	return sites
 }
 
+// appendSites adds the sites of those functions that the file has. Of several names for the same code, the first counts.
 func (f *probedFile) appendSites(sites []site, find func(string) (symbol, bool), prefix string, functions []allocatorFunction) []site {
 	for _, function := range functions {
 		for _, name := range function.names {
@@ -104,7 +105,9 @@ func (f *probedFile) appendSites(sites []site, find func(string) (symbol, bool),
 				continue
 			}
 			s.role = function.role
-			if sites = append(sites, s); s.role >= roleMalloc {
+			sites = append(sites, s)
+			// From roleMalloc on, the block is known only once the call returns.
+			if s.role >= roleMalloc {
 				sites = append(sites, site{file: s.file, offset: s.offset, onReturn: true})
 			}
 		}

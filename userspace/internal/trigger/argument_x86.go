@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// register is one, by its index in the kernel's struct pt_regs.
+// register is the index of a register in the kernel's struct pt_regs.
 type register uint8
 
 const (
@@ -76,16 +76,17 @@ func (a abi) argument(number int) (argument, error) {
 	return argument{base: a[number-1], index: noRegister, size: 8, signed: true}, nil
 }
 
+// registerNamed takes a register of any width. The empty name, of an operand that has none, gives noRegister.
 func registerNamed(name string) (register, bool) {
 	if name == "" {
 		return noRegister, true
 	}
-	for s, names := range map[register]string{
+	for named, names := range map[register]string{
 		rax: "rax eax ax al", rbx: "rbx ebx bx bl", rcx: "rcx ecx cx cl", rdx: "rdx edx dx dl",
 		rsi: "rsi esi si sil", rdi: "rdi edi di dil", rbp: "rbp ebp bp bpl", rsp: "rsp esp sp spl", rip: "rip",
 	} {
 		if slices.Contains(strings.Fields(names), name) {
-			return s, true
+			return named, true
 		}
 	}
 	if i := slices.Index(strings.Fields("r8 r9 r10 r11 r12 r13 r14 r15"), strings.TrimRight(name, "dwb")); i >= 0 {

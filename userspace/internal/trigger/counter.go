@@ -13,6 +13,7 @@ import (
 
 // counter describes a perf event that overflows.
 type counter struct {
+	// pmu is the type of the PMU, as perf_event_open takes it.
 	pmu uint32
 	// configs are config, config1 and config2. A watchpoint keeps its address and length in the last two.
 	configs           [3]uint64

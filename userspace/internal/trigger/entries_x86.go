@@ -11,6 +11,8 @@ import (
 	"github.com/stackweave/stackweave/internal/x86"
 )
 
+// entrySite returns the site at an offset in a function, or for zero the best place at its entry. weight is the number
+// of an argument.
 func (f *probedFile) entrySite(function symbol, offset uint64, weight int) (site, error) {
 	convention := cABI
 	if function.isGo {

@@ -27,7 +27,7 @@ func lease(file *os.File) bool {
 	return true
 }
 
-// hasWriter reports whether one waits for a leased file.
+// hasWriter reports whether a writer waits for a leased file.
 func hasWriter(file *os.File) bool {
 	held, err := unix.FcntlInt(file.Fd(), unix.F_GETLEASE, 0)
 	return err == nil && held == unix.F_UNLCK

@@ -16,7 +16,7 @@ type keeper struct {
 
 type keepers map[mappedFile]keeper
 
-// readerIn returns that of a process, or nil.
+// readerIn returns the reader for a process, or nil if it maps no keeper.
 func (k keepers) readerIn(pid int, mappings []proc.Mapping) HeapReader {
 	for _, m := range mappings {
 		keeper, ok := k[mappedFile{m.Device, m.Inode}]
@@ -33,6 +33,7 @@ func (k keepers) readerIn(pid int, mappings []proc.Mapping) HeapReader {
 	return nil
 }
 
+// processMemory is a live process as a runtimes.Memory.
 type processMemory proc.Memory
 
 func (m processMemory) Read(address uint64, into []byte) error {

@@ -13,7 +13,7 @@ import (
 // since a process that was stopped would stay so if we died.
 const longestLoadWait = 20 * time.Millisecond
 
-// loadWatcher returns the program for a file's first instruction. If the semaphore at a distance from that is down,
+// loadWatcher loads the program for a file's first instruction. If the semaphore at a distance from that is down,
 // it sends the process's id, or zero if that is in another PID namespace, and waits for the semaphore to go up.
 func loadWatcher(ring *ebpf.Map, distance int64) (*ebpf.Program, error) {
 	var namespace unix.Stat_t

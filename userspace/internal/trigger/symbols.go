@@ -35,6 +35,7 @@ type symbol struct {
 // isChooser reports whether the function is run once, by the loader, to pick the code that callers get.
 func (s symbol) isChooser() bool { return s.kind == elf.STT_GNU_IFUNC }
 
+// probedFile is an ELF file in which sites are looked for. Whoever opened the file closes it.
 type probedFile struct {
 	file *os.File
 	// path is for messages.

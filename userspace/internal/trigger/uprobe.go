@@ -25,6 +25,7 @@ func (e *Event) attachUserProbe(program *ebpf.Program, target Target) (io.Closer
 	if !HasUserProbes() {
 		return nil, errNoUserProbes
 	}
+	// A probe with no process of its own traps in all of the machine's, so that is only for a recording of them all.
 	var namespace unix.Stat_t
 	everywhere := target.Processes == nil && unix.Stat("/proc/self/ns/pid", &namespace) == nil && namespace.Ino == firstPIDNamespace
 	if target.Processes == nil {

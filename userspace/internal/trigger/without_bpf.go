@@ -21,5 +21,5 @@ func (e *Event) WithoutBPF() (attrs []unix.PerfEventAttr, cpus []int, err error)
 	return attrs, cpus, err
 }
 
-// Explain says what the kernel means by its refusal of that perf event.
+// Explain says what the kernel means by its refusal of a perf event from WithoutBPF.
 func (e *Event) Explain(err error) error { return e.counter.explain(err) }
