@@ -10,10 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
-	"golang.org/x/sys/unix"
-
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 )
 
@@ -31,6 +27,7 @@ type check struct {
 	run     func() (state, remedy string)
 }
 
+// essentials are cheap enough for Explain, which reports the first that fails.
 var essentials = []check{
 	{"kernel", checkKernel}, {"privileges", checkPrivileges}, {"kernel types", checkBTF},
 	{"BPF", checkBPF}, {"BPF features", checkFeatures}, {"perf events", checkPerfEvents}, {"/proc", checkProc},
@@ -99,55 +96,6 @@ func feature(has func() bool, lack, remedy string) func() (string, string) {
 func readLine(path string) string {
 	text, _ := os.ReadFile(path)
 	return strings.TrimSpace(string(text))
-}
-
-func checkBTF() (state, remedy string) {
-	const path = "/sys/kernel/btf/vmlinux"
-	if _, err := os.Stat(path); err != nil {
-		return "the kernel's BTF is missing at " + path, "mount /sys, and use a kernel with CONFIG_DEBUG_INFO_BTF, as distributions ship"
-	}
-	return "BTF at " + path, ""
-}
-
-// checkBPF loads a program that makes the calls which the walk is built on.
-func checkBPF() (state, remedy string) {
-	program, err := ebpf.NewProgramWithOptions(&ebpf.ProgramSpec{
-		Type: ebpf.PerfEvent, License: "Dual MIT/GPL",
-		Instructions: asm.Instructions{
-			asm.Mov.Reg(asm.R1, asm.RFP), asm.Add.Imm(asm.R1, -8), asm.Mov.Imm(asm.R2, 8), asm.Mov.Imm(asm.R3, 0),
-			asm.FnProbeReadKernel.Call(), asm.Return(),
-		},
-	}, ebpf.ProgramOptions{LogDisabled: true})
-	switch {
-	case err == nil:
-		_ = program.Close()
-		return "programs load", ""
-	case errors.Is(err, unix.ENOSYS):
-		return "the bpf system call is missing", "use a kernel with CONFIG_BPF_SYSCALL, and let seccomp allow bpf"
-	case strings.Contains(readLine("/sys/kernel/security/lockdown"), "[confidentiality]"):
-		return "kernel lockdown forbids BPF to read the kernel", "boot with lockdown=integrity"
-	case errors.Is(err, os.ErrPermission):
-		return "not allowed to load BPF programs", remedyForDenial("bpf")
-	}
-	return "the kernel refuses a tracing program: " + err.Error(), "use a kernel with CONFIG_BPF_EVENTS"
-}
-
-func checkPerfEvents() (state, remedy string) {
-	paranoid := "kernel.perf_event_paranoid is " + readLine("/proc/sys/kernel/perf_event_paranoid")
-	switch err := openClock(-1, 0); {
-	case err == nil:
-		return "every CPU can be sampled", ""
-	case !errors.Is(err, os.ErrPermission):
-		return "perf events do not open: " + err.Error(), "use a kernel with CONFIG_PERF_EVENTS, and let seccomp allow perf_event_open"
-	case errors.Is(err, unix.EACCES) && paranoidLevel() > 2 && held().has(unix.CAP_PERFMON) && !held().has(unix.CAP_SYS_ADMIN):
-		return paranoid + ", at which this kernel asks for CAP_SYS_ADMIN", "grant that too, or run sysctl kernel.perf_event_paranoid=2"
-	}
-	return "not allowed to sample every CPU, and " + paranoid, remedyForDenial("perf_event_open")
-}
-
-func paranoidLevel() int {
-	level, _ := strconv.Atoi(readLine("/proc/sys/kernel/perf_event_paranoid"))
-	return level
 }
 
 func checkProc() (state, remedy string) {

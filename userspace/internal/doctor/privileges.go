@@ -34,6 +34,7 @@ func (c capabilities) has(capability int) bool {
 	return c&(1<<capability) != 0
 }
 
+// lacks names the wanted capabilities that are missing, as a phrase.
 func (c capabilities) lacks(wanted ...int) string {
 	var names []string
 	for _, capability := range wanted {

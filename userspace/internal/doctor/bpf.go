@@ -2,9 +2,9 @@ package doctor
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -17,6 +17,37 @@ import (
 )
 
 const newerKernel = "use Linux 6.1.36 or later, or a kernel that has these backported"
+
+func checkBTF() (state, remedy string) {
+	const path = "/sys/kernel/btf/vmlinux"
+	if _, err := os.Stat(path); err != nil {
+		return "the kernel's BTF is missing at " + path, "mount /sys, and use a kernel with CONFIG_DEBUG_INFO_BTF, as distributions ship"
+	}
+	return "BTF at " + path, ""
+}
+
+// checkBPF loads a program that makes the calls which the walk is built on.
+func checkBPF() (state, remedy string) {
+	program, err := ebpf.NewProgramWithOptions(&ebpf.ProgramSpec{
+		Type: ebpf.PerfEvent, License: "Dual MIT/GPL",
+		Instructions: asm.Instructions{
+			asm.Mov.Reg(asm.R1, asm.RFP), asm.Add.Imm(asm.R1, -8), asm.Mov.Imm(asm.R2, 8), asm.Mov.Imm(asm.R3, 0),
+			asm.FnProbeReadKernel.Call(), asm.Return(),
+		},
+	}, ebpf.ProgramOptions{LogDisabled: true})
+	switch {
+	case err == nil:
+		_ = program.Close()
+		return "programs load", ""
+	case errors.Is(err, unix.ENOSYS):
+		return "the bpf system call is missing", "use a kernel with CONFIG_BPF_SYSCALL, and let seccomp allow bpf"
+	case strings.Contains(readLine("/sys/kernel/security/lockdown"), "[confidentiality]"):
+		return "kernel lockdown forbids BPF to read the kernel", "boot with lockdown=integrity"
+	case errors.Is(err, os.ErrPermission):
+		return "not allowed to load BPF programs", remedyForDenial("bpf")
+	}
+	return "the kernel refuses a tracing program: " + err.Error(), "use a kernel with CONFIG_BPF_EVENTS"
+}
 
 // checkFeatures probes for the newest things that the walk needs. Distributions backport them, so no version tells.
 func checkFeatures() (state, remedy string) {
@@ -49,27 +80,4 @@ func checkWalk() (state, remedy string) {
 	}
 	_ = loaded.Close()
 	return "loads", ""
-}
-
-// checkCopies says what can be recorded if the walk does not load.
-func checkCopies() (state, remedy string) {
-	switch {
-	case openClock(-1, 0) == nil:
-		return "perf's copies of the stack serve every target", ""
-	case openClock(0, -1) == nil:
-		return "perf's copies of the stack serve a command, and -p with your own processes", ""
-	}
-	return "perf events do not open, so nothing can be recorded", "run as root, or run sysctl kernel.perf_event_paranoid=2"
-}
-
-func openClock(pid, cpu int) error {
-	attr := unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_CPU_CLOCK, Bits: unix.PerfBitDisabled}
-	if attr.Size = uint32(unsafe.Sizeof(attr)); pid == 0 {
-		attr.Bits |= unix.PerfBitExcludeKernel
-	}
-	fd, err := unix.PerfEventOpen(&attr, pid, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
-	if err == nil {
-		_ = unix.Close(fd)
-	}
-	return err
 }
