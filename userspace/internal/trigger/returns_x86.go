@@ -15,8 +15,7 @@ import (
 // The kernel's return probe replaces the return address, which is fatal to a Go stack that moves and to an exception
 // that passes. So a function of Go, C++ or Rust is probed at its own ret instructions.
 func (f *probedFile) returnSites(function symbol, weight argument) ([]site, error) {
-	if !function.isGo && !slices.ContainsFunc(f.symbols(), func(s symbol) bool { return s.address == function.address && s.isGo }) &&
-		!strings.HasPrefix(function.name, "_Z") && !strings.HasPrefix(function.name, "_R") {
+	if !function.isGo && !strings.HasPrefix(function.name, "_Z") && !strings.HasPrefix(function.name, "_R") {
 		s, err := f.entrySite(function, 0, 0)
 		s.onReturn, s.weight = true, weight
 		return []site{s}, err

@@ -70,12 +70,14 @@ func (e *Event) functionSites(file *probedFile) (sites []site, err error) {
 	if err != nil {
 		return nil, err
 	}
-	seen := map[uint64]bool{}
+	seen, goEntries := map[uint64]bool{}, file.goEntries()
 	for _, function := range functions {
 		if seen[function.address] {
 			continue
 		}
 		seen[function.address] = true
+		// An address, or a name that only the ELF symbols have, does not tell that a function is Go's.
+		function.isGo = goEntries[function.address]
 		if e.onReturn {
 			if offset != 0 {
 				return nil, errors.New("a return probe takes no offset")

@@ -64,3 +64,28 @@ func TestHugeSectionOfStaticProbesIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestGoFunctionByAddressIsProbedAsByName(t *testing.T) {
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = self.Close() }()
+	file, err := openProbed(self)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const name = "strings.Repeat"
+	functions, err := file.functionsNamed(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, err := (&Event{name: name, weight: 1}).functionSites(file)
+	if err != nil || len(want) != 1 || want[0].weight.base != rax {
+		t.Fatalf("by name: %+v, %v", want, err)
+	}
+	got, err := (&Event{name: fmt.Sprintf("%#x", functions[0].address), weight: 1}).functionSites(file)
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("by address: %+v, %v; want %+v", got, err, want)
+	}
+}

@@ -93,6 +93,17 @@ func (f *probedFile) isCode(address uint64) bool {
 	})
 }
 
+// goEntries returns the addresses at which Go's functions start.
+func (f *probedFile) goEntries() map[uint64]bool {
+	entries := map[uint64]bool{}
+	for _, s := range f.symbols() {
+		if s.isGo {
+			entries[s.address] = true
+		}
+	}
+	return entries
+}
+
 func (f *probedFile) functions() []symbol {
 	return slices.DeleteFunc(slices.Clone(f.symbols()), func(s symbol) bool {
 		return s.kind != elf.STT_FUNC && s.kind != elf.STT_NOTYPE && !s.isChooser() || !f.isCode(s.address)
