@@ -117,8 +117,12 @@ func parseOperand(text string, distance func(symbol string) (int64, bool)) (argu
 	for term := range strings.FieldsFuncSeq(strings.ReplaceAll(constant+displacement, "-", "+-"), func(r rune) bool { return r == '+' }) {
 		value, err := strconv.ParseInt(term, 0, 64)
 		if err != nil {
+			// A symbol's address is known only as a distance from the probe.
+			if a.base != rip {
+				return argument{}, fmt.Errorf("argument %q uses the symbol %s other than relative to rip, which cannot be read", text, term)
+			}
 			var known bool
-			if value, known = distance(term); !known || a.base != rip {
+			if value, known = distance(term); !known {
 				return argument{}, fmt.Errorf("argument %q needs the symbol %s, which the file lacks", text, term)
 			}
 		}

@@ -163,6 +163,13 @@ func TestStaticProbeOperands(t *testing.T) {
 	}
 }
 
+func TestAbsoluteSymbolIsNotCalledMissing(t *testing.T) {
+	_, err := parseOperand("8@table(,%rdx,8)", func(string) (int64, bool) { return 0x2000, true })
+	if err == nil || !strings.Contains(err.Error(), "relative to rip") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestShortLibraryNames(t *testing.T) {
 	for file, want := range map[string]bool{
 		"/usr/lib/libc.so.6": true, "/lib/libc-2.31.so": true, "/lib/ld-musl-x86_64.so.1": true,
