@@ -178,10 +178,8 @@ func (a *activation) inPrologue() bool {
 	if !a.frame.Exact || len(lines) != 1 {
 		return false
 	}
-	for _, code := range a.function.module.dwarf.Describe([]uint64{a.function.start}) {
-		return code.Lines[0].Line == lines[0].Line && code.Lines[0].Column == lines[0].Column
-	}
-	return false
+	first := a.function.module.dwarf.Describe([]uint64{a.function.start})[0].Lines
+	return len(first) > 0 && first[0].Line == lines[0].Line && first[0].Column == lines[0].Column
 }
 
 func constant(v debuginfo.Value) content {

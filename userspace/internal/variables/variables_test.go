@@ -45,19 +45,43 @@ func buildPantry(t testing.TB, command string) []byte {
 	return data
 }
 
-// stockOf returns the variables of a call of the function stock.
-func stockOf(t *testing.T, program []byte) []stack.Variable {
+// openPantry returns a program's file, and the symbol of one of its functions.
+func openPantry(t *testing.T, program []byte, function string) (*elffile.File, elf.Symbol) {
 	t.Helper()
 	file, err := elffile.Open(bytes.NewReader(program), int64(len(program)))
 	if err != nil {
 		t.Fatal(err)
 	}
 	symbols, _ := file.Symbols()
-	stock := symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == "stock" })]
-	frames := []stack.Frame{{PC: stock.Value + stock.Size, Location: &stack.Location{}}}
+	return file, symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == function })]
+}
+
+func variablesOf(file *elffile.File, frame stack.Frame) []stack.Variable {
+	frames := []stack.Frame{frame}
 	reader := Reader{Process: unstarted{file, NewModule(debuginfo.New(debuginfo.Files{Main: file}), file, nil)}, Arguments: true, Locals: true}
 	reader.Fill(frames, nil)
 	return stack.Call{Frame: &frames[0]}.Variables()
+}
+
+// stockOf returns the variables of a call of the function stock.
+func stockOf(t *testing.T, program []byte) []stack.Variable {
+	t.Helper()
+	file, stock := openPantry(t, program, "stock")
+	return variablesOf(file, stack.Frame{PC: stock.Value + stock.Size, Location: &stack.Location{}})
+}
+
+// The end of a prologue is told by the line of the function's first byte, which damaged DWARF may not cover.
+func TestFunctionWhoseStartHasNoLine(t *testing.T) {
+	program := buildPantry(t, "gcc -O0")
+	file, weigh := openPantry(t, program, "weigh")
+	const firstRange = 16
+	binary.LittleEndian.PutUint64(program[file.Section(".debug_aranges").Offset+firstRange:], weigh.Value+1)
+	got := variablesOf(file, stack.Frame{
+		PC: weigh.Value + weigh.Size/2, Exact: true, SP: 0x1000, CFA: 0x1010, Location: &stack.Location{Lines: []stack.Line{{Line: 1}}},
+	})
+	if !slices.ContainsFunc(got, func(v stack.Variable) bool { return v.Name == "grams" }) {
+		t.Errorf("got %+v", got)
+	}
 }
 
 func TestValuesAreWhatTheSourceSays(t *testing.T) {

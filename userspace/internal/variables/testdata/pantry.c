@@ -40,3 +40,5 @@ void stock(void) {
 }
 
 int main(void) { stock(); }
+
+int weigh(int grams) { return grams; }
