@@ -24,11 +24,12 @@ const (
 // errOptimisedOut is for a value that the program no longer holds anywhere.
 var errOptimisedOut = errors.New("optimised out")
 
-// thread lasts for one Fill. Activations has an entry for each frame, made when a variable or a callee first needs it.
+// thread lasts for one Fill.
 type thread struct {
 	*Reader
-	frames      []stack.Frame
-	vectors     []byte
+	frames  []stack.Frame
+	vectors []byte
+	// activations has an entry for each frame, made when a variable or a callee first needs it.
 	activations []*activation
 	// nesting counts the evaluations that wait for an entry value.
 	nesting int
@@ -101,6 +102,8 @@ func isPreserved(number uint64) bool {
 	return number == uint64(stack.RBX) || number == uint64(stack.RBP) || number >= uint64(stack.R12) && number <= uint64(stack.R15)
 }
 
+// wideRegister returns a vector or x87 register of an interrupted frame. Below a signal's frame, the handler's context
+// has them.
 func (t *thread) wideRegister(frame int, number uint64) ([]byte, error) {
 	area := t.vectors
 	if frame > 0 {

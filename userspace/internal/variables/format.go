@@ -23,6 +23,7 @@ const (
 // formatter turns one variable into a value.
 type formatter struct {
 	*activation
+	// shown counts the members of the variable so far, at every depth.
 	shown int
 }
 
@@ -186,10 +187,10 @@ func (f *formatter) field(member *field, held content, depth int) stack.Value {
 }
 
 func (f *formatter) fieldContent(member *field, held content) content {
-	if member.place != nil {
+	if member.expression != nil {
 		// The expression is most often a sum, which works on an offset as well as on an address.
 		base := held.address()
-		address, err := dwarfexpr.Value(member.place, &dwarfexpr.Context{Memory: f.Read}, base)
+		address, err := dwarfexpr.Value(member.expression, &dwarfexpr.Context{Memory: f.Read}, base)
 		if err != nil {
 			return missing(stack.Unavailable)
 		}

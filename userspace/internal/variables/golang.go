@@ -49,10 +49,11 @@ func padded(held content, t *dataType) content {
 	var result []piece
 	var end uint64
 	rest, steps := held.pieces, 0
-	var place func(t *dataType, offset uint64, depth int) bool
-	place = func(t *dataType, offset uint64, depth int) bool {
+	// fit gives the next piece to each field of a type that is not itself a struct.
+	var fit func(t *dataType, offset uint64, depth int) bool
+	fit = func(t *dataType, offset uint64, depth int) bool {
 		if steps++; t.kind == stack.StructValue && depth < maxDepth && steps < maxFields {
-			return !slices.ContainsFunc(t.layout().fields, func(f field) bool { return f.typ.size > 0 && !place(f.typ, offset+f.offset, depth+1) })
+			return !slices.ContainsFunc(t.layout().fields, func(f field) bool { return f.typ.size > 0 && !fit(f.typ, offset+f.offset, depth+1) })
 		}
 		if len(rest) == 0 || rest[0].bits != 8*t.size || offset < end {
 			return false
@@ -61,7 +62,7 @@ func padded(held content, t *dataType) content {
 		end, rest = offset+rest[0].bits, rest[1:]
 		return true
 	}
-	if !place(t, 0, 0) || len(result) == 0 {
+	if !fit(t, 0, 0) || len(result) == 0 {
 		return missing(stack.Unavailable)
 	}
 	return content{pieces: result}

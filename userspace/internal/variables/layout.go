@@ -25,8 +25,8 @@ type field struct {
 	typ  *dataType
 	// offset is in bits, and bits is set for a bit field.
 	offset, bits uint64
-	// place finds a virtual base class, in place of an offset.
-	place []byte
+	// expression, unless nil, leads from the address of the whole to the field, as for a virtual base class.
+	expression []byte
 }
 
 type enumerator struct {
@@ -90,7 +90,7 @@ func (m *Module) readField(e debuginfo.Entry) field {
 		f.name = "<" + f.typ.name() + ">"
 	}
 	location := e.Value(dwarf.AttrDataMemberLoc)
-	f.offset, f.place = 8*location.Number+e.Value(dwarf.AttrDataBitOffset).Number, location.Bytes
+	f.offset, f.expression = 8*location.Number+e.Value(dwarf.AttrDataBitOffset).Number, location.Bytes
 	// The older way counts from the top of the word that holds the field.
 	if fromTop := e.Value(dwarf.AttrBitOffset); fromTop.Present() {
 		size := f.typ.size

@@ -42,7 +42,7 @@ type dataType struct {
 	constant, signed bool
 	// wide is what C puts before a literal of a wide character type, such as "L".
 	wide string
-	// element is what an array holds, or what a pointer points to. Use target.
+	// element is what an array holds, or what a pointer points to. For a named pointer it is nil until target is called.
 	element *dataType
 	// count is an array's length, unless bound has to be evaluated for it.
 	count uint64
@@ -51,17 +51,19 @@ type dataType struct {
 	members *layout
 }
 
-// bound is the length of a variable-length array, less plus.
+// bound gives the length of an array, as value + plus, since DWARF states either a count or the last index.
 type bound struct {
 	value debuginfo.Value
 	plus  uint64
 }
 
+// These two belong to no module, and are shared by all, so they must not be changed.
 var (
-	voidType     = &dataType{left: "void", kind: stack.VoidValue}
-	widePrefixes = map[string]string{"wchar_t": "L", "char16_t": "u", "char32_t": "U"}
-	unknownType  = &dataType{left: "?", kind: stack.OtherValue}
+	voidType    = &dataType{left: "void", kind: stack.VoidValue}
+	unknownType = &dataType{left: "?", kind: stack.OtherValue}
 )
+
+var widePrefixes = map[string]string{"wchar_t": "L", "char16_t": "u", "char32_t": "U"}
 
 func (t *dataType) name() string {
 	if strings.HasPrefix(t.right, "[") || t.right == "" || strings.HasSuffix(t.left, "*") || strings.HasSuffix(t.left, "&") {

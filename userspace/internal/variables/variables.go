@@ -54,7 +54,7 @@ func (r *Reader) Fill(frames []stack.Frame, vectors []byte) bool {
 		}
 		lists := make([][]stack.Variable, a.frame.Location.Depth())
 		lists[len(lists)-1] = a.readScope(a.place.scopes[len(a.place.scopes)-1])
-		// Otherwise the names and the DWARF disagree on what was inlined here.
+		// Inlined calls get theirs only if the names and the DWARF agree on how many there are.
 		if len(lists) == len(a.place.scopes) {
 			for j := range len(lists) - 1 {
 				lists[j] = a.readScope(a.place.scopes[j])
