@@ -80,7 +80,7 @@ func (s *space) heapRoots() (roots *haskell.Roots, heap haskell.Range) {
 	var blocks []haskell.Range
 	for i := range s.captured {
 		t := &s.captured[i]
-		if t.Stuck {
+		if t.Unstopped {
 			return nil, heap
 		}
 		roots.Registers = appendRegisters(roots.Registers, &t.Registers)

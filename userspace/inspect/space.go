@@ -117,7 +117,7 @@ func (s *space) read(threads []capture.Thread) {
 				backtrace = s.walk(t.Registers, &scratch)
 			}
 		}
-		if t.Stuck {
+		if t.Unstopped {
 			s.note("thread %d did not stop, so few of its registers are known", t.ID)
 			backtrace = s.walkUnstopped(t.Registers, backtrace, s, unwind.Options{Cache: &s.rows})
 		}

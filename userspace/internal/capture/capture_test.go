@@ -62,7 +62,7 @@ func requireMarks(t *testing.T, pid int, threads []Thread, memory io.ReaderAt) {
 		address, _ := thread.Registers.Get(stack.R13)
 		text := make([]byte, len(want))
 		_, err := memory.ReadAt(text, int64(address))
-		if id != uint64(thread.ID) || string(text) != want || thread.Registers.FSBase == 0 || thread.Stuck || thread.Is32Bit {
+		if id != uint64(thread.ID) || string(text) != want || thread.Registers.FSBase == 0 || thread.Unstopped || thread.Is32Bit {
 			t.Errorf("thread %+v has the text %q (%v)", thread, text, err)
 		}
 		if len(thread.Vectors) < xmm3+8 || binary.LittleEndian.Uint64(thread.Vectors[xmm3:]) != id {
@@ -122,7 +122,7 @@ func TestFollowReportsTheFault(t *testing.T) {
 		t.Fatal(err)
 	}
 	const notMapped = 1
-	want := Signal{Number: unix.SIGSEGV, Thread: cmd.Process.Pid, Code: notMapped, Detailed: true, Address: 0x40}
+	want := Signal{Number: unix.SIGSEGV, Thread: cmd.Process.Pid, Code: notMapped, Address: 0x40}
 	if err := cmd.Wait(); err == nil || !strings.Contains(err.Error(), "segmentation fault") || !slices.Equal(signals, []Signal{want}) {
 		t.Errorf("it ended with %v after %+v", err, signals)
 	}

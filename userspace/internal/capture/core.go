@@ -27,7 +27,7 @@ const (
 // The reasons for which memory that the process had cannot be read from its core.
 var (
 	ErrNotDumped = errors.New("left out of the core")
-	ErrCutOff    = errors.New("cut off the end of the core")
+	errCutOff    = errors.New("cut off the end of the core")
 )
 
 // Core is a core file, as written by the kernel or by gcore. Unlike debug/elf, it reads as much as is there.
@@ -186,7 +186,7 @@ func (c *Core) ReadAt(data []byte, address int64) (done int, err error) {
 		part := data[done:][:min(uint64(len(data)-done), p.Filesz-(at-p.Vaddr))]
 		n, _ := c.reader.ReadAt(part, int64(min(p.Off+(at-p.Vaddr), c.size)))
 		if done += n; n < len(part) {
-			return done, ErrCutOff
+			return done, errCutOff
 		}
 	}
 	return done, nil

@@ -66,7 +66,7 @@ func (f *follower) run() error {
 		} else if err != nil {
 			return err
 		}
-		tid := int(binary.LittleEndian.Uint32((*[siginfoSize]byte)(unsafe.Pointer(&info))[16:]))
+		tid := int(binary.LittleEndian.Uint32((*[siginfoSize]byte)(unsafe.Pointer(&info))[siginfoUnion:]))
 		if info.Code < childExited || info.Code > childDumped {
 			f.resume(tid)
 			continue
@@ -116,7 +116,7 @@ func (f *follower) report(signal Signal) bool {
 	for seen, known := map[int]bool{}, -1; len(seen) > known; {
 		known = len(seen)
 		ids, _ := proc.Threads(pid)
-		threads = append(threads, stop(unseenThreads(pid, ids, seen), sleeperPatience)...)
+		threads = append(threads, stop(unseenThreads(pid, ids, seen), func(int) {})...)
 	}
 	if _, fatal = willKill(signal); !fatal { // another thread has just set a handler, or ended the process
 		return false

@@ -1,3 +1,5 @@
+// Package capture gets the registers and memory of a process at one instant: by pausing it, by catching it as it
+// crashes, or from its core file.
 package capture
 
 import (
@@ -14,7 +16,7 @@ import (
 )
 
 // Hold pauses every thread of a process, calls read, and lets the process run on. It returns the length of the pause.
-// Read is called at most once, on the OS thread that traces: ptrace answers no other, so only read may call ReadVectors.
+// It calls read at most once, on the OS thread that traces: ptrace answers no other, so only read may use ReadVectors.
 // No signal is sent or taken from a thread, so the process is unharmed however and whenever the caller ends.
 func Hold(pid int, read func([]Thread)) (pause time.Duration, err error) {
 	if pid == os.Getpid() {
@@ -41,7 +43,10 @@ func Hold(pid int, read func([]Thread)) (pause time.Duration, err error) {
 // so far. So the pause begins again. After execAttempts it puts up with a thread that sleeps in the call.
 const maxAttempts, execAttempts = 100, 5
 
-var errExec = errors.New("it replaces its program again and again, faster than it can be paused")
+var (
+	errExec   = errors.New("it replaces its program again and again, faster than it can be paused")
+	errExited = fmt.Errorf("it has exited: %w", unix.ESRCH)
+)
 
 // holder is one attempt at a pause. Only the tracing thread touches it, but for pid.
 type holder struct {
@@ -59,8 +64,10 @@ func (h *holder) stopAll() error {
 	const maxRounds = 1000
 	for round := 0; ; round++ {
 		ids, err := proc.Threads(h.pid)
-		if err != nil {
-			return cmp.Or(exitedError(err), err)
+		if proc.Gone(err) {
+			return errExited
+		} else if err != nil {
+			return err
 		}
 		if round == maxRounds || !slices.ContainsFunc(ids, func(id int) bool { return !h.seen[id] }) {
 			slices.SortFunc(h.threads, leaderFirst(h.pid))
@@ -78,12 +85,12 @@ func (h *holder) verify(ids []int) error {
 	for i := range h.threads {
 		t := &h.threads[i]
 		_, exists := slices.BinarySearch(ids, t.ID)
-		t.InExec = t.Stuck && proc.InExec(t.ID)
+		t.InExec = t.Unstopped && proc.InExec(t.ID)
 		// The leader's number may have passed to another thread since its name and registers were read.
 		if t.ID == h.pid {
 			t.Name, _ = proc.NameAndState(t.ID)
 		}
-		if !exists || t.InExec && !h.acceptExec || t.ID == h.pid && !t.Stuck && !t.readRegisters() {
+		if !exists || t.InExec && !h.acceptExec || t.ID == h.pid && !t.Unstopped && !t.readRegisters() {
 			return errExec
 		}
 		held[t.ID] = true
@@ -101,16 +108,9 @@ func (h *holder) verify(ids []int) error {
 		if _, err := proc.LiveThread(h.pid); err == nil {
 			return errExec
 		}
-		return exitedError(unix.ESRCH)
+		return errExited
 	}
 	return nil
-}
-
-func exitedError(err error) error {
-	if !proc.Gone(err) {
-		return nil
-	}
-	return fmt.Errorf("it has exited: %w", unix.ESRCH)
 }
 
 func leaderFirst(pid int) func(a, b Thread) int {
@@ -134,10 +134,10 @@ func (h *holder) stopThreads(threads []Thread) error {
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(h.threads, func(t Thread) bool { return !t.Stuck }) {
+		if !slices.ContainsFunc(h.threads, func(t Thread) bool { return !t.Unstopped }) {
 			h.start = time.Now() // nothing has been paused so far
 		}
-		h.threads = append(h.threads, stopAnd(seized, sleeperPatience, h.reap)...)
+		h.threads = append(h.threads, stop(seized, h.reap)...)
 	}
 	return nil
 }

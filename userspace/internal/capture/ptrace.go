@@ -89,13 +89,9 @@ func (t *Thread) ReadVectors() {
 	}
 }
 
-// stop pauses threads that we have seized, and returns them with their registers, less any that have exited.
-func stop(threads []Thread, patience time.Duration) []Thread {
-	return stopAnd(threads, patience, func(int) {})
-}
-
-// stopAnd is stop, and tells of each thread that it finds to have exited.
-func stopAnd(threads []Thread, patience time.Duration, onExit func(tid int)) []Thread {
+// stop pauses threads that we have seized, and overwrites the list with them and their registers. It leaves out those
+// that it finds to have exited, and tells of each.
+func stop(threads []Thread, onExit func(tid int)) []Thread {
 	waiting := make([]*Thread, len(threads))
 	for i := range threads {
 		_ = ptrace(unix.PTRACE_INTERRUPT, threads[i].ID, 0)
@@ -115,8 +111,8 @@ func stopAnd(threads []Thread, patience time.Duration, onExit func(tid int)) []T
 					exited[t.ID] = true
 					onExit(t.ID)
 					continue
-				} else if waited > stopPatience || waited > patience && state == 'D' {
-					t.Stuck, t.State, t.Registers = true, state, proc.SleepingRegisters(t.ID)
+				} else if waited > stopPatience || waited > sleeperPatience && state == 'D' {
+					t.Unstopped, t.State, t.Registers = true, state, proc.SleepingRegisters(t.ID)
 					continue
 				}
 			}
@@ -126,15 +122,10 @@ func stopAnd(threads []Thread, patience time.Duration, onExit func(tid int)) []T
 			nap()
 		}
 	}
-	alive := threads[:0]
-	for _, t := range threads {
-		if !exited[t.ID] {
-			alive = append(alive, t)
-		}
-	}
-	return alive
+	return slices.DeleteFunc(threads, func(t Thread) bool { return exited[t.ID] })
 }
 
+// hasExited takes a state from package proc, which is zero for a thread that is gone.
 func hasExited(state byte) bool { return state == 0 || state == 'Z' || state == 'X' }
 
 // unseenThreads returns the live ones among a process's threads that are not yet in seen, and adds them to it.
