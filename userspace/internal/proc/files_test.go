@@ -75,11 +75,11 @@ func TestAReplacedFileIsNeverTakenForTheMappedOne(t *testing.T) {
 
 	require(t, os.Remove(path), os.WriteFile(path, []byte("newer"), 0o600))
 	// Only root can reach it through map_files.
-	if opened, err := OpenMapping(os.Getpid(), m, nil); !errors.Is(err, ErrReplaced) && contents(opened, err) != "mapped" {
+	if opened, err := OpenMapping(os.Getpid(), m, nil); !errors.Is(err, errReplaced) && contents(opened, err) != "mapped" {
 		t.Errorf("after its removal: %v", err)
 	}
 	require(t, unix.Munmap(page))
-	if _, err := OpenMapping(os.Getpid(), m, nil); !errors.Is(err, ErrReplaced) {
+	if _, err := OpenMapping(os.Getpid(), m, nil); !errors.Is(err, errReplaced) {
 		t.Errorf("once it is unmapped too: %v", err)
 	}
 }

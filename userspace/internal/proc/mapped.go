@@ -9,19 +9,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrReplaced is the cause of an error where the file at a mapping's path is no longer the one that was mapped.
-var ErrReplaced = errors.New("replaced since it was mapped")
+// errReplaced is the cause of an error where the file at a mapping's path is no longer the one that was mapped.
+var errReplaced = errors.New("replaced since it was mapped")
 
 // OpenMapping opens the very file behind a mapping, even if it was deleted or replaced. Once the process has exited,
 // or without the privilege that map_files needs, it tries the path: in root, which may be nil, and in our own root,
 // as the kernel shows the paths of a chroot from there. A mapping whose Inode is zero is taken on trust.
 func OpenMapping(pid int, m *Mapping, root *Root) (*os.File, error) {
+	// cause is why the path itself first failed, which says more than a failure in /proc.
 	var cause error
 	try := func(open func(string) (*os.File, error), path string) *os.File {
 		file, err := open(path)
 		if err == nil && !isMapped(file, m) {
 			_ = file.Close()
-			file, err = nil, fmt.Errorf("open %s: %w", m.Path, ErrReplaced)
+			file, err = nil, fmt.Errorf("open %s: %w", m.Path, errReplaced)
 		}
 		if path == m.Path && cause == nil {
 			cause = err

@@ -18,7 +18,7 @@ type wait struct {
 	timer *time.Timer
 }
 
-// waits holds those of the reads that have ended in time.
+// waits takes back only the wait of a read that has ended in time, since one that was given up still sends on done.
 var waits = sync.Pool{New: func() any { return &wait{make(chan error, 1), time.NewTimer(ReadPatience)} }}
 
 // Patiently gives up on a read that hangs, and sets stuck. It begins none while that is set, since each would hold a

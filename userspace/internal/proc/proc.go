@@ -1,8 +1,7 @@
 // Package proc reads what /proc says about other processes, and opens their files without trusting them.
 //
-// It parses by hand only what procfs cannot give: names and paths with their white space as it is, and a thread's
-// tracer and signals. BenchmarkMaps compares the cost of reading mappings.
-// library_test.go holds each parser against it.
+// It parses by hand only what the library procfs cannot give: names and paths with their white space as it is, and a
+// thread's tracer and signals. The tests hold each parser against that library.
 package proc
 
 import (
@@ -24,7 +23,7 @@ func Gone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(e
 
 func pathOf(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
-var system = sync.OnceValues(procfs.NewDefaultFS)
+var procFS = sync.OnceValues(procfs.NewDefaultFS)
 
 // Processes lists the processes of our PID namespace, in order.
 func Processes() ([]int, error) { return list(procfs.FS.AllProcs) }
@@ -35,7 +34,7 @@ func Threads(pid int) ([]int, error) {
 }
 
 func list(read func(procfs.FS) (procfs.Procs, error)) ([]int, error) {
-	root, err := system()
+	root, err := procFS()
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +101,7 @@ type Status struct {
 	Tracer int
 	// UID is the user that owns the files which the thread creates.
 	UID int
-	// GID is the group of those files, and Groups lists the thread's others.
+	// GID is the group of those files, and Groups lists the numbers of the thread's others, with spaces between.
 	GID    int
 	Groups string
 	// Caught and Ignored have bit n-1 set for signal n.

@@ -14,10 +14,10 @@ import (
 // maxNameBytes is how much of a process's name the kernel keeps.
 const maxNameBytes = 15
 
-// IsNamed reports whether a process's name is what the kernel keeps of another.
+// IsNamed reports whether a process's name is what the kernel keeps of a wanted name.
 func IsNamed(name, wanted string) bool { return name == wanted[:min(len(wanted), maxNameBytes)] }
 
-// IsAlive is also true of a zombie.
+// IsAlive reports whether a process exists, if only as a zombie.
 func IsAlive(pid int) bool { return pid > 0 && unix.Kill(pid, 0) != unix.ESRCH }
 
 // ProcessesIn lists the processes in the directory of a cgroup, and below it.

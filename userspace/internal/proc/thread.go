@@ -64,3 +64,11 @@ func SleepingRegisters(tid int) (registers stack.Registers) {
 	}
 	return registers
 }
+
+// InExec reports whether a thread sleeps in a system call that replaces its program.
+func InExec(tid int) bool {
+	text, _ := os.ReadFile(pathOf(tid, "syscall"))
+	first, _, _ := strings.Cut(string(text), " ")
+	call, _ := strconv.Atoi(first)
+	return call == unix.SYS_EXECVE || call == unix.SYS_EXECVEAT
+}
