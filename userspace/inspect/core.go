@@ -141,7 +141,8 @@ func (d *dead) tryFile(open func(string) (*os.File, error), path, buildID string
 	f := d.adopt(descriptor, path)
 	switch {
 	case f.err != nil && (buildID != "" || path == d.executable):
-		return &file{err: errors.New(f.err.Error())} // it was an ELF file, and so is not a JIT compiler's
+		// The process had an ELF file here. Dropping the cause keeps isJIT from taking it for a JIT compiler's.
+		return &file{err: errors.New(f.err.Error())}
 	case f.err == nil && buildID != "" && f.ELF.BuildID() != buildID:
 		return &file{err: fmt.Errorf("build id mismatch: %s has %s, which does not match the core's %s, so it is not used",
 			path, cmp.Or(f.ELF.BuildID(), "none"), buildID)}

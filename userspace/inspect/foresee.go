@@ -20,7 +20,7 @@ const (
 // foresee reads symbols and DWARF on another CPU while many threads are paused. To know which, it glances at a few that
 // sleep. Nothing that it finds is shown: a wrong guess only costs time.
 func (l *live) foresee() {
-	// A search for debug files uses the root, which the pause opens if it is missing.
+	// A search for debug files reads l.root, which catchUp would write meanwhile if it were nil.
 	if runtime.GOMAXPROCS(0) == 1 || l.root == nil {
 		return
 	}

@@ -36,9 +36,12 @@ type goFile struct {
 
 // findGo returns the first runtime of Go, or nil, and where its file is loaded.
 func (s *space) findGo() (_ *golang.Scheduler, bias uint64, err error) {
+	if slices.Contains(s.options.Runtimes, runtimes.None) {
+		return nil, 0, nil
+	}
 	for i := range s.mappings {
 		m := &s.mappings[i]
-		if !m.Executable || slices.Contains(s.options.Runtimes, runtimes.None) {
+		if !m.Executable {
 			continue
 		}
 		// A core's other files are opened only if a stack needs them.

@@ -88,7 +88,8 @@ func (m *models) keep(g *golang.Goroutine) int {
 	return len(m.all) - 1
 }
 
-// walksAlike takes two goroutines of one shape.
+// walksAlike reports whether a goroutine has its model's words at some offsets, and its rbp. The two must have one shape,
+// so that their stacks are of one size.
 func walksAlike(g, model *golang.Goroutine, offsets []int) bool {
 	matches := func(word, inModel uint64) bool {
 		if inModel >= model.SP && inModel <= model.High {
@@ -104,7 +105,7 @@ func walksAlike(g, model *golang.Goroutine, offsets []int) bool {
 	return matches(g.BP, model.BP)
 }
 
-// offsetsRead returns nil unless a goroutine's walk is complete, and reads only words of its stack.
+// offsetsRead returns where in its stack a goroutine's walk reads, or nil if it is incomplete or reads elsewhere.
 func (m *models) offsetsRead(g *golang.Goroutine) []int {
 	if m.room <= 0 {
 		return nil

@@ -20,7 +20,7 @@ func (s *space) describeGo() {
 	if len(found) == 0 {
 		return
 	}
-	if now == 0 {
+	if now == 0 { // with no clock, the start of the latest wait stands in
 		for i := range found {
 			now = max(now, found[i].waitSince)
 		}

@@ -47,7 +47,7 @@ func eachReferent(memory haskell.Memory, frames []stack.Frame, found func(refere
 	}
 }
 
-// readReferents is for frames that are kept.
+// readReferents notes the closures that some frames refer to, for describeHaskell to name. The frames must be kept.
 func (c *haskellCopy) readReferents(memory haskell.Memory, frames []stack.Frame) {
 	eachReferent(memory, frames, func(r referent) { c.referents, c.locations[r.code] = append(c.referents, r), nil })
 }
@@ -63,7 +63,7 @@ func (s *space) walkHaskell() {
 	s.findStuck()
 	c.snapshot.Memory = haskellMemory{s} // which lets go of the pause's cache
 	c.walker = haskell.NewWalker(c.snapshot, 0)
-	parked := parkedWalk{haskellCopy: c, share: s.options.ShareFrames, room: maxParkedFrames}
+	parked := haskellWalk{haskellCopy: c, share: s.options.ShareFrames, room: maxParkedFrames}
 	allWalked := s.allWalked()
 	s.process.Haskell.Threads = make([]HaskellThread, len(found))
 	for i, from := range found {
@@ -82,8 +82,8 @@ func (s *space) walkHaskell() {
 	}
 }
 
-// parkedWalk walks the threads that no OS thread runs.
-type parkedWalk struct {
+// haskellWalk walks the Haskell threads that no OS thread runs.
+type haskellWalk struct {
 	*haskellCopy
 	share bool
 	// room is how many more frames may be kept.
@@ -94,9 +94,9 @@ type parkedWalk struct {
 	kept []stack.Backtrace
 }
 
-func (w *parkedWalk) walk(thread *HaskellThread, from *haskell.Thread) {
+func (w *haskellWalk) walk(thread *HaskellThread, from *haskell.Thread) {
 	// Each thread gets its top frames, however deep those before it were.
-	const leastFrames, ordinaryDepth = 16, 4096
+	const leastFrames = 16
 	backtrace := from.Backtrace(w.walker, w.scratch, max(w.room, leastFrames))
 	w.scratch, thread.CostCentres = backtrace.Frames, from.CostCentres
 	if w.share {
@@ -107,7 +107,7 @@ func (w *parkedWalk) walk(thread *HaskellThread, from *haskell.Thread) {
 		}
 	}
 	if len(backtrace.Frames) > ordinaryDepth {
-		w.scratch = nil
+		w.scratch = nil // a deep stack keeps the scratch, to spare a copy
 	} else {
 		backtrace.Frames = slices.Clone(backtrace.Frames)
 	}

@@ -90,10 +90,11 @@ type Signal struct {
 type Inspector struct {
 	options  Options
 	runtimes runtimes.List
-	cache    *naming.Files
-	namer    *naming.Namer
-	files    map[*naming.File]*file
-	seed     maphash.Seed
+	// cache owns the open files, and files has what this package adds to each.
+	cache *naming.Files
+	namer *naming.Namer
+	files map[*naming.File]*file
+	seed  maphash.Seed
 	// embedded holds the files that were found within the files or the memory of the process being read.
 	embedded []*file
 	rows     unwind.Cache
@@ -104,7 +105,7 @@ type Inspector struct {
 // New returns an Inspector, which must be closed.
 func New(options Options) *Inspector {
 	in := &Inspector{options: options, files: map[*naming.File]*file{}, seed: maphash.MakeSeed()}
-	in.runtimes, _ = all.List.Only(options.Runtimes)
+	in.runtimes, _ = all.List.Only(options.Runtimes) // an unknown name selects nothing
 	in.cache = naming.NewFiles(naming.Options{
 		Runtimes: in.runtimes, Parallel: true, KeepDWARF: in.wantsVariables(),
 		Symbols: symbolize.Options{DebugDirs: options.DebugDirs, Debuginfod: symbolize.NewDebuginfod(options.DebuginfodWait), Open: in.openInRoot},

@@ -90,7 +90,7 @@ func (in *Inspector) openLive(id int) (*live, error) {
 	l.openBytes = func(m *proc.Mapping) (*os.File, error) { return proc.OpenMapping(pid, m, l.root) }
 	l.process.Name, _ = proc.Name(pid)
 	l.root, _ = proc.OpenRoot(pid)
-	findJITNames := l.names.ExpectAddresses()
+	findJITNames := l.names.ExpectAddresses() // never nil, since this is the first call
 	findJITNames()
 	return l, nil
 }

@@ -17,7 +17,7 @@ func Tree(processes []*Process, same func(a, b stack.Call) bool) *stack.CallTree
 			t := &p.Threads[i]
 			tree.Add(stack.ThreadID{PID: p.PID, TID: t.ID, Name: t.Name}, &t.Backtrace, same)
 		}
-		for _, t := range p.parkedThreads() {
+		for _, t := range p.parkedHaskellThreads() {
 			name := strings.TrimSuffix("Haskell: "+t.Label, ": ")
 			tree.Add(stack.ThreadID{PID: p.PID, TID: int(t.ID), Name: name}, &t.Backtrace, same)
 		}
@@ -51,13 +51,13 @@ func (p *Process) backtraces() (all []*stack.Backtrace) {
 	for i := range p.Threads {
 		all = append(all, &p.Threads[i].Backtrace)
 	}
-	for _, thread := range p.parkedThreads() {
+	for _, thread := range p.parkedHaskellThreads() {
 		all = append(all, &thread.Backtrace)
 	}
 	return all
 }
 
-func (p *Process) parkedThreads() (parked []*HaskellThread) {
+func (p *Process) parkedHaskellThreads() (parked []*HaskellThread) {
 	if p.Haskell != nil {
 		for i := range p.Haskell.Threads {
 			if p.Haskell.Threads[i].OSThread == 0 {

@@ -15,8 +15,12 @@ import (
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
 
-// maxParkedFrames bounds the frames that are kept of all the Haskell threads, or goroutines, that no OS thread runs.
-const maxParkedFrames = 1 << 22
+const (
+	// maxParkedFrames bounds the frames that are kept of all the Haskell threads, or goroutines, that no OS thread runs.
+	maxParkedFrames = 1 << 22
+	// A stack of up to ordinaryDepth frames is walked into scratch storage and copied out. A deeper one is not copied.
+	ordinaryDepth = 4096
+)
 
 // space is the address space of one process, live or dead, while it is inspected.
 type space struct {
@@ -137,7 +141,7 @@ func (s *space) read(threads []capture.Thread) {
 // walk returns a backtrace whose frames take no more room than they need. Growing into the half million frames of a
 // stack that has overflowed would leave four times their size behind, so their number is estimated from the first.
 func (s *space) walk(registers stack.Registers, scratch *[]stack.Frame) stack.Backtrace {
-	const ordinaryDepth, maxEstimate = 4096, 1 << 22
+	const maxEstimate = 1 << 22
 	backtrace := unwind.Walk(registers, s, unwind.Options{Cache: &s.rows, Frames: *scratch, MaxFrames: ordinaryDepth})
 	*scratch = backtrace.Frames
 	if backtrace.Incomplete == "" || cap(backtrace.Frames) < ordinaryDepth {
