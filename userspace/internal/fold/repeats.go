@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// maxPeriod is the longest cycle that is sought. The search takes up to this many steps for each item.
+	// maxPeriod is the longest cycle that is sought. Each length up to it is tried at each item.
 	maxPeriod = 256
-	// A recursion is shown whole unless that saves this many items and rounds.
+	// A recursion is folded only if that hides at least this many items and rounds.
 	minHidden, minRounds = 20, 2
 )
 
@@ -56,13 +56,13 @@ func Frames(frames []stack.Frame, isLink func(*stack.Frame) bool) []Repeat {
 	if len(frames) < minHidden {
 		return nil
 	}
-	pcs, indexes := make([]uint64, 0, len(frames)), make([]int32, 0, len(frames))
+	identities, indexes := make([]uint64, 0, len(frames)), make([]int32, 0, len(frames))
 	for i := range frames {
 		if !isLink(&frames[i]) {
-			pcs, indexes = append(pcs, identityOf(&frames[i])), append(indexes, int32(i))
+			identities, indexes = append(identities, identityOf(&frames[i])), append(indexes, int32(i))
 		}
 	}
-	repeats := Repeats(pcs)
+	repeats := Repeats(identities)
 	for i := range repeats {
 		r := &repeats[i]
 		r.Start, r.End = int(indexes[r.Start]), int(indexes[r.End])

@@ -9,7 +9,7 @@ import (
 )
 
 // Stacks numbers the distinct backtraces of one process from zero, in the order in which it meets them. Two are the
-// same if they have the same PCs and end in the same way. The zero value is ready for use.
+// same if they have the same frames, by identityOf, and end in the same way. The zero value is ready for use.
 type Stacks struct {
 	numbers map[string]int
 	key     []byte
