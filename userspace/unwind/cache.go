@@ -30,7 +30,7 @@ func (c *Cache) answersOf(file *unwindtables.File) *answers {
 // stated returns the plan that the file gives for a site.
 func (c *Cache) stated(in *code, site uint64) *plan {
 	offset := in.offset(site)
-	if p := in.answers.stated[offset]; p != nil {
+	if p := in.answers.stated[offset]; p != nil { // nearly every step ends here
 		return p
 	}
 	return remember(c, &in.answers.stated, offset, func() *plan { return newPlan(in.Tables.RowAt(offset)) })
@@ -50,6 +50,8 @@ func (c *Cache) followsCall(in *code, address uint64) bool {
 	return remember(c, &in.answers.followsCall, offset, func() bool { return in.Tables.FollowsCall(offset) })
 }
 
+// remember returns the value of a key, and finds it only the first time. A full cache is emptied. Answers that a walk
+// still holds then stay right, and go when it ends.
 func remember[K comparable, V any](c *Cache, known *map[K]V, key K, find func() V) V {
 	value, ok := (*known)[key]
 	if !ok {

@@ -32,7 +32,7 @@ func (w *walk) follow(p *plan) stack.Reason {
 		return failure
 	}
 	w.caller.exact = p.signal
-	if w.marksOutermostFrame() && !p.derived {
+	if w.marksFirstFrame() && !p.derived {
 		failure = reachedFirstFrame
 	} else if failure = w.checkCaller(); failure != "" {
 		return failure
@@ -56,7 +56,7 @@ func (w *walk) restore(p *plan, cfa uint64) stack.Reason {
 		c := &p.changes[i]
 		value, from, failure := w.evaluate(&c.formula, cfa)
 		switch {
-		case c.target == stack.RBP && c.load && c.base != fromCFA && w.hasLeft(uint64(from), cfa):
+		case c.target == stack.RBP && c.load && c.base != fromCFA && w.hasRestoredRBP(uint64(from), cfa):
 		case failure == "":
 			w.caller.set(c.target, value, from)
 		case c.target == stack.RIP || c.target == stack.RSP:

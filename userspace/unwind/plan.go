@@ -18,6 +18,7 @@ type plan struct {
 	lost registerSet
 	rule unwindtables.Rule
 
+	// first marks a frame with no caller, and signal one whose caller was interrupted. derived is the row's Derived.
 	first, signal, derived bool
 }
 
@@ -52,9 +53,10 @@ func newPlan(row unwindtables.Row, err error) *plan {
 		return &plan{failure: stack.BadUnwindInfo}
 	}
 	p := &plan{cfa: newFormula(&row.CFA), rule: row.Rule(), signal: row.Interrupts(), derived: row.Derived}
-	if p.cfa.base == fromCFA {
+	if p.cfa.base == fromCFA { // evaluate has no CFA to give it
 		p.cfa.base = fromNothing
 	}
+	// A plan is cached, so it gets a copy of just the size that it needs.
 	changes := make([]change, 0, registerCount)
 	for r := range registerCount {
 		switch recipe := &row.Registers[r]; recipe.Kind {

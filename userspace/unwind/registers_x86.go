@@ -98,15 +98,15 @@ func (s *state) describe(frame *stack.Frame) {
 	}
 }
 
-// marksOutermostFrame recognises a stack that was set up by hand, with a zero return address and a zero rbp on an
+// marksFirstFrame recognises a stack that was set up by hand, with a zero return address and a zero rbp on an
 // aligned stack. Any one of these alone is as likely to come from wrong CFI.
-func (w *walk) marksOutermostFrame() bool {
+func (w *walk) marksFirstFrame() bool {
 	c := w.caller
 	return c.pc() == 0 && !c.exact && c.sp()%(2*wordSize) == 0 && c.known.has(stack.RBP) && c.values[stack.RBP] == 0
 }
 
-// hasLeft reports whether rbp is said to be saved where it points, but points outside the frame. GCC goes on saying
+// hasRestoredRBP reports whether rbp is said to be saved where it points, but points outside the frame. GCC goes on saying
 // so after the epilogue of a realigned frame has restored it.
-func (w *walk) hasLeft(slot, cfa uint64) bool {
+func (w *walk) hasRestoredRBP(slot, cfa uint64) bool {
 	return w.current.exact && slot == w.current.values[stack.RBP] && (slot < w.current.sp() || slot >= cfa)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// isDeferred recognises RULE_DEFERRED, which has its released name from the first runtime that needed it.
+// isDeferred reports whether a runtime has to take the step. RuleGo is RULE_DEFERRED in the kernel.
 func isDeferred(rule unwindtables.Rule) bool { return rule.Kind == unwindtables.RuleGo }
 
 // offer lets each runtime claim the frame that is being stepped.

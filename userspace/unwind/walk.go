@@ -12,10 +12,13 @@ import (
 const (
 	wordSize = 8
 	// maxComparisons bounds the search for loops. It allows some ten thousand changes of stack in one walk.
-	maxComparisons  = 1 << 26
+	maxComparisons = 1 << 26
+	// framesRechecked is how many frames from before the current run an ordinary step is compared with.
 	framesRechecked = 64
 )
 
+// The outcome of a step is a stack.Reason: empty if the step has set the caller, reachedFirstFrame at the true end of
+// the stack, and otherwise why the walk must end.
 const reachedFirstFrame = runtimes.FirstFrame
 
 // walk is one walk in progress.
@@ -25,6 +28,7 @@ type walk struct {
 	top    stack.Registers
 	frames []stack.Frame
 
+	// current and caller point into states, and change places after each step.
 	current, caller *state
 	states          [2]state
 	// recent holds the last few mappings, the latest first.
