@@ -19,7 +19,7 @@ func (f *File) Compile() (*Table, error) {
 		sizeHint = usualBytesPerFDE * uint64(s.header.count)
 	}
 	c := compiler{locator: locator{file: f}, encoder: newEncoder(start, end, sizeHint)}
-	visit := c.visit
+	visit := c.visit // a method value is allocated, so all extents share one
 	for _, s := range f.segments {
 		if c.position < s.start {
 			c.encoder.set(c.position, Rule{})
@@ -38,9 +38,10 @@ func (f *File) Compile() (*Table, error) {
 
 // compiler gives rules to the offsets of a segment in order. Those before position have theirs.
 type compiler struct {
-	locator         locator
-	encoder         *encoder
-	segment         segment
+	locator locator
+	encoder *encoder
+	segment segment
+	// limit is the end of the extent that is being visited.
 	position, limit uint64
 	changes         []change
 }
@@ -59,7 +60,7 @@ func (c *compiler) compileExtent(visit func(*Row) bool) error {
 	if f, ok := source.(*frames); ok && !f.records.section.debug {
 		c.compilePlain(f, start+min(c.locator.unrivalled, c.segment.end-start), c.locator.file.debugFrame() == nil)
 		// That may have moved the window from under the FDE, so it is read again.
-		f.next = 0
+		f.forget()
 		if c.position > start {
 			return nil
 		}
@@ -84,6 +85,7 @@ func (c *compiler) compileExtent(visit func(*Row) bool) error {
 	return nil
 }
 
+// visit gives a row's rule to its offsets, and no rule to any gap before it.
 func (c *compiler) visit(row *Row) bool {
 	if row.Start > c.position+c.segment.shift {
 		c.encoder.set(c.position, Rule{})

@@ -7,8 +7,6 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 )
 
-var calleeSaved = [...]uint8{rbx, rbp, r12, r13, r14, r15}
-
 // Derive works a row out from the instructions, for code that has none. With exact, site is the offset of the next
 // instruction to run; without, it is that of a return address less one. The row holds for that site alone.
 // It returns ErrNoRow if the instructions do not tell.

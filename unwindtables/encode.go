@@ -19,7 +19,7 @@ const (
 type run struct {
 	// start is the first row's offset, and last the last's.
 	start, last uint64
-	// starts holds each row's distance from start, in a byte.
+	// starts holds a byte for each of the rows: its distance from start. The other bytes are unusedStart.
 	starts, rows uint64
 }
 
@@ -41,7 +41,8 @@ type encoder struct {
 	run run
 	// rules holds those of the run, from index 1, as its line does.
 	rules [1 + runRules]uint64
-	rule  uint64
+	// rule is the packed one that is in force.
+	rule uint64
 	// atPrologue says that the next row should start a run.
 	atPrologue bool
 }
@@ -166,7 +167,8 @@ func (e *encoder) writeTree() [LineSize]byte {
 	return node(upperKeys, firstNode<<1|1)
 }
 
-// node returns a node over children that start at the keys. The first child's key is implied.
+// node returns a node over children that start at the keys. The first child's key is implied. children is twice the
+// line of the first child, plus one if the children are nodes and not leaves.
 func node(keys []uint16, children uint32) [LineSize]byte {
 	line := unusedKeys()
 	for i, key := range keys[1:] {

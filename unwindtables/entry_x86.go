@@ -97,17 +97,3 @@ func (c *code) straightEnd(start, limit uint64) uint64 {
 	}
 	return min(offset, limit)
 }
-
-// looksLikeEntry reports whether the code at an offset begins as only a function does.
-func (c *code) looksLikeEntry(offset uint64) bool {
-	i, ok := c.decode(offset)
-	return ok && (i.Op == x86asm.PUSH && isCalleeSaved(wholeRegister(i.Args[0])) || i.Op == x86.EndBranch)
-}
-
-func isCalleeSaved(register uint8) bool {
-	return register == rbx || register == rbp || register >= r12 && register <= r15
-}
-
-func endsFlow(op x86asm.Op) bool {
-	return op == x86asm.JMP || op == x86asm.RET || op == x86asm.HLT || op == x86asm.UD2
-}

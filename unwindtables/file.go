@@ -35,6 +35,7 @@ type File struct {
 	entry               func() *entryCode
 	goTable             func() *pclntab.Table
 
+	// mutex guards locator, which single look-ups share. Compile and Functions each have their own.
 	mutex   sync.Mutex
 	locator locator
 }
@@ -90,6 +91,7 @@ func executableSegments(file *elffile.File) []segment {
 	var stated, segments []segment
 	limit := min(uint64(file.Size), maxOffset)
 	for _, p := range file.Progs {
+		// The bound on the address keeps that of any offset in the segment from wrapping around.
 		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 && p.Off < limit && p.Vaddr < 1<<64-1<<33 {
 			stated = append(stated, segment{p.Off, p.Off + min(p.Filesz, limit-p.Off), p.Vaddr - p.Off})
 		}
@@ -127,7 +129,7 @@ func (f *File) RowAt(offset uint64) (Row, error) {
 	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	defer f.locator.rest()
+	defer f.locator.endLookup()
 	source, _, err := f.locator.locate(offset + s.shift)
 	if err != nil || source == nil {
 		return Row{}, cmp.Or(err, ErrNoRow)
@@ -152,7 +154,7 @@ func (f *File) FunctionAt(offset uint64) (start, end uint64, ok bool) {
 	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	defer f.locator.rest()
+	defer f.locator.endLookup()
 	_, found, err := f.locator.locate(offset + s.shift)
 	if err != nil || found.end == 0 {
 		return 0, 0, false

@@ -64,7 +64,7 @@ type path struct {
 	// doubtfulSP is the highest rsp at such a call, if hasDoubtfulSP.
 	doubtfulSP    value
 	hasDoubtfulSP bool
-	// cloned says that the path has called clone and not yet looked at the result. The child then has inChild.
+	// cloned says that the path has called clone and not yet branched on the result. inChild marks the child's branch.
 	cloned, inChild bool
 	// restored says that the last instruction popped a callee-saved register.
 	restored bool
@@ -158,6 +158,7 @@ func (a *analysis) advance(p *path, i *instruction, now, later *[]path) bool {
 	case direct:
 		taken := *p
 		taken.offset = target
+		// A loop that probes a large frame is run only once, so the way out of it is given the rsp at which it ends.
 		if p.probeEnd != noRegister && i.Op == x86asm.JNE {
 			p.registers[rsp] = p.registers[p.probeEnd]
 		} else if p.probeEnd != noRegister && i.Op == x86asm.JE {
@@ -187,6 +188,7 @@ func (a *analysis) isSwitch(p *path, i *instruction) bool {
 	return p.read(i, i.Args[0], a.segment.shift).register == caseLabel
 }
 
+// queueCases queues a path for each case that an indirect jump can lead to, if it goes through a jump table.
 func (a *analysis) queueCases(p *path, i *instruction, now, later *[]path) {
 	label := p.read(i, i.Args[0], a.segment.shift)
 	if label.register != caseLabel {
@@ -227,79 +229,4 @@ func (a *analysis) skipPadding(offset uint64) uint64 {
 		offset = i.end()
 	}
 	return offset
-}
-
-// verdict says whether a function returns.
-type verdict uint8
-
-const (
-	mayReturn verdict = iota
-	returns
-	neverReturns
-)
-
-const (
-	maxCalleeDepth = 6
-	maxCalleeSteps = 8000
-)
-
-func (a *analysis) verdictOfCall(call *instruction, depth int) verdict {
-	target, direct := call.target()
-	if !direct || depth == maxCalleeDepth {
-		return mayReturn
-	}
-	found, known := a.verdicts[target]
-	if !known {
-		// This also stands for the function while it calls itself.
-		a.verdicts[target] = mayReturn
-		found = a.judge(target, depth)
-		a.verdicts[target] = found
-	}
-	return found
-}
-
-// judge looks for a way from a function's entry to a return, first among those that cross no call.
-func (a *analysis) judge(entry uint64, depth int) verdict {
-	found, visited := neverReturns, map[uint64]bool{}
-	offsets, calls := []uint64{entry}, []*instruction{}
-	for len(offsets)+len(calls) > 0 {
-		if len(offsets) == 0 {
-			switch call := calls[0]; a.verdictOfCall(call, depth+1) {
-			case returns:
-				offsets = append(offsets, call.end())
-			case mayReturn:
-				// What lies beyond can still show that the function never returns, but not that it does.
-				if offsets = append(offsets, call.end()); found == neverReturns {
-					found = mayReturn
-				}
-			}
-			calls = calls[1:]
-			continue
-		}
-		offset := offsets[len(offsets)-1]
-		offsets = offsets[:len(offsets)-1]
-		if visited[offset] {
-			continue
-		}
-		visited[offset] = true
-		i := a.at(offset)
-		if a.calleeSteps++; i == nil || a.calleeSteps > maxCalleeSteps {
-			return mayReturn
-		}
-		switch target, direct := i.target(); {
-		case i.Op == x86asm.RET && found == neverReturns:
-			return returns
-		case i.Op == x86asm.RET, i.Op == x86asm.JMP && !direct:
-			return mayReturn
-		case i.Op == x86asm.CALL:
-			calls = append(calls, i)
-		case i.Op == x86asm.JMP:
-			offsets = append(offsets, target)
-		case direct:
-			offsets = append(offsets, target, i.end())
-		case !endsFlow(i.Op):
-			offsets = append(offsets, i.end())
-		}
-	}
-	return neverReturns
 }

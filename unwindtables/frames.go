@@ -12,6 +12,7 @@ const (
 	maxTwins = 8
 )
 
+// errBadIndex makes locate give up the index of .eh_frame_hdr for a scanned one.
 var errBadIndex = errors.New("bad index")
 
 // frames is the source of the rows in an .eh_frame or a .debug_frame.
@@ -25,13 +26,14 @@ type frames struct {
 	blockStarts []uint64
 	buffer      []byte
 
-	// fde is the last that was found, or fault tells why it cannot be read. Its entry reaches from owner up to next.
-	fde         fde
-	fault       error
-	owner, next uint64
-	// owning is that entry's place in entries.
-	owning  int
-	program program
+	// fde is the last that was found, or fault tells why it cannot be read.
+	fde   fde
+	fault error
+	// Its entry in the index settles the addresses from entryStart up to entryEnd.
+	entryStart, entryEnd uint64
+	// entryIndex is that entry's place in entries.
+	entryIndex int
+	program    program
 }
 
 func newFrames(s *section) *frames {
@@ -41,27 +43,30 @@ func newFrames(s *section) *frames {
 func (f *frames) locate(address uint64) (extent, error) {
 	bias := f.records.section.bias
 	address -= bias
-	if address < f.owner || address >= f.next {
+	if address < f.entryStart || address >= f.entryEnd {
 		err := f.find(address)
 		if errors.Is(err, errBadIndex) {
 			f.header, f.high = nil, 0
 			err = f.find(address)
 		}
 		if err != nil {
-			f.next = 0
+			f.forget()
 			return extent{}, err
 		}
 	}
 	if f.fault != nil {
-		return extent{start: f.owner + bias, length: f.next - address, covered: true}, nil
+		return extent{start: f.entryStart + bias, length: f.entryEnd - address, covered: true}, nil
 	}
 	if address >= f.fde.end {
-		return extent{length: f.next - address}, nil
+		return extent{length: f.entryEnd - address}, nil
 	}
-	found := extent{start: f.fde.start + bias, end: f.fde.end + bias, length: min(f.fde.end, f.next) - address}
+	found := extent{start: f.fde.start + bias, end: f.fde.end + bias, length: min(f.fde.end, f.entryEnd) - address}
 	found.covered = !f.fde.describesStgRun()
 	return found, nil
 }
+
+// forget makes the next locate read its FDE afresh.
+func (f *frames) forget() { f.entryEnd = 0 }
 
 // find reads the FDE of the last entry at or before an address.
 func (f *frames) find(address uint64) error {
@@ -71,15 +76,15 @@ func (f *frames) find(address uint64) error {
 		}
 	}
 	after := sort.Search(len(f.entries), func(i int) bool { return f.entries[i].start > address })
-	f.fde, f.fault, f.owner, f.next = fde{}, nil, f.low, f.high
+	f.fde, f.fault, f.entryStart, f.entryEnd = fde{}, nil, f.low, f.high
 	if after < len(f.entries) {
-		f.next = f.entries[after].start
+		f.entryEnd = f.entries[after].start
 	}
 	if after == 0 {
 		return nil
 	}
-	f.owner, f.owning = f.entries[after-1].start, after-1
-	for i := after - 1; i >= max(0, after-maxTwins) && f.entries[i].start == f.owner && f.fde.start == f.fde.end; i-- {
+	f.entryStart, f.entryIndex = f.entries[after-1].start, after-1
+	for i := after - 1; i >= max(0, after-maxTwins) && f.entries[i].start == f.entryStart && f.fde.start == f.fde.end; i-- {
 		found, err := f.records.read(f.entries[i].record)
 		if err == nil {
 			err = f.records.parseFDE(&f.fde, found)
@@ -90,13 +95,14 @@ func (f *frames) find(address uint64) error {
 		case err != nil:
 			f.fault = err
 			return nil
-		case f.header != nil && f.fde.start != f.owner:
+		case f.header != nil && f.fde.start != f.entryStart:
 			return errBadIndex
 		}
 	}
 	return nil
 }
 
+// loadEntries reads the part of the index that settles an address. With no header, that is all of a scanned one.
 func (f *frames) loadEntries(address uint64) (err error) {
 	f.low, f.high = 0, 0
 	if f.header == nil {
@@ -123,6 +129,8 @@ func (f *frames) loadEntries(address uint64) (err error) {
 	return f.loadBlock(block)
 }
 
+// loadBlock reads a block, and the twins that may come before it. It returns errBadIndex unless they are in order and
+// lead into the section.
 func (f *frames) loadBlock(block int) (err error) {
 	first, end := max(0, block*blockSize-maxTwins), min(f.header.count, (block+1)*blockSize)
 	if f.entries, err = f.header.read(f.entries[:0], f.buffer[:8*(end-first)], first); err != nil {
@@ -162,10 +170,12 @@ func (f *frames) rows(from uint64, visit func(*Row) bool) error {
 	return p.code.err()
 }
 
-// rest starts the count of work afresh, and lets go of what an unusually large record left behind.
-func (f *frames) rest() {
+// endLookup starts the count of work afresh, and lets go of what an unusually large record left behind.
+func (f *frames) endLookup() {
+	const usualStates = 8
 	f.records.work = 0
-	if cap(f.records.window.data) > largestRead || cap(f.program.remembered) > maxTwins {
-		f.records.window, f.program, f.fde, f.next = window{}, program{}, fde{}, 0
+	if cap(f.records.window.data) > largestRead || cap(f.program.remembered) > usualStates {
+		f.records.window, f.program, f.fde = window{}, program{}, fde{}
+		f.forget()
 	}
 }

@@ -78,11 +78,11 @@ func (l *locator) locate(address uint64) (source, extent, error) {
 	return nil, best, nil
 }
 
-// rest is called between look-ups.
-func (l *locator) rest() {
+// endLookup keeps one look-up from using up the work or holding the memory of those that follow.
+func (l *locator) endLookup() {
 	for _, s := range l.sources {
 		if f, ok := s.(*frames); ok {
-			f.rest()
+			f.endLookup()
 		}
 	}
 }

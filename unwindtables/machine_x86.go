@@ -23,7 +23,8 @@ const (
 	// constant is zero.
 	constant
 	// tableEntry is an entry of a table of 32-bit distances, and caseLabel is that entry added to the table's address.
-	// The value's offset is that address, or zero if it is not known.
+	// The value's offset is that address, or zero if it is not known. For a caseLabel that was loaded from a table of
+	// whole addresses, it is the address negated.
 	tableEntry
 	caseLabel
 )
@@ -98,7 +99,7 @@ func (m *machine) load(i *instruction, address value) value {
 			return s.value
 		}
 	}
-	if address.register >= rip || address.loads == maxLoads || !fits(address.offset) {
+	if address.register >= rip || address.loads == maxLoads || !fitsInt32(address.offset) {
 		return result(i)
 	}
 	address.offsets[address.loads] = int32(address.offset)
@@ -153,7 +154,6 @@ func (m *machine) read(i *instruction, operand x86asm.Arg, shift uint64) value {
 		if base := m.base(i, operand, shift); operand.Index == 0 {
 			return m.load(i, base)
 		} else if operand.Scale == 8 && base.register == constant {
-			// A table of whole addresses is told from one of distances by the sign.
 			return initial(caseLabel).plus(-base.offset)
 		}
 	}

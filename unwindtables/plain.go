@@ -29,7 +29,7 @@ func (c *cie) isPlain() bool {
 // plain and end by the offset limit. With fillGaps, no other source has rows for the code between them.
 func (c *compiler) compilePlain(f *frames, limit uint64, fillGaps bool) {
 	shift := c.segment.shift
-	for i := f.owning; i+1 < len(f.entries) && f.entries[i].start-shift == c.position; i++ {
+	for i := f.entryIndex; i+1 < len(f.entries) && f.entries[i].start-shift == c.position; i++ {
 		code, size := f.records.plain(f.entries[i])
 		next := f.entries[i+1].start - shift
 		if size == 0 || next > limit || next < c.position+size {
@@ -147,7 +147,7 @@ func plainChanges(changes []change, code []byte, size uint64) (_ []change, ok bo
 			}
 			continue
 		}
-		if rule&(kindBits|offsetBits&^7) == packedSP {
+		if rule&(kindBits|offsetBits&^7) == packedSP { // a CFA below rsp+8 has no standard rule
 			return changes, false
 		}
 		if advance > 0 {
@@ -159,6 +159,7 @@ func plainChanges(changes []change, code []byte, size uint64) (_ []change, ok bo
 	}
 }
 
+// rarerChange runs an instruction that restores a register or moves the CFA to another, or that changes no rule.
 func rarerChange(op byte, rule uint64, code []byte) (_ uint64, rest []byte, ok bool) {
 	if op >= cfaRestore {
 		if shift := savedShifts[op-cfaRestore]; shift != 0 {

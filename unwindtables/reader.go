@@ -97,7 +97,8 @@ type recordReader struct {
 	cies       map[uint64]*cie
 	lastCIE    *cie
 	lastOffset uint64
-	work       uint64
+	// work counts bytes against maxWork.
+	work uint64
 }
 
 func (r *recordReader) read(offset uint64) (record, error) {

@@ -107,10 +107,11 @@ type cie struct {
 	returnColumn  uint64
 	encoding      byte
 	segmentSize   byte
-	hasData       bool
-	plain         bool
-	initial       Row
-	section       *section
+	// hasData says that each FDE has augmentation data, and plain is what isPlain found.
+	hasData bool
+	plain   bool
+	initial Row
+	section *section
 }
 
 // fde is a frame description entry. Its instructions are valid until the next record is read.

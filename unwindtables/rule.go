@@ -115,17 +115,17 @@ func (r *Row) cfaRule() Rule {
 		}
 	}
 	if returnAddress.Kind == RegisterPlus && returnAddress.Register < rip && returnAddress.Offset == 0 &&
-		cfa.Kind == RegisterPlus && cfa.Register == rsp && cfa.Offset >= 0 && fits(cfa.Offset) {
+		cfa.Kind == RegisterPlus && cfa.Register == rsp && cfa.Offset >= 0 && fitsInt32(cfa.Offset) {
 		return Rule{Kind: RuleReturnRegister, Offset: int32(cfa.Offset), Operand: returnAddress.Register}
 	}
 	return otherRule
 }
 
-func fits(offset int64) bool { return offset == int64(int32(offset)) }
+func fitsInt32(offset int64) bool { return offset == int64(int32(offset)) }
 
 func registerRule(register uint8, offset int64) Rule {
 	switch {
-	case !fits(offset), register >= rip, register == rsp && offset < 8:
+	case !fitsInt32(offset), register >= rip, register == rsp && offset < 8:
 		return otherRule
 	case register == rsp:
 		return Rule{Kind: RuleSP, Offset: int32(offset)}
@@ -144,7 +144,7 @@ func expressionRule(expression string) Rule {
 	if code.Err() == nil && !code.More() {
 		return registerRule(register, offset)
 	}
-	if register >= rip || !fits(offset) || code.Byte() != opDeref {
+	if register >= rip || !fitsInt32(offset) || code.Byte() != opDeref {
 		return otherRule
 	}
 	kind, addend := RuleDeref, uint64(0)
