@@ -2,21 +2,20 @@ package pclntab
 
 import "errors"
 
-// ErrNoInlineTrees says that a table's inlined calls cannot be read.
-var ErrNoInlineTrees = errors.New("its inlined calls were not found")
+var errNoInlineTrees = errors.New("its inlined calls were not found")
 
-// CheckInlineTrees returns ErrNoInlineTrees if Lines has to leave inlined calls out.
+// CheckInlineTrees returns an error if Lines has to leave inlined calls out.
 func (t *Table) CheckInlineTrees() error {
 	t.lock()
 	defer t.mutex.Unlock()
 	if t.funcdata() == 0 && len(t.sampleInlining()) > 0 {
-		return ErrNoInlineTrees
+		return errNoInlineTrees
 	}
 	return nil
 }
 
 // funcdata returns the address that the offsets of inline trees count from, or zero. Its place in the moduledata moves
-// between releases, so it is the word from which the trees make sense. The caller holds the lock.
+// between releases, so it is the word from which the trees make sense.
 func (t *Table) funcdata() uint64 {
 	if t.candidates == nil {
 		return t.funcdataBase

@@ -40,7 +40,7 @@ func TestFieldsOfModuleAreFoundWhereverTheyLie(t *testing.T) {
 			clear(fields[:8])
 		}
 	}
-	if err := mustOpen(t, data).CheckInlineTrees(); !errors.Is(err, ErrNoInlineTrees) {
-		t.Errorf("got %v, want %v", err, ErrNoInlineTrees)
+	if err := mustOpen(t, data).CheckInlineTrees(); !errors.Is(err, errNoInlineTrees) {
+		t.Errorf("got %v, want %v", err, errNoInlineTrees)
 	}
 }

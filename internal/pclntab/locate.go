@@ -20,15 +20,16 @@ const (
 
 	// Only the first words of the runtime's moduledata keep their places. The others that matter are found by checking
 	// them: in Go 1.27 the last is word 43.
-	wordHeader    = 0
-	wordNames     = 1
-	moduleWords   = 64
-	relocationLen = 24
+	wordHeader  = 0
+	wordNames   = 1
+	moduleWords = 64
 
-	chunkSize = relocationLen << 12
+	relocationSize = 24
+	// chunkSize is a multiple of a word and of a relocation, so that neither lies across two chunks.
+	chunkSize = relocationSize << 12
 	// A search gives up after this many bytes, or this many false matches.
-	maxSearch     = 4 << 30
-	maxCandidates = 8
+	maxSearch  = 4 << 30
+	maxMatches = 8
 )
 
 var errNoTable = errors.New("find Go's pclntab: it is damaged, older than Go 1.18, or of a release that is not known")
@@ -46,7 +47,7 @@ type header struct {
 // module holds what only the runtime's moduledata tells.
 type module struct {
 	text, textEnd uint64
-	// candidates are the words that may be gofunc, until one is chosen.
+	// candidates are the words that may be the base of the funcdata (the runtime's gofunc), until funcdata has chosen.
 	candidates []uint64
 }
 
@@ -135,7 +136,7 @@ func search(file *elffile.File, places []region, pattern []byte) iter.Seq[uint64
 				// A match ends with its word.
 				if at += next; (at+len(pattern))%8 != 0 {
 					at -= len(pattern) - 1
-				} else if found++; found > maxCandidates || !yield(offset+uint64(at)) {
+				} else if found++; found > maxMatches || !yield(offset+uint64(at)) {
 					return
 				}
 			}
@@ -236,7 +237,7 @@ func relocatedModule(file *elffile.File, headerAddress uint64) *[moduleWords]uin
 func relativeRelocations(file *elffile.File) iter.Seq2[uint64, uint64] {
 	return func(yield func(place, value uint64) bool) {
 		for _, data := range chunks(file, []region{relocationTable(file)}) {
-			for ; len(data) >= relocationLen; data = data[relocationLen:] {
+			for ; len(data) >= relocationSize; data = data[relocationSize:] {
 				relative := elf.R_X86_64(binary.LittleEndian.Uint32(data[8:])) == elf.R_X86_64_RELATIVE
 				if relative && !yield(binary.LittleEndian.Uint64(data), binary.LittleEndian.Uint64(data[16:])) {
 					return

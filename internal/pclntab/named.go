@@ -19,7 +19,7 @@ func (t *Table) Named(name string) (found Function, ok bool) {
 	return found, ok
 }
 
-// placesOf returns the indexes at which the table of names has one.
+// placesOf returns the indexes at which a name stands in the table of names.
 func (t *Table) placesOf(name string) map[uint32]bool {
 	pattern, places := []byte("\x00"+name+"\x00"), map[uint32]bool{}
 	buffer := make([]byte, chunkSize+len(pattern)-1)
@@ -40,27 +40,9 @@ func (t *Table) placesOf(name string) map[uint32]bool {
 	return places
 }
 
-// Name returns that of a function.
+// Name returns a function's name.
 func (t *Table) Name(f Function) string {
 	t.lock()
 	defer t.mutex.Unlock()
 	return t.reader.text(t.names, f.name)
-}
-
-// Code returns the first 64 kB of a function's instructions.
-func (t *Table) Code(f Function) []byte {
-	t.lock()
-	defer t.mutex.Unlock()
-	return t.code(&f)
-}
-
-// CurgOffset returns where the runtime's m has the goroutine that it runs, or zero.
-func (t *Table) CurgOffset() int32 {
-	f, ok := t.Named("runtime.systemstack")
-	if !ok {
-		return 0
-	}
-	t.lock()
-	defer t.mutex.Unlock()
-	return t.curgOffset(&f)
 }

@@ -27,9 +27,11 @@ type Table struct {
 	module
 	file *elffile.File
 
+	// mutex guards the fields below, and the module's candidates. Only exported methods take it.
 	mutex  sync.Mutex
 	reader reader
-	steps  int
+	// steps is what is left of maxSteps in this call.
+	steps int
 	// funcdataBase is what funcdata has found.
 	funcdataBase uint64
 }
@@ -69,9 +71,30 @@ func (t *Table) FunctionAt(address uint64) (Function, bool) {
 	}
 	t.lock()
 	defer t.mutex.Unlock()
-	next := sort.Search(t.count, func(i int) bool { return t.entry(i) > address })
-	f, ok := t.function(next - 1)
+	f, ok := t.function(t.indexAfter(address) - 1)
 	return f, ok && f.Start <= address && address < f.End
+}
+
+// NextBoundary returns the first address after the given one at which a function starts or the Go code ends.
+// Beyond the Go code it returns the highest address.
+func (t *Table) NextBoundary(address uint64) uint64 {
+	if address < t.text {
+		return t.text
+	}
+	if address >= t.textEnd {
+		return ^uint64(0)
+	}
+	t.lock()
+	defer t.mutex.Unlock()
+	if next := t.indexAfter(address); next < t.count {
+		return min(t.entry(next), t.textEnd)
+	}
+	return t.textEnd
+}
+
+// indexAfter returns the index of the first function that starts after an address, or the count.
+func (t *Table) indexAfter(address uint64) int {
+	return sort.Search(t.count, func(i int) bool { return t.entry(i) > address })
 }
 
 // Functions yields every Go function, in order of address and without overlap.

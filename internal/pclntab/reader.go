@@ -86,7 +86,7 @@ func (r *reader) uvarint(offset *uint64) (value uint32) {
 	return 0
 }
 
-// region is one of the tables within pclntab, by file offset.
+// region is a part of the file, such as one of the tables within pclntab.
 type region struct{ start, size uint64 }
 
 // text returns the zero-terminated string at an index of a region, or "".

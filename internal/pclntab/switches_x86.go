@@ -9,8 +9,6 @@ import (
 	"github.com/stackweave/stackweave/internal/x86"
 )
 
-const maxSwitchingFunction = 64 << 10
-
 // switcher follows the instructions of a function that sets rsp itself, where the table of frame sizes is wrong.
 type switcher struct {
 	name       string
@@ -113,14 +111,6 @@ func (s *switcher) execute(instruction *x86asm.Inst, plain Span) {
 	}
 }
 
-func (t *Table) code(f *Function) []byte {
-	code := make([]byte, min(f.End-f.Start, maxSwitchingFunction))
-	if offset, ok := t.file.OffsetOf(f.Start); !ok || !t.reader.read(code, offset) {
-		return nil
-	}
-	return code
-}
-
 // curgOffset reads the offset of curg in m, which changes between releases, off an instruction of systemstack.
 // That function is f or lies shortly before it.
 func (t *Table) curgOffset(f *Function) int32 {
@@ -136,4 +126,15 @@ func (t *Table) curgOffset(f *Function) int32 {
 		}
 	}
 	return 0
+}
+
+// CurgOffset returns where the runtime's m has the goroutine that it runs, or zero.
+func (t *Table) CurgOffset() int32 {
+	f, ok := t.Named("runtime.systemstack")
+	if !ok {
+		return 0
+	}
+	t.lock()
+	defer t.mutex.Unlock()
+	return t.curgOffset(&f)
 }
