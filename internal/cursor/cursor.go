@@ -7,8 +7,7 @@ import (
 	"errors"
 )
 
-// ErrTruncated says that a value runs past the end of the data.
-var ErrTruncated = errors.New("truncated data")
+var errTruncated = errors.New("truncated data")
 
 // Cursor is a position in Data. A read past the end returns zero, moves to the end and sets Overrun.
 type Cursor struct {
@@ -17,10 +16,10 @@ type Cursor struct {
 	Overrun  bool
 }
 
-// Err returns ErrTruncated if any read has passed the end.
+// Err returns an error if any read has passed the end.
 func (c *Cursor) Err() error {
 	if c.Overrun {
-		return ErrTruncated
+		return errTruncated
 	}
 	return nil
 }
@@ -100,7 +99,7 @@ func (c *Cursor) SLEB() int64 {
 	return int64(value<<unused) >> unused
 }
 
-// Text reads the bytes up to a zero, and passes the zero.
+// Text reads the bytes up to a zero, and passes the zero. With no zero, it is a read past the end.
 func (c *Cursor) Text() []byte {
 	text := c.Bytes(uint64(bytes.IndexByte(c.Rest(), 0)))
 	c.Byte()

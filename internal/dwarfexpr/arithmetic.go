@@ -157,6 +157,7 @@ func compare(op byte, a, b value) bool {
 	} else if a.signed() {
 		order = cmp.Compare(int64(a.bits), int64(b.bits))
 	}
+	// The operations are numbered eq, ge, gt, le, lt, ne.
 	return [...]bool{order == 0, order >= 0, order > 0, order <= 0, order < 0, order != 0}[op-opEq]
 }
 

@@ -71,7 +71,7 @@ type Piece struct {
 	Offset int64
 	// Bits is the size of the piece, or zero if it is the whole object. BitOffset counts from the start of the place.
 	Bits, BitOffset uint64
-	// Err is why a hook could not supply what the piece needs. Only LocateEach sets it.
+	// Err is why the place is not known.
 	Err error
 }
 
@@ -90,29 +90,23 @@ func Value(code []byte, context *Context, initial ...uint64) (uint64, error) {
 	return top.bits, nil
 }
 
-// Locate evaluates a location description. It returns at least one piece, lowest first.
-func Locate(code []byte, context *Context, initial ...uint64) ([]Piece, error) {
-	m := newMachine(code, context, initial)
-	m.run()
-	if len(m.pieces) == 0 {
-		m.endPiece(0, 0)
-	}
-	if m.err != nil {
-		return nil, fmt.Errorf("evaluate DWARF location: %w", m.err)
-	}
-	return m.pieces, nil
-}
-
-// LocateEach is Locate where a hook's failure costs only the piece that needed it. It returns at least one piece.
+// LocateEach evaluates a location description. It returns at least one piece, lowest first. A hook's failure costs only
+// the piece that needed it, and any other gives a single piece with the error.
 func LocateEach(code []byte, context *Context) []Piece {
 	m := newMachine(code, context, nil)
 	m.lenient = true
-	m.run()
-	if len(m.pieces) == 0 {
-		m.endPiece(0, 0)
-	}
+	m.runLocation()
 	if m.err != nil {
 		return []Piece{{Err: cmp.Or(m.pieces[len(m.pieces)-1].Err, m.lacking, m.err)}}
 	}
 	return m.pieces
+}
+
+// locate is LocateEach where any failure costs all the pieces.
+func locate(code []byte, context *Context) ([]Piece, error) {
+	m := newMachine(code, context, nil)
+	if m.runLocation(); m.err != nil {
+		return nil, fmt.Errorf("evaluate DWARF location: %w", m.err)
+	}
+	return m.pieces, nil
 }

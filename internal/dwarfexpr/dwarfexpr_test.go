@@ -116,7 +116,7 @@ func TestLocate(t *testing.T) {
 			{Place: InMemory, Address: 0x8000, Bits: 8},
 		},
 	} {
-		if got, err := Locate([]byte(code), &testContext); !reflect.DeepEqual(got, want) || err != nil {
+		if got, err := locate([]byte(code), &testContext); !reflect.DeepEqual(got, want) || err != nil {
 			t.Errorf("%x: got %+v, %v, want %+v", code, got, err, want)
 		}
 	}
@@ -130,7 +130,7 @@ func FuzzEvaluate(f *testing.F) {
 	context.EntryValue = func(expression []byte) (uint64, error) { return uint64(len(expression)), nil }
 	f.Fuzz(func(t *testing.T, code []byte) {
 		_, _ = Value(code, &Context{}, 1)
-		if pieces, err := Locate(code, &context); err == nil && (len(pieces) == 0 || len(pieces) > maxPieces) {
+		if pieces, err := locate(code, &context); err == nil && (len(pieces) == 0 || len(pieces) > maxPieces) {
 			t.Fatalf("%d pieces", len(pieces))
 		}
 	})

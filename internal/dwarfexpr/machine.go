@@ -51,6 +51,13 @@ func (m *machine) run() {
 	}
 }
 
+// runLocation leaves at least one piece, even after an error.
+func (m *machine) runLocation() {
+	if m.run(); len(m.pieces) == 0 {
+		m.endPiece(0, 0)
+	}
+}
+
 func (m *machine) push(bits uint64) { m.pushValue(value{bits: bits}) }
 
 func (m *machine) pushValue(v value) {
@@ -121,6 +128,7 @@ func (m *machine) constant(op byte) bool {
 	case op >= opLit0 && op < opReg0:
 		m.push(uint64(op - opLit0))
 	case op >= opConst1u && op <= opConst8s:
+		// They come in pairs, unsigned and signed, for 1, 2, 4 and 8 bytes.
 		if size := 1 << ((op - opConst1u) / 2); op&1 == 0 {
 			m.push(m.code.Unsigned(size))
 		} else {

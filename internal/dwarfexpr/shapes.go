@@ -11,7 +11,7 @@ func IsStatic(code []byte) bool {
 	if len(code) == 0 {
 		return false
 	}
-	pieces, err := Locate(code, &Context{Indexed: identity, TLS: identity})
+	pieces, err := locate(code, &Context{Indexed: identity, TLS: identity})
 	return err == nil && pieces[0].Place == InMemory
 }
 

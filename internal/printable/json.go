@@ -27,7 +27,8 @@ func (w jsonWriter) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// escapeJSON need not know where strings are: outside them JSON is printable ASCII, and in them it has escaped the rest of that.
+// escapeJSON takes what package json has written, in which bytes from 0x7f on occur only inside strings, and control
+// characters below that are escaped already. So it need not know where the strings are.
 func escapeJSON(text []byte) []byte {
 	var clean []byte
 	done := 0
@@ -36,7 +37,7 @@ func escapeJSON(text []byte) []byte {
 			continue
 		}
 		r, size := utf8.DecodeRune(text[at:])
-		if suspect(r) && r != utf8.RuneError {
+		if mayNeedEscape(r) && r != utf8.RuneError {
 			clean, done = fmt.Appendf(append(clean, text[done:at]...), `\u%04x`, r), at+size
 		}
 		at += size - 1

@@ -11,14 +11,14 @@ import (
 // String returns text as one line of valid UTF-8 that cannot steer a terminal. Control characters, line separators,
 // marks that reorder text and invalid bytes are spelt as \x1b or \u202e. The rest is unchanged.
 func String(text string) string {
-	if !strings.ContainsFunc(text, suspect) {
+	if !strings.ContainsFunc(text, mayNeedEscape) {
 		return text
 	}
 	var clean strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		switch {
-		case !suspect(r), r == utf8.RuneError && size > 1:
+		case !mayNeedEscape(r), r == utf8.RuneError && size > 1:
 			clean.WriteString(text[:size])
 		case size == 1:
 			fmt.Fprintf(&clean, `\x%02x`, text[0])
@@ -30,7 +30,8 @@ func String(text string) string {
 	return clean.String()
 }
 
-func suspect(r rune) bool {
+// mayNeedEscape includes RuneError, which stands for an invalid byte as well as for itself.
+func mayNeedEscape(r rune) bool {
 	if r < 0xa0 {
 		return r < ' ' || r >= 0x7f
 	}
