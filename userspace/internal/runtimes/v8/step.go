@@ -108,7 +108,7 @@ func (w *stepper) classify(site uint64) (isBuiltin, isOwn bool) {
 // loadFrame leaves zero what lies below rsp, which has yet to be written.
 func (w *stepper) loadFrame(current *stack.Frame) (f frame, failure stack.Reason) {
 	fp, known := current.Registers.Get(stack.RBP)
-	if f.fp = fp; !known || fp-current.SP > largestFrame || fp%word != 0 {
+	if f.fp = fp; !known || fp < current.SP || fp-current.SP > largestFrame || fp%word != 0 {
 		return f, stack.BadScriptStack
 	}
 	var bytes [7 * word]byte

@@ -13,6 +13,7 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 func TestDescriptionIsTheKernels(t *testing.T) {
@@ -160,5 +161,20 @@ func TestOneCodeReadsBoundedSources(t *testing.T) {
 	}
 	if opened != maxAllSources/maxSourceMapBytes {
 		t.Errorf("%d of the largest source maps were read", opened)
+	}
+}
+
+// unmapped is a walk in which nothing can be read.
+type unmapped struct{ runtimes.Walk }
+
+func (unmapped) Read(uint64, []byte) error      { return errors.New("not mapped") }
+func (unmapped) ReadFailure(error) stack.Reason { return "" }
+
+// The distance from such a stack pointer up to the frame pointer wraps round, and looks small.
+func TestStackPointerAtTheEndOfMemory(t *testing.T) {
+	current := stack.Frame{SP: 1<<64 - word}
+	current.Registers.Set(stack.RBP, 6*word)
+	if _, failure := (&stepper{Walk: unmapped{}}).loadFrame(&current); failure != stack.BadScriptStack {
+		t.Errorf("got %q", failure)
 	}
 }
