@@ -151,8 +151,12 @@ func (w *walk) positionOf(r *runtimes.Reader, frame, code uint64) uint32 {
 	return uint32((bytes+2)/2) & source.MaxPosition
 }
 
-// noteGIL knows a waiter by the futex that it has passed to the kernel, which is part of the GIL.
+// noteGIL knows a waiter by the futex that it has passed to the kernel, which is part of the GIL. The chain must have a run.
 func (w *walk) noteGIL(in *runtimes.Instance, interpreter, thread uint64, registers *stack.Registers) {
+	// Interpreters may share a GIL, so an earlier one may have told of it.
+	if w.chain.Remark != "" {
+		return
+	}
 	r := runtimes.Reader{Memory: w.memory}
 	gil := in.Bias + w.Runtime + uint64(w.GILInRuntime)
 	if w.GILInRuntime == 0 {
