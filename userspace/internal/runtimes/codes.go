@@ -88,7 +88,7 @@ func (in *Instance) Locate(frame source.ScriptFrame) *stack.Location {
 	return location
 }
 
-// Shared returns what was given to Share, or nil. Only ReadCode may call these two.
+// Shared returns what was given to Share, or nil. Only ReadCode may call these two, since it runs under the mutex.
 func (c *Codes) Shared(id source.CodeID) any {
 	part := c.shared[id]
 	if part == nil {
@@ -118,6 +118,7 @@ func (c *Codes) Age() int { return c.drop(1, longestIdle) }
 // Shrink drops all that the last epoch has not shown, and returns the bytes that are left.
 func (c *Codes) Shrink() int { return c.drop(0, 1) }
 
+// drop makes all entries older by some epochs, and removes those that have then been idle for more than the longest.
 func (c *Codes) drop(epochs, longest int) int {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()

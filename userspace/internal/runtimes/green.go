@@ -42,7 +42,7 @@ type GreenThreads interface {
 	// Record returns the memory from which a look reads a thread's print, so that many can be fetched at once.
 	Record(key uint64) (address uint64, size int)
 	// Look returns the state of a thread. It reads no stack if the thread's print is the known one. The caller has
-	// forgotten all else.
+	// called Forget since the last look, and may have fetched the record since.
 	Look(key, known uint64) Sight
 }
 

@@ -17,7 +17,7 @@ type List []*Runtime
 const None = "none"
 
 // Only returns the list with just the optional runtimes that are named. Given no names, it keeps them all.
-// The list is good even if the error says that a name is unknown.
+// No runtime in l may be off yet. The result is good even if the error says that a name is unknown.
 func (l List) Only(names []string) (_ List, err error) {
 	for _, name := range names {
 		if !slices.ContainsFunc(l, func(r *Runtime) bool { return r.answersTo(name) }) && (name != None || len(names) > 1) {
@@ -55,7 +55,8 @@ func (l List) Claimant(kind source.FrameKind) int {
 	return slices.IndexFunc(l, func(r *Runtime) bool { return r != nil && slices.Contains(r.Kinds, kind) })
 }
 
-// Recognise adds to what was found in a file, by asking either the slow runtimes or the others.
+// Recognise adds to what was found in a file, by asking either the slow runtimes or the others. An Unread error, and
+// any build with it, counts only if no earlier runtime has taken the file.
 func (l List) Recognise(file *File, slow bool, found []Found) []Found {
 	for number, r := range l {
 		if r == nil || r.Recognise == nil || r.Slow != slow {

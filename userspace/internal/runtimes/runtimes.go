@@ -80,7 +80,7 @@ type File struct {
 }
 
 // Build is what a runtime has learned of its copy in one file. All processes that map the file share it, so it must be
-// safe for concurrent use. It may be Described, Scripted or an Interpreter, of which each is the one before too.
+// safe for concurrent use. It may be Described, Scripted or an Interpreter, each of which includes the one before.
 type Build any
 
 // Unread is the error for a runtime whose functions cannot be shown.

@@ -57,13 +57,13 @@ type Instance struct {
 	Build  Scripted
 	// Bias plus an address that the file states is an address in the process.
 	Bias uint64
-	// Memory has what the kernel copied with a stack, and else the process's memory as it is now.
+	// Memory answers from Copied where it can, and else from the process as it is now.
 	Memory Memory
-	// Copied is the first of those alone, or nil.
+	// Copied is what the kernel copied with the stack, or nil.
 	Copied *source.Copies
 	Codes  *Codes
-	// Noted has, for a build that is no Interpreter, the frames that its HOOK_CHAIN has left with a hand-over, each as a
-	// run of one, by their anchors.
+	// Noted is for a build that is no Interpreter. With a hand-over, its HOOK_CHAIN sends the script frames that the
+	// kernel has identified, each as a run of one. They are here by their anchors.
 	Noted map[uint64]source.ScriptFrame
 	// ReadFile reads a file of at most so many bytes in the process's root, as its own user could. It may be nil.
 	ReadFile func(path string, limit int64) ([]byte, error)

@@ -1,12 +1,10 @@
 package runtimes
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/stackweave/stackweave/unwindtables"
 	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -47,21 +45,6 @@ func BuildIn[B Build](entry *Entry) (build B) {
 	return build
 }
 
-// Process opens the files that a process writes for profilers, even after it has exited.
-type Process interface {
-	// OpenTemporary opens a file in its /tmp. The pattern's %d is the PID by which it knows itself.
-	OpenTemporary(pattern string) (*os.File, error)
-	// OpenMapped opens the first file that the live process has mapped as code, and whose path is wanted.
-	OpenMapped(wanted func(path string) bool) (*os.File, error)
-}
-
-// AddressNamer names the code of one process that no file backs.
-type AddressNamer interface {
-	// Locate returns nil, or a location for each address. One that it knows no name for has no lines.
-	Locate(addresses []uint64) []*stack.Location
-	Close()
-}
-
 // Scripts returns the indexes of the innermost and the outermost script frame, or -1 for both.
 func (s *Stack) Scripts() (leaf, root int) {
 	leaf, root = -1, -1
@@ -75,9 +58,9 @@ func (s *Stack) Scripts() (leaf, root int) {
 	return leaf, root
 }
 
-// Hide removes the entries that a function picks. It is told whether script frames lie on an entry's leaf side, and
-// on its root side. A stack with no script frame stays as it is.
-func (s *Stack) Hide(isPlumbing func(index int, aboveScript, belowScript bool) bool) {
+// Hide removes the entries that a function picks. callsScript says that a script frame lies on the entry's leaf side,
+// and calledByScript that one lies on its root side, so the entry is not the last. A stack with none stays as it is.
+func (s *Stack) Hide(isPlumbing func(index int, callsScript, calledByScript bool) bool) {
 	leaf, root := s.Scripts()
 	if leaf < 0 {
 		return
@@ -104,8 +87,8 @@ func BeginsWithAny(text string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
-// Christen gives a name to an entry that has none. renamed keeps the new locations of its file, for stacks to share.
-func (e *Entry) Christen(name string, renamed *sync.Map) {
+// FillName gives a name to an entry that has none. renamed keeps the new locations of its file, for stacks to share.
+func (e *Entry) FillName(name string, renamed *sync.Map) {
 	if len(e.Location.Lines) > 0 {
 		return
 	}
@@ -116,15 +99,4 @@ func (e *Entry) Christen(name string, renamed *sync.Map) {
 		named, _ = renamed.LoadOrStore(e.Frame.Offset(), &location)
 	}
 	e.Location = named.(*stack.Location)
-}
-
-// AddressUnwinder is an AddressNamer that has unwind information too.
-type AddressUnwinder interface {
-	Unwound(address uint64) (Unwound, bool)
-}
-
-// Unwound is code that no file backs, as if it were mapped from a file that has its tables.
-type Unwound struct {
-	Start, End, Offset uint64
-	Tables             *unwindtables.File
 }

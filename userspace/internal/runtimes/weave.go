@@ -11,7 +11,7 @@ const largestLoopFrame = 16 << 10
 
 // Native is a frame of the native stack, as far as placing runs needs it.
 type Native struct {
-	// SP is the low half of its stack pointer.
+	// SP is the low half of its stack pointer, so distances from it are taken modulo 2³².
 	SP uint32
 	// Offset counts if the frame is InRuntime: in the interpreter's file.
 	Offset    uint32

@@ -14,17 +14,17 @@ var callers = []string{loopSymbol, "Perl_pp_entersub", "Perl_pp_entertry", "Perl
 
 // stitch hides the interpreter's plumbing. Between script frames that is also all of it that has no name.
 func stitch(s *runtimes.Stack, _ runtimes.Options) {
-	s.Hide(func(i int, aboveScript, belowScript bool) bool {
+	s.Hide(func(i int, callsScript, calledByScript bool) bool {
 		e := &s.Entries[i]
 		b := runtimes.BuildIn[*build](e)
-		if b == nil || !belowScript {
+		if b == nil || !calledByScript {
 			return false
 		}
 		if name := b.operations()[e.Location.FunctionStart]; name != "" {
-			e.Christen(name, &b.renamed)
+			e.FillName(name, &b.renamed)
 		}
 		if e.Function() == "" {
-			return aboveScript || b.Resumes(uint64(e.Frame.Offset()))
+			return callsScript || b.Resumes(uint64(e.Frame.Offset()))
 		}
 		return slices.Contains(callers, e.Function())
 	})

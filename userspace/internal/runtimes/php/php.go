@@ -104,16 +104,16 @@ func versionOf(file *elffile.File) string {
 // stitch hides the interpreter between script frames, where each built-in function has a frame of its own, and the
 // compiled code that stands for the last of them.
 func stitch(s *runtimes.Stack, _ runtimes.Options) {
-	s.Hide(func(i int, aboveScript, belowScript bool) bool {
+	s.Hide(func(i int, callsScript, calledByScript bool) bool {
 		e := &s.Entries[i]
 		if e.Frame.Kind() == source.AtAddress {
-			return belowScript && s.Entries[i+1].Frame.Kind() == source.InScript
+			return calledByScript && s.Entries[i+1].Frame.Kind() == source.InScript
 		}
-		if runtimes.BuildIn[*build](e) == nil || !belowScript {
+		if runtimes.BuildIn[*build](e) == nil || !calledByScript {
 			return false
 		}
 		name := e.Function()
-		if aboveScript {
+		if callsScript {
 			return name != "zend_gc_collect_cycles"
 		}
 		// A built-in function's C has the name of its frame, or none.

@@ -102,7 +102,7 @@ func isExtension(location *stack.Location) bool {
 func (b *build) takeBuiltin(e *runtimes.Entry) bool {
 	name, isBuiltin := b.builtins()[e.Location.FunctionStart]
 	if name != "" {
-		e.Christen(name, &b.renamed)
+		e.FillName(name, &b.renamed)
 	}
 	// The table has neither the cold part of a function, nor one to which Argument Clinic's wrapper jumps.
 	return isBuiltin || strings.HasPrefix(e.Function(), "builtin_")

@@ -3,7 +3,7 @@ package unread
 
 import "github.com/stackweave/stackweave/userspace/internal/runtimes"
 
-// Runtime stands for them all. It comes last in the list, and sees no file in which another has found a build.
+// Runtime stands for them all. It comes last in the list, so that it is not heeded for a file that another has taken.
 var Runtime = runtimes.Runtime{Name: "unread", Recognise: recognise, Slow: true}
 
 // known gives a symbol that each exports.
