@@ -51,8 +51,8 @@ type thread struct {
 
 // ledger adds up the waits of one process. Its mutex is never held while the process is read, which may hang.
 //
-// A look counts all the time since the thread's last look for what it finds. That span was chosen before the look, so
-// a wait which is shorter than it is found seldom and then counts for much, and is right on average.
+// A look counts all the time since the thread's last look for what it finds. That time was chosen before the look, so
+// a wait which is shorter is found seldom and then counts for much, and is right on average.
 type ledger struct {
 	mutex   sync.Mutex
 	threads []*thread

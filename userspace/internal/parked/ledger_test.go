@@ -17,7 +17,7 @@ func encodeReason(sight *runtimes.Sight) *wait {
 	return w
 }
 
-func TestEachSpanIsCountedOnce(t *testing.T) {
+func TestTimeIsCountedOnce(t *testing.T) {
 	l := ledger{waits: map[string]*wait{}}
 	require := func(end time.Duration, want map[string]time.Duration) {
 		t.Helper()

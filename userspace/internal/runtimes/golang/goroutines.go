@@ -36,8 +36,8 @@ type Goroutine struct {
 	Cut   bool
 }
 
-// snapshot is what decodes the goroutines of one process.
-type snapshot struct {
+// decoder has the layout of g in one process, and the names of its states and wait reasons.
+type decoder struct {
 	layout
 	states, reasons []string
 }
@@ -52,10 +52,10 @@ func (s *Scheduler) list(memory runtimes.Memory, bias uint64) (list, count uint6
 	return list, count, nil
 }
 
-func (s *Scheduler) newSnapshot(memory runtimes.Memory, bias uint64) (*snapshot, error) {
-	shot := &snapshot{}
+func (s *Scheduler) newDecoder(memory runtimes.Memory, bias uint64) (*decoder, error) {
+	d := &decoder{}
 	if !slices.ContainsFunc(s.types, func(address uint64) (ok bool) {
-		shot.layout, ok = readLayout(memory, address+bias)
+		d.layout, ok = readLayout(memory, address+bias)
 		return ok
 	}) {
 		return nil, errors.New("the runtime's description of them was not found")
@@ -63,15 +63,15 @@ func (s *Scheduler) newSnapshot(memory runtimes.Memory, bias uint64) (*snapshot,
 	for _, address := range s.tables {
 		switch names := readNames(memory, address+bias); {
 		case nameOf(names, stateIdle) == "idle" && nameOf(names, stateWaiting) == "waiting" && nameOf(names, stateDead) == "dead":
-			shot.states = names
+			d.states = names
 		case nameOf(names, 0) == "" && slices.Contains(names, "chan receive"):
-			shot.reasons = names
+			d.reasons = names
 		}
 	}
-	if shot.states == nil {
+	if d.states == nil {
 		return nil, errors.New("the runtime's states are not the known ones")
 	}
-	return shot, nil
+	return d, nil
 }
 
 func nameOf(names []string, number uint64) string {
@@ -82,24 +82,24 @@ func nameOf(names []string, number uint64) string {
 }
 
 // decode fills in all of a goroutine but its stack from a copy of its g, and reports whether it has not ended.
-func (s *snapshot) decode(g *Goroutine, data []byte) (alive bool) {
-	state := s.status.in(data) &^ beingScanned
+func (d *decoder) decode(g *Goroutine, data []byte) (alive bool) {
+	state := d.status.in(data) &^ beingScanned
 	if state == stateIdle || state == stateDead || state == stateDeadExtra {
 		return false
 	}
 	*g = Goroutine{
-		ID: s.id.in(data), Parent: s.parent.in(data), State: nameOf(s.states, state),
-		GoPC: s.goPC.in(data), StartPC: s.startPC.in(data), OnThread: s.m.in(data) != 0, Locked: s.lockedM.in(data) != 0,
-		Low: s.stackLow.in(data), High: s.stackHigh.in(data), PC: s.pc.in(data), SP: s.sp.in(data), BP: s.bp.in(data),
+		ID: d.id.in(data), Parent: d.parent.in(data), State: nameOf(d.states, state),
+		GoPC: d.goPC.in(data), StartPC: d.startPC.in(data), OnThread: d.m.in(data) != 0, Locked: d.lockedM.in(data) != 0,
+		Low: d.stackLow.in(data), High: d.stackHigh.in(data), PC: d.pc.in(data), SP: d.sp.in(data), BP: d.bp.in(data),
 	}
 	if state == stateWaiting || state == stateLeaked {
-		g.WaitReason = nameOf(s.reasons, s.waitReason.in(data))
+		g.WaitReason = nameOf(d.reasons, d.waitReason.in(data))
 	}
 	if state == stateWaiting || state == stateLeaked || state == stateSyscall {
-		g.WaitSince = int64(s.waitSince.in(data))
+		g.WaitSince = int64(d.waitSince.in(data))
 	}
-	if sp := s.syscallSP.in(data); sp != 0 {
-		g.PC, g.SP, g.BP = s.syscallPC.in(data), sp, s.syscallBP.in(data)
+	if sp := d.syscallSP.in(data); sp != 0 {
+		g.PC, g.SP, g.BP = d.syscallPC.in(data), sp, d.syscallBP.in(data)
 	} else {
 		g.Stale = state == stateRunning
 	}

@@ -28,7 +28,7 @@ type Gather func(pieces []Piece)
 
 // List is the runtime's list of goroutines, in a process that stands still.
 type List struct {
-	*snapshot
+	*decoder
 	address, count uint64
 	// next is the first entry that no reader has taken, and copied counts the bytes of stacks.
 	next, copied, read atomic.Uint64
@@ -42,11 +42,11 @@ func (s *Scheduler) List(memory runtimes.Memory, bias uint64) (*List, error) {
 	if count == 0 {
 		return nil, err
 	}
-	shot, err := s.newSnapshot(memory, bias)
+	d, err := s.newDecoder(memory, bias)
 	if err != nil {
 		return nil, err
 	}
-	return &List{snapshot: shot, address: address, count: count}, nil
+	return &List{decoder: d, address: address, count: count}, nil
 }
 
 // Len is the most goroutines that Read finds.

@@ -18,8 +18,8 @@ type watched struct {
 	process runtimes.Running
 	bias    uint64
 
-	// snapshot is nil until the runtime has started. data is a copy of one g.
-	*snapshot
+	// decoder is nil until the runtime has started. data is a copy of one g.
+	*decoder
 	data       []byte
 	discovered uint64
 }
@@ -49,8 +49,8 @@ func (w *watched) Discover(found func(key uint64)) error {
 		return err
 	case count < w.discovered:
 		return errors.New("the runtime's list of them has shrunk")
-	case w.snapshot == nil:
-		if w.snapshot, err = w.scheduler.newSnapshot(w.process, w.bias); err != nil {
+	case w.decoder == nil:
+		if w.decoder, err = w.scheduler.newDecoder(w.process, w.bias); err != nil {
 			return err
 		}
 		w.data = make([]byte, max(w.size, uint64(w.labels.Labels)+wordSize))

@@ -35,7 +35,7 @@ type Build struct {
 	// Version is such as "9.4.8", and Way such as "thr_p". Either is empty if it was not found.
 	Version, Way string
 	// collectors do a collection's work, and coordinators call them. Both hold file offsets.
-	collectors, coordinators []span
+	collectors, coordinators []extent
 	// labelTable is a stated address, or zero.
 	labelTable uint64
 }
@@ -97,7 +97,7 @@ func findConstants(file *elffile.File, wanted ...string) map[string]uint64 {
 
 // PartAt returns the part in garbage collection of the function at a file offset.
 func (b *Build) PartAt(offset uint64) Part {
-	holds := func(s span) bool { return offset >= s.start && offset < s.end }
+	holds := func(e extent) bool { return offset >= e.start && offset < e.end }
 	switch {
 	case slices.ContainsFunc(b.collectors, holds):
 		return Collector

@@ -20,12 +20,12 @@ const (
 	opMove        = 0xc7
 )
 
-// span is a function, in file offsets.
-type span struct{ start, end uint64 }
+// extent is a function, in file offsets.
+type extent struct{ start, end uint64 }
 
 // use is a place where code takes the address of a constant.
 type use struct {
-	function span
+	function extent
 	offset   uint64
 }
 
@@ -33,23 +33,23 @@ type use struct {
 // decoding: a false match needs the right opcode and the exact start of a function or a string.
 type code struct {
 	file    *elffile.File
-	callers map[uint64][]span // by the callee's start
+	callers map[uint64][]extent // by the callee's start
 	uses    map[string][]use
 	stgRun  uint64
 }
 
 func readCode(file *elffile.File, functions iter.Seq2[uint64, uint64], constants map[string]uint64) *code {
-	c := &code{file: file, callers: map[uint64][]span{}, uses: map[string][]use{}}
+	c := &code{file: file, callers: map[uint64][]extent{}, uses: map[string][]use{}}
 	texts, low, high := map[uint64]string{}, ^uint64(0), uint64(0)
 	for text, address := range constants {
 		texts[address], low, high = text, min(low, address), max(high, address)
 	}
-	var spans []span
+	var extents []extent
 	for start, end := range functions {
-		spans, c.callers[start] = append(spans, span{start, end}), nil
+		extents, c.callers[start] = append(extents, extent{start, end}), nil
 	}
 	budget := uint64(maxCode)
-	for _, function := range spans {
+	for _, function := range extents {
 		size := function.end - function.start
 		if size > min(budget, maxFunction) {
 			continue
@@ -69,7 +69,7 @@ func readCode(file *elffile.File, functions iter.Seq2[uint64, uint64], constants
 }
 
 // scan finds the instructions that load a constant address, and those that call or jump.
-func (c *code) scan(within span, refers func(at, address uint64), calls func(target uint64)) {
+func (c *code) scan(within extent, refers func(at, address uint64), calls func(target uint64)) {
 	bytes, err := c.file.Bytes(within.start, within.end-within.start)
 	base, loaded := c.file.AddressOf(within.start)
 	if err != nil || !loaded {
@@ -99,7 +99,7 @@ func (c *code) valueBeside(key string, form *regexp.Regexp) (value string) {
 	const reach = 48
 	nearest := uint64(reach)
 	for _, use := range c.uses[key] {
-		c.scan(span{use.offset - reach, use.offset + reach}, func(at, address uint64) {
+		c.scan(extent{use.offset - reach, use.offset + reach}, func(at, address uint64) {
 			distance := max(at, use.offset) - min(at, use.offset)
 			r := reader{memory: image{c.file}}
 			if text := r.text(address); distance < nearest && form.MatchString(text) {
@@ -110,14 +110,14 @@ func (c *code) valueBeside(key string, form *regexp.Regexp) (value string) {
 	return value
 }
 
-func (c *code) usersOf(text string) (functions []span) {
+func (c *code) usersOf(text string) (functions []extent) {
 	for _, use := range c.uses[text] {
 		functions = append(functions, use.function)
 	}
 	return functions
 }
 
-func (c *code) callersOf(functions []span) (callers []span) {
+func (c *code) callersOf(functions []extent) (callers []extent) {
 	const most = 64
 	for _, function := range functions {
 		for _, caller := range c.callers[function.start] {
@@ -130,17 +130,17 @@ func (c *code) callersOf(functions []span) (callers []span) {
 }
 
 // findCollector names the collector's outermost functions without symbols, which distributions strip.
-func (c *code) findCollector() (collectors, coordinators []span) {
+func (c *code) findCollector() (collectors, coordinators []extent) {
 	// Only GarbageCollect calls traverseWeakPtrList.
 	leaders := c.callersOf(c.usersOf(weakPhase))
-	runsHaskell := func(s span) bool { return slices.Contains(c.callers[c.stgRun], s) }
+	runsHaskell := func(e extent) bool { return slices.Contains(c.callers[c.stgRun], e) }
 	coordinators = slices.DeleteFunc(c.callersOf(leaders), runsHaskell)
 
 	// gcWorkerThread shares with it a function that calls scavenge_one through one other.
 	collectors = leaders
 	for _, shared := range c.callersOf(c.callersOf(c.usersOf(scavenging))) {
-		callers := c.callersOf([]span{shared})
-		if slices.ContainsFunc(callers, func(s span) bool { return slices.Contains(leaders, s) }) {
+		callers := c.callersOf([]extent{shared})
+		if slices.ContainsFunc(callers, func(e extent) bool { return slices.Contains(leaders, e) }) {
 			collectors = append(collectors, callers...)
 		}
 	}

@@ -41,7 +41,7 @@ func findHeapLayout(t *tables) heapLayout {
 }
 
 // javaHeap reads the objects of a running JVM whose collector moves them only in its pauses. What is read counts only
-// if epoch is the same afterwards.
+// if the era is the same afterwards.
 type javaHeap struct {
 	*build
 	heapLayout
@@ -86,9 +86,9 @@ func (h *javaHeap) start(r *runtimes.Reader) {
 	h.collector = r.Word(h.bias + h.CollectedHeap)
 }
 
-// epoch changes whenever objects move. It is zero during a pause. A pause is counted after it has begun, so the count
-// is read last.
-func (h *javaHeap) epoch() uint64 {
+// era numbers the time between two pauses, in which no object moves. It is zero during a pause. A pause is counted after
+// it has begun, so the count is read last.
+func (h *javaHeap) era() uint64 {
 	var data [5]byte
 	pieces := [...]runtimes.Piece{{Address: h.collector + uint64(h.isCollecting), Size: 1}, {Address: h.collector + uint64(h.Collections), Size: 4}}
 	if h.process.ReadTogether(pieces[:], data[:]) != nil || data[0] != 0 {

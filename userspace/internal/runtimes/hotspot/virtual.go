@@ -37,7 +37,7 @@ type virtualThreads struct {
 	shape  *threadShape
 	frozen frozen
 
-	// places has each thread, and ids the same by address. Addresses are those of the epoch listed.
+	// places has each thread, and ids the same by address. Addresses are those of listed, the era of the last listing.
 	places   map[uint64]threadPlace
 	ids      map[uint64]uint64
 	listed   uint64
@@ -115,7 +115,7 @@ func (v *virtualThreads) open() error {
 	if v.start(r); v.isSet(r, v.useZ) || v.isSet(r, v.useShenandoah) {
 		return errConcurrent
 	}
-	epoch, terminated := v.epoch(), v.static(r, virtualThread, "TERMINATED")
+	era, terminated := v.era(), v.static(r, virtualThread, "TERMINATED")
 	if terminated == 0 {
 		return r.Err
 	}
@@ -136,7 +136,7 @@ func (v *virtualThreads) open() error {
 		max(s.size, s.tail, s.chunkBytes) > maxFieldOffset || max(s.parent, s.words, s.sp, s.bottom, s.arguments) >= s.chunkBytes {
 		return cmp.Or(r.Err, errClasses)
 	}
-	if r.Err == nil && epoch != 0 && v.epoch() == epoch {
+	if r.Err == nil && era != 0 && v.era() == era {
 		v.shape, v.frozen = s, frozen{machine: v.findMachine(afresh{v.process}, v.bias), blobs: map[uint64]blob{}, heads: map[uint64]methodHead{}}
 	}
 	return r.Err
@@ -161,10 +161,10 @@ func (v *virtualThreads) Discover(found func(key uint64)) error {
 
 // list reports whether objects have stood still for long enough.
 func (v *virtualThreads) list(found func(key uint64)) (isWhole bool, err error) {
-	epoch := v.epoch()
-	if v.process.Forget(); epoch == 0 {
+	era := v.era()
+	if v.process.Forget(); era == 0 {
 		return false, nil
-	} else if epoch != v.listed {
+	} else if era != v.listed {
 		clear(v.ids)
 	}
 	var unknown []uint64
@@ -184,18 +184,18 @@ func (v *virtualThreads) list(found func(key uint64)) (isWhole bool, err error) 
 		}
 		present = append(present, struct{ id, address uint64 }{id, address})
 	})
-	if v.epoch() != epoch {
+	if v.era() != era {
 		return false, nil
 	}
 	if v.listings++; v.listings%listingsInEpoch == 0 {
 		v.instance.Codes.Age()
 	}
-	if epoch != v.listed {
+	if era != v.listed {
 		for id, was := range v.places {
 			v.places[id] = threadPlace{listing: was.listing}
 		}
 	}
-	v.listed, err = epoch, cmp.Or(err, v.listing.r.Err)
+	v.listed, err = era, cmp.Or(err, v.listing.r.Err)
 	slices.SortFunc(present, func(a, b struct{ id, address uint64 }) int { return cmp.Compare(a.id, b.id) })
 	for _, thread := range present {
 		if !v.note(thread.id, thread.address, found) {
@@ -222,7 +222,7 @@ func (v *virtualThreads) note(id, address uint64, found func(key uint64)) bool {
 
 func (v *virtualThreads) findMissing() error {
 	r := v.reader()
-	if tracks := v.static(r, containers, "TRACK_ALL_THREADS"); tracks != 0 && r.Byte(tracks) == 0 && v.epoch() == v.listed {
+	if tracks := v.static(r, containers, "TRACK_ALL_THREADS"); tracks != 0 && r.Byte(tracks) == 0 && v.era() == v.listed {
 		return errUntracked
 	} else if v.loaded[threadFlock] != 0 {
 		return errScopes

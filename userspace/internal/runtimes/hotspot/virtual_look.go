@@ -84,7 +84,7 @@ func (v *virtualThreads) Look(id, known uint64) (sight runtimes.Sight) {
 	}
 	isNew := sight.State == runtimes.Parked && sight.Print != known
 	switch {
-	case r.Err != nil || isNew && !c.isSound(v.process) || v.epoch() != v.listed:
+	case r.Err != nil || isNew && !c.isSound(v.process) || v.era() != v.listed:
 		sight.State = runtimes.Unsure
 	case !isSame || state == v.shape.terminated:
 		return v.endIf(true, id)

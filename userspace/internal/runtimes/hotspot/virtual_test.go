@@ -54,7 +54,7 @@ func FuzzVirtualThreads(f *testing.F) {
 
 		v.shape = &threadShape{state: 16, continuation: 24, tail: 8, chunkBytes: 32, parent: 8, sp: 16, bottom: 24, reasons: map[uint32]string{4: forPark}}
 		code := &machine{build: b, memory: testkit.Heap(data), interpreter: start, interpreterSize: 64, heaps: []heap{{start, 1 << 10, start, 7}}}
-		v.frozen, v.listed = frozen{machine: code, blobs: map[uint64]blob{}, heads: map[uint64]methodHead{}}, v.epoch()
+		v.frozen, v.listed = frozen{machine: code, blobs: map[uint64]blob{}, heads: map[uint64]methodHead{}}, v.era()
 		v.frozen.walk(slices.Clone(data))
 		for _, thread := range threads[:min(len(threads), 8)] {
 			id := v.reader().Word(thread)

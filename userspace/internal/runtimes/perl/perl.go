@@ -31,7 +31,7 @@ type description struct {
 // build is one copy of Perl.
 type build struct {
 	description
-	loop, catcher func() runtimes.Spans
+	loop, catcher func() runtimes.Extents
 	operations    func() map[uint64]string
 	renamed       sync.Map // of *stack.Location, by the frame's offset
 }
@@ -64,9 +64,9 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 	if !found {
 		return nil, &runtimes.Unread{Runtime: "Perl", Advice: "this build does not say where a thread's interpreter is"}
 	}
-	b.loop = sync.OnceValue(func() runtimes.Spans { return runtimes.FindLoop(file, loopSymbol) })
+	b.loop = sync.OnceValue(func() runtimes.Extents { return runtimes.FindLoop(file, loopSymbol) })
 	b.operations = sync.OnceValue(func() map[uint64]string { return findOperations(file.ELF) })
-	b.catcher = sync.OnceValue(func() runtimes.Spans {
+	b.catcher = sync.OnceValue(func() runtimes.Extents {
 		for address, name := range b.operations() {
 			if name == "Perl_pp_entertry" {
 				return runtimes.FindCallees(file, address)

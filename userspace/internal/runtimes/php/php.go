@@ -52,7 +52,7 @@ type description struct {
 // build is one copy of PHP.
 type build struct {
 	description
-	loop func() runtimes.Spans
+	loop func() runtimes.Extents
 }
 
 func (b *build) Description() any          { return &b.description }
@@ -84,7 +84,7 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 		}
 	}
 	b.findLoopBody(file, loop)
-	b.loop = sync.OnceValue(func() runtimes.Spans { return runtimes.FindLoop(file, loopSymbol) })
+	b.loop = sync.OnceValue(func() runtimes.Extents { return runtimes.FindLoop(file, loopSymbol) })
 	return b, nil
 }
 

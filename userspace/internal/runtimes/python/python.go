@@ -65,7 +65,7 @@ type description struct {
 type build struct {
 	description
 	// loop and builtins read the file when they are first needed.
-	loop     func() runtimes.Spans
+	loop     func() runtimes.Extents
 	builtins func() map[uint64]string
 	renamed  sync.Map // of *stack.Location, by the frame's offset
 }
@@ -90,7 +90,7 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 	if !b.takeStated(known.stated, table) || !b.measure() {
 		return nil, &runtimes.Unread{Runtime: fmt.Sprintf("Python 3.%d", kind.minor), Advice: "this build's layout is not that of a release"}
 	}
-	b.loop = sync.OnceValue(func() runtimes.Spans { return runtimes.FindLoop(file, loopSymbol) })
+	b.loop = sync.OnceValue(func() runtimes.Extents { return runtimes.FindLoop(file, loopSymbol) })
 	b.builtins = sync.OnceValue(func() map[uint64]string { return findBuiltins(file.ELF) })
 	return b, nil
 }
