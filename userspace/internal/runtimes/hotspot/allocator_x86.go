@@ -20,7 +20,7 @@ var tracers = regexp.MustCompile(`^_ZN11AllocTracer\d+send_allocation_(in_new|ou
 
 func findAllocator(file *runtimes.File) (*runtimes.Allocator, error) {
 	if _, found := file.ELF.Exports().Find(fieldsSymbol); !found {
-		// The launcher loads the virtual machine later, when it is too late to refuse.
+		// The launcher has no sites. It answers so that heap is refused now, and not once it has loaded the JVM.
 		if slices.Contains(file.ELF.DynamicStrings(elf.DT_NEEDED), "libjli.so") {
 			return &runtimes.Allocator{NoHeap: noHeap}, nil
 		}

@@ -22,15 +22,16 @@ const (
 
 func printOf(kind uint32, bits uint64) uint32 { return kind<<kindShift | uint32(bits)&(1<<kindShift-1) }
 
-// machine is the code cache of one process.
-type machine struct {
+// codeCache is where one process keeps its generated code.
+type codeCache struct {
 	*build
 	memory                                   runtimes.Memory
-	heaps                                    []heap
+	heaps                                    []codeHeap
 	interpreter, interpreterSize, callReturn uint64
 }
 
-type heap struct{ start, size, segments, shift uint64 }
+// codeHeap is a part of the cache. segments is the address of its map, which has a byte for each 1<<shift of code.
+type codeHeap struct{ start, size, segments, shift uint64 }
 
 // blob is a piece of generated code. Offsets count from its address.
 type blob struct {
@@ -41,10 +42,10 @@ type blob struct {
 
 func (b *blob) isMethod() bool { return b.Print>>kindShift == kindNmethod }
 
-func (b *build) findMachine(memory runtimes.Memory, bias uint64) *machine {
+func (b *build) openCodeCache(memory runtimes.Memory, bias uint64) *codeCache {
 	word := func(address uint64, offset uint16) uint64 { return wordAt(memory, address+uint64(offset)) }
 	queue, list, count := word(bias+b.Interpreter, 0), bias+b.Heaps, uint32(1)
-	m := &machine{
+	c := &codeCache{
 		build: b, memory: memory, callReturn: word(bias+b.CallReturn, 0),
 		interpreter: word(queue, b.QueueStart), interpreterSize: uint64(uint32(word(queue, b.QueueSize))),
 	}
@@ -55,39 +56,39 @@ func (b *build) findMachine(memory runtimes.Memory, bias uint64) *machine {
 	for i := range uint16(min(count, maxHeaps)) {
 		f := readFields(&runtimes.Reader{Memory: memory}, word(list, i*wordSize), b.HeapShift+4)
 		start := f.word(b.HeapStart)
-		m.heaps = append(m.heaps, heap{start, f.word(b.HeapEnd) - start, f.word(b.HeapMap), f.word(b.HeapShift) % 64})
+		c.heaps = append(c.heaps, codeHeap{start, f.word(b.HeapEnd) - start, f.word(b.HeapMap), f.word(b.HeapShift) % 64})
 	}
-	return m
+	return c
 }
 
-func (m *machine) heapOf(address uint64) *heap {
-	for i := range m.heaps {
-		if h := &m.heaps[i]; address-h.start < h.size {
+func (c *codeCache) heapOf(address uint64) *codeHeap {
+	for i := range c.heaps {
+		if h := &c.heaps[i]; address-h.start < h.size {
 			return h
 		}
 	}
 	return nil
 }
 
-func (m *machine) isCode(address uint64) bool { return m.heapOf(address) != nil }
-func (m *machine) isInterpreter(address uint64) bool {
-	return address-m.interpreter < m.interpreterSize
+func (c *codeCache) isCode(address uint64) bool { return c.heapOf(address) != nil }
+func (c *codeCache) isInterpreter(address uint64) bool {
+	return address-c.interpreter < c.interpreterSize
 }
 
 // findBlob follows the segment map, whose bytes say how far to go back towards a block's first segment.
-func (m *machine) findBlob(site uint64) (blob, bool) {
-	h := m.heapOf(site)
+func (c *codeCache) findBlob(site uint64) (blob, bool) {
+	h := c.heapOf(site)
 	if h == nil {
 		return blob{}, false
 	}
-	r, segment := runtimes.Reader{Memory: m.memory}, (site-h.start)>>h.shift
+	r, segment := runtimes.Reader{Memory: c.memory}, (site-h.start)>>h.shift
 	for range maxHops {
 		back := uint64(r.Byte(h.segments + segment))
 		if r.Err != nil || back == freeSegment || back > segment {
 			break
 		}
 		if segment -= back; back == 0 {
-			found, used := m.readBlob(m.memory, h.start+segment<<h.shift+uint64(m.BlockBytes))
+			found, used := c.readBlob(c.memory, h.start+segment<<h.shift+uint64(c.BlockBytes))
 			return found, used && site-found.Address < found.size
 		}
 	}

@@ -7,12 +7,17 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
-const maxSites = 1 << 14
+const (
+	// maxSites bounds each of the caches of frozen.
+	maxSites = 1 << 14
+	// linkWords lie below each frame: rbp and the return address.
+	linkWords = 2
+)
 
 // frozen walks the frames that a virtual thread has left in the heap. They lie as they did on the stack, except that a
 // link within an interpreted frame counts words: from its own slot for rbp, and else from rbp.
 type frozen struct {
-	*machine
+	*codeCache
 	// blobs, by return address, and heads, by method, are for one round of looks. Code is freed between rounds.
 	blobs  map[uint64]blob
 	heads  map[uint64]methodHead
@@ -36,7 +41,7 @@ func (w words) at(index int64) int64 {
 
 // walk adds the frames of a chunk, leaf first, and reports whether it has come to the chunk's end.
 func (f *frozen) walk(stack words) bool {
-	const linkWords, callerSP, methodSlot, locals = 2, 1, 3, 7
+	const callerSP, methodSlot, locals = 1, 3, 7
 	end := int64(len(stack) / wordSize)
 	// own is where a frame's words begin. That is above sp if an interpreted callee has put its locals between.
 	for sp, own := int64(linkWords), int64(linkWords); len(f.frames) <= runtimes.MaxGreenFrames; {

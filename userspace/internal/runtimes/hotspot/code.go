@@ -8,7 +8,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// These are HOTSPOT_BETWEEN and HOTSPOT_PARKED.
+// These are HOTSPOT_BETWEEN and HOTSPOT_PARKED: the addresses of the fixed code that stands for the interpreter between
+// two methods, and for a virtual thread's frames that still lie in the heap.
 const between, parked = 1, 2
 
 var errGone = errors.New("the code is gone")

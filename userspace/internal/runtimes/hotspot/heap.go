@@ -98,12 +98,12 @@ func (h *javaHeap) era() uint64 {
 }
 
 // seekClasses notes those of the wanted classes that have been loaded since the last call.
-func (h *javaHeap) seekClasses(wanted map[string]bool) {
+func (h *javaHeap) seekClasses() {
 	r := h.reader()
 	first := r.Word(r.Word(r.Word(h.bias+h.threadClass)+uint64(h.loader)) + uint64(h.loaderClasses))
 	for class, i := first, 0; class != 0 && class != h.newest && i < maxClasses; i++ {
 		symbol, next := r.Word(class+uint64(h.ClassName)), r.Word(class+uint64(h.nextClass))
-		if name := h.readSymbol(r, symbol); wanted[name] {
+		if name := h.readSymbol(r, symbol); wantedClasses[name] {
 			h.loaded[name] = class
 		}
 		class = next

@@ -20,8 +20,8 @@ var Runtime = runtimes.Runtime{
 }
 
 const (
-	oldest, newest = 8, 25
-	wordSize       = 8
+	oldestVersion, newestVersion = 8, 25
+	wordSize                     = 8
 	// headerBytes is HOTSPOT_HEADER_BYTES.
 	headerBytes = 512
 )
@@ -72,8 +72,8 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 	}
 	t := readTables(file.ELF)
 	b := &build{version: t.version()}
-	if b.version > newest {
-		return nil, unread(fmt.Sprint("Java ", b.version), fmt.Sprintf("versions %d to %d are read", oldest, newest))
+	if b.version > newestVersion {
+		return nil, unread(fmt.Sprint("Java ", b.version), fmt.Sprintf("versions %d to %d are read", oldestVersion, newestVersion))
 	}
 	b.findCodeCache(t)
 	b.findBlobs(t)
@@ -98,19 +98,19 @@ func unread(runtime, why string) error {
 // version is exact from 11 on. Before that the file does not hold the number, and only 8 differs from the rest.
 func (t *tables) version() int {
 	if t.has("CodeCache::_heap") {
-		return oldest
+		return oldestVersion
 	}
 	stated := t.file.Loaded(t.fields["Abstract_VM_Version::_vm_major_version"], 4)
 	if stated == nil {
-		return oldest + 1
+		return oldestVersion + 1
 	}
-	return max(int(binary.LittleEndian.Uint32(stated)), oldest+1)
+	return max(int(binary.LittleEndian.Uint32(stated)), oldestVersion+1)
 }
 
 func (b *build) findCodeCache(t *tables) {
 	b.Heaps, b.Interpreter = t.address("CodeCache::_heaps", "CodeCache::_heap"), t.address("AbstractInterpreter::_code")
 	b.CallReturn, b.CollectedHeap = t.address("StubRoutines::_call_stub_return_address"), t.address("Universe::_collectedHeap")
-	if b.version == oldest {
+	if b.version == oldestVersion {
 		b.HasOneHeap = 1
 	}
 	b.ArrayLength, b.ArrayData = t.offset("GrowableArrayBase::_len", "GenericGrowableArray::_len"), t.offset("GrowableArray<int>::_data")
@@ -168,7 +168,7 @@ func (b *build) findMethods(t *tables) {
 		b.SymbolHash = t.offset("Symbol::_identity_hash")
 	}
 	// The tables leave out the interpreter's frame, to which JDK 9 added a word.
-	if b.FrameBCP = 8 * wordSize; b.version == oldest {
+	if b.FrameBCP = 8 * wordSize; b.version == oldestVersion {
 		b.FrameBCP = 7 * wordSize
 	}
 	const alignment, unstatedEntryBytes = 16, 64

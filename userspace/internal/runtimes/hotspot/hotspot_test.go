@@ -121,8 +121,8 @@ func FuzzCode(f *testing.F) {
 		if code := b.readCompiled(r, &blob, in.Codes); code != nil {
 			code.Locate(uint32(address))
 		}
-		m := b.findMachine(in.Memory, address)
-		m.findBlob(address)
-		m.shapeAt(address, true)
+		cache := b.openCodeCache(in.Memory, address)
+		cache.findBlob(address)
+		cache.shapeAt(address, true)
 	})
 }

@@ -35,8 +35,8 @@ const (
 func begins(code string, starts ...string) bool { return runtimes.BeginsWithAny(code, starts...) }
 
 // around returns the eight bytes on each side of an address, or zeros.
-func (m *machine) around(pc uint64) (before, next string) {
-	r := runtimes.Reader{Memory: m.memory}
+func (c *codeCache) around(pc uint64) (before, next string) {
+	r := runtimes.Reader{Memory: c.memory}
 	code := string(r.Fill(pc-wordSize, make([]byte, 2*wordSize)))
 	return code[:wordSize], code[wordSize:]
 }
@@ -51,8 +51,8 @@ func isFrameGone(before, next string) bool {
 	return strings.HasSuffix(before, popRBP) && (begins(before[3:], addRSPShort) || begins(before, addRSP))
 }
 
-func (m *machine) shapeAt(pc uint64, inPrologue bool) shape {
-	before, next := m.around(pc)
+func (c *codeCache) shapeAt(pc uint64, inPrologue bool) shape {
+	before, next := c.around(pc)
 	hasPushed := strings.HasSuffix(before, pushRBP) || strings.HasSuffix(before, pushRBP+setRBP)
 	switch {
 	case begins(next, popRBP), hasPushed && begins(next, subRSP, subRSPShort, setRBP):
@@ -71,16 +71,17 @@ func (m *machine) shapeAt(pc uint64, inPrologue bool) shape {
 }
 
 // poppedAfter is for C1, which passes two words on the stack to its check of a subtype, and pops them after the call.
-func (m *machine) poppedAfter(pc uint64) uint64 {
-	if next := wordAt(m.memory, pc); next&0xf8 == 0x58 || next&0xf8ff == 0x5841 {
+func (c *codeCache) poppedAfter(pc uint64) uint64 {
+	// This is pop, of one of the first eight registers or of the others.
+	if next := wordAt(c.memory, pc); next&0xf8 == 0x58 || next&0xf8ff == 0x5841 {
 		return 2 * wordSize
 	}
 	return 0
 }
 
 // followsCall knows the calls that HotSpot generates: to a displacement, a register, or a register plus a displacement.
-func (m *machine) followsCall(pc uint64) bool {
-	before, _ := m.around(pc)
+func (c *codeCache) followsCall(pc uint64) bool {
+	before, _ := c.around(pc)
 	isIndirect := func(length int, mode byte) bool {
 		return before[wordSize-length] == 0xff && before[wordSize-length+1]&0xf8 == mode<<6|0x10
 	}

@@ -16,14 +16,14 @@ const (
 	pushedWords                               = 11
 	entryPlaces, stackAlignment               = 16, 16
 	// How the names of blobs begin.
-	adapters, routines = "I2C/", "Stub"
+	adaptersName, routinesName = "I2C/", "Stub"
 )
 
 // stepper takes the steps of hotspot.h, whose comments hold here too. The stack is the sample's, but all else is read
 // as it is now.
 type stepper struct {
 	runtimes.Walk
-	*machine
+	*codeCache
 	in   *runtimes.Instance
 	blob blob
 
@@ -58,11 +58,11 @@ func (s *stepper) Step(occasion runtimes.Occasion) (stack.Reason, bool) {
 }
 
 func (s *stepper) load() bool {
-	if s.machine == nil {
+	if s.codeCache == nil {
 		if s.in = s.Instance(name); s.in == nil {
 			return false
 		}
-		s.machine = s.in.Build.(*build).findMachine(paged(s.in.Memory), s.in.Bias)
+		s.codeCache = s.in.Build.(*build).openCodeCache(paged(s.in.Memory), s.in.Bias)
 	}
 	return true
 }
@@ -252,7 +252,7 @@ func (s *stepper) stepStub() stack.Reason {
 	s.code = source.ScriptFrame{CodeID: s.blob.CodeID, Position: uint32(site-s.blob.Address) & source.MaxPosition}
 	hasPointer, isEarly := s.hasFramePointer(), s.frame.Exact && site-s.blob.Address < s.blob.frameComplete
 	switch {
-	case cfa == s.sp && !s.frame.Exact && s.isNamed(adapters):
+	case cfa == s.sp && !s.frame.Exact && s.isNamed(adaptersName):
 		slot := s.register(stack.R13)
 		return s.move(s.word(slot), slot, slot+wordSize)
 	case now == pushed:
@@ -261,7 +261,7 @@ func (s *stepper) stepStub() stack.Reason {
 		return s.move(s.word(s.sp), s.sp, s.sp+wordSize)
 	case site+callStubBytes-s.callReturn < callStubBytes*3/2:
 		return s.popByRBP()
-	case cfa == s.sp && !s.isNamed(routines) && s.mayCallStub(s.peek(s.sp)):
+	case cfa == s.sp && !s.isNamed(routinesName) && s.mayCallStub(s.peek(s.sp)):
 		return s.stepFrameless(s.sp)
 	case cfa == s.sp && s.bp-s.sp < argumentBytes && s.peek(s.bp+wordSize) == math.MaxUint64:
 		slot := s.bp + 2*wordSize
@@ -319,7 +319,7 @@ func (s *stepper) stepFrameless(slot uint64) stack.Reason {
 	if s.isInterpreter(pc) || !s.isCode(pc) {
 		return s.move(pc, slot, sp)
 	}
-	if sender := s.register(stack.R13); s.frame.Exact && sender-sp < argumentBytes && s.isNamed(adapters) {
+	if sender := s.register(stack.R13); s.frame.Exact && sender-sp < argumentBytes && s.isNamed(adaptersName) {
 		sp = sender
 	}
 	return s.move(pc, slot, sp+s.poppedAfter(pc))

@@ -46,13 +46,13 @@ func readName(r *runtimes.Reader, address uint64) string {
 
 func (b *build) readStub(r *runtimes.Reader, bias uint64, found *blob) *stub {
 	s := &stub{name: readName(r, found.name)}
-	if !strings.HasPrefix(s.name, routines) || b.routines() == 0 {
+	if !strings.HasPrefix(s.name, routinesName) || b.routines() == 0 {
 		return s
 	}
 	// A StubCodeDesc is the next one, a group, a name, in JDK 8 a number, and then its bounds.
 	const nameField = 2 * wordSize
 	bounds := uint16(nameField + wordSize)
-	if b.version == oldest {
+	if b.version == oldestVersion {
 		bounds += wordSize
 	}
 	list := &runtimes.Reader{Memory: r.Memory}

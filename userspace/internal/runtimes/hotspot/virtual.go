@@ -104,7 +104,7 @@ func (a afresh) Read(address uint64, into []byte) error {
 // IsDormant implements runtimes.Dormant. Every JVM loads the class, but only one that uses it initialises it.
 func (v *virtualThreads) IsDormant() bool {
 	if v.loaded[virtualThread] == 0 {
-		v.seekClasses(wantedClasses)
+		v.seekClasses()
 	}
 	return v.loaded[virtualThread] == 0 || uint16(v.reader().Byte(v.loaded[virtualThread]+uint64(v.classState))) < v.initialising
 }
@@ -137,14 +137,14 @@ func (v *virtualThreads) open() error {
 		return cmp.Or(r.Err, errClasses)
 	}
 	if r.Err == nil && era != 0 && v.era() == era {
-		v.shape, v.frozen = s, frozen{machine: v.findMachine(afresh{v.process}, v.bias), blobs: map[uint64]blob{}, heads: map[uint64]methodHead{}}
+		v.shape, v.frozen = s, frozen{codeCache: v.openCodeCache(afresh{v.process}, v.bias), blobs: map[uint64]blob{}, heads: map[uint64]methodHead{}}
 	}
 	return r.Err
 }
 
 // Discover implements runtimes.GreenThreads.
 func (v *virtualThreads) Discover(found func(key uint64)) error {
-	if v.seekClasses(wantedClasses); v.shape == nil {
+	if v.seekClasses(); v.shape == nil {
 		if err := v.open(); v.shape == nil {
 			return err
 		}
@@ -159,7 +159,7 @@ func (v *virtualThreads) Discover(found func(key uint64)) error {
 	return v.missing
 }
 
-// list reports whether objects have stood still for long enough.
+// list finds the threads anew. It reports whether no pause came in between, and tells of none unless so.
 func (v *virtualThreads) list(found func(key uint64)) (isWhole bool, err error) {
 	era := v.era()
 	if v.process.Forget(); era == 0 {
@@ -168,7 +168,8 @@ func (v *virtualThreads) list(found func(key uint64)) (isWhole bool, err error) 
 		clear(v.ids)
 	}
 	var unknown []uint64
-	var present []struct{ id, address uint64 }
+	type identified struct{ id, address uint64 }
+	var present []identified
 	err = v.listing.threads(func(address uint64) {
 		if id, known := v.ids[address]; !known {
 			unknown = append(unknown, address)
@@ -176,13 +177,13 @@ func (v *virtualThreads) list(found func(key uint64)) (isWhole bool, err error) 
 			v.places[id] = threadPlace{address, v.listings + 1}
 		}
 	})
-	// Each is at least as large as a thread's fields up to its id. The others are platform threads.
+	// The id is a field of Thread, so a platform thread has it too. Such a one is noted with the id zero.
 	v.listing.each(unknown, v.shape.id+wordSize, func(address uint64, thread fields) {
 		id := thread.word(uint16(v.shape.id))
 		if v.classIn(thread) != v.loaded[virtualThread] {
 			id = 0
 		}
-		present = append(present, struct{ id, address uint64 }{id, address})
+		present = append(present, identified{id, address})
 	})
 	if v.era() != era {
 		return false, nil
@@ -196,7 +197,7 @@ func (v *virtualThreads) list(found func(key uint64)) (isWhole bool, err error) 
 		}
 	}
 	v.listed, err = era, cmp.Or(err, v.listing.r.Err)
-	slices.SortFunc(present, func(a, b struct{ id, address uint64 }) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(present, func(a, b identified) int { return cmp.Compare(a.id, b.id) })
 	for _, thread := range present {
 		if !v.note(thread.id, thread.address, found) {
 			return true, errTooManyThreads

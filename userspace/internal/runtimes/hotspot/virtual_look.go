@@ -3,7 +3,6 @@ package hotspot
 import (
 	"bytes"
 	"slices"
-	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -13,16 +12,9 @@ const (
 	// maxChunks and maxFrozenBytes bound what is read of one thread.
 	maxChunks, maxFrozenBytes = 256, 4 << 20
 	lowerHalf                 = 1<<32 - 1
-	// forPark is a wait in LockSupport.park, which explain looks into.
-	forPark = "park"
-	// entry is the first frame of every virtual thread.
-	entry = "jdk.internal.vm.Continuation.enter"
+	// firstMethod is at the root of every virtual thread.
+	firstMethod = "jdk.internal.vm.Continuation.enter"
 )
-
-// waitingStates are those in which a thread has left its carrier, by their names in java.lang.VirtualThread.
-var waitingStates = map[string]string{
-	"PARKED": forPark, "TIMED_PARKED": forPark, "BLOCKED": "monitor", "WAIT": "Object.wait", "TIMED_WAIT": "Object.wait",
-}
 
 // frozenCopy is all that a look has read of the heap. Nothing in a thread counts its steps, so the copy is sound only if
 // a second, made in one system call, is the same.
@@ -107,7 +99,6 @@ func (v *virtualThreads) endIf(hasEnded bool, id uint64) runtimes.Sight {
 
 // readFrames walks a continuation's chunks, the newest first, and reports whether it has come to their end.
 func (v *virtualThreads) readFrames(r *runtimes.Reader, object uint64) bool {
-	const linkWords = 2
 	s, c := v.shape, &v.copy
 	v.frozen.frames = v.frozen.frames[:0]
 	chunk := v.referenceIn(c.take(r, object+s.tail, v.referenceBytes))
@@ -143,65 +134,7 @@ func (v *virtualThreads) describe(sight *runtimes.Sight, isWhole bool) {
 	sight.Frames = v.frames
 	if len(v.frozen.frames) > runtimes.MaxGreenFrames {
 		sight.Incomplete = stack.TooDeep
-	} else if n := len(v.frames); !isWhole || n == 0 || v.frames[n-1].Location.Name(v.frames[n-1].Location.Depth()-1) != entry {
+	} else if n := len(v.frames); !isWhole || n == 0 || v.frames[n-1].Location.Name(v.frames[n-1].Location.Depth()-1) != firstMethod {
 		sight.Incomplete = stack.BadScriptStack
-	}
-}
-
-// parkings are the JDK's ways into LockSupport.park, by how the names of their methods begin.
-var parkings = []struct{ method, reason string }{
-	{"java.lang.VirtualThread.sleep", "sleep"},
-	{"java.lang.VirtualThread.join", "join"},
-	{"sun.nio.ch.Poller.poll", "I/O"},
-	{"java.util.concurrent.locks.Reentrant", "lock"},
-	{"java.util.concurrent.locks.StampedLock.", "lock"},
-	{"java.util.concurrent.Semaphore.", "lock"},
-	{"java.util.concurrent.locks.AbstractQueuedSynchronizer$ConditionObject.await", "condition"},
-	{"java.util.concurrent.locks.AbstractQueuedLongSynchronizer$ConditionObject.await", "condition"},
-	{"java.util.concurrent.CountDownLatch.await", "condition"},
-	{"java.util.concurrent.FutureTask.awaitDone", "future"},
-	{"java.util.concurrent.CompletableFuture.waitingGet", "future"},
-	{"java.util.concurrent.CompletableFuture.timedGet", "future"},
-	{"java.util.concurrent.ForkJoinTask.awaitDone", "future"},
-}
-
-func reasonOfParking(method string) string {
-	for _, p := range parkings {
-		if strings.HasPrefix(method, p.method) {
-			return p.reason
-		}
-	}
-	if class, ok := strings.CutPrefix(method, "java.util.concurrent."); ok && (strings.Contains(class, "Queue.") || strings.Contains(class, "Deque.")) {
-		return "queue"
-	}
-	return ""
-}
-
-// explain goes by the outermost of the JDK's methods at the leaf: a queue, say, and not the condition within it. It leaves
-// out the JDK's own pollers, and the frames with which every thread leaves its carrier.
-func explain(wait *runtimes.Wait) {
-	isParked, inJDK := wait.Reason == forPark, true
-	for _, location := range wait.Stack {
-		for _, line := range location.Lines {
-			if line.Function == "sun.nio.ch.Poller.subPollerLoop" {
-				wait.Reason = ""
-				return
-			}
-			inJDK = inJDK && runtimes.BeginsWithAny(line.Function, "java.", "jdk.", "sun.")
-			if reason := reasonOfParking(line.Function); reason != "" && isParked && inJDK {
-				// A socket's own lock is a lock, and what lies outside a sleep or a poll does not change it.
-				wait.Reason, isParked = reason, reason == "condition" || reason == "lock"
-			}
-		}
-	}
-	isYield := func(line stack.Line) bool {
-		return runtimes.BeginsWithAny(line.Function, "jdk.internal.vm.Continuation.yield", "java.lang.VirtualThread.yieldContinuation")
-	}
-	for len(wait.Stack) > 0 && len(wait.Stack[0].Lines) > 0 && isYield(wait.Stack[0].Lines[0]) {
-		if rest := *wait.Stack[0]; len(rest.Lines) > 1 {
-			rest.Lines, wait.Stack[0] = rest.Lines[1:], &rest
-		} else {
-			wait.Stack = wait.Stack[1:]
-		}
 	}
 }

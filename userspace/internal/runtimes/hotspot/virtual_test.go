@@ -40,7 +40,7 @@ func FuzzVirtualThreads(f *testing.F) {
 	f.Add([]byte{0, 2, 4, 9, 1, 17, 2, 60, 3, 3, 5})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		const start = testkit.HeapStart
-		b := &build{version: newest, description: description{FrameBCP: 8 * wordSize, HeaderBytes: 64, BlobSize: 8, BlobFrameSize: 16}}
+		b := &build{version: newestVersion, description: description{FrameBCP: 8 * wordSize, HeaderBytes: 64, BlobSize: 8, BlobFrameSize: 16}}
 		v := b.newVirtualThreads(heapLayout{}, runtimestest.Standing(data), start)
 		v.referenceBytes, v.hasWideClass, v.collector, v.loaded[mapNode] = wordSize, true, start, start
 		v.readOffsets(v.reader(), start, map[string]uint64{})
@@ -53,8 +53,8 @@ func FuzzVirtualThreads(f *testing.F) {
 		v.listing.members(threads, func(thread uint64) { threads = append(threads, thread) })
 
 		v.shape = &threadShape{state: 16, continuation: 24, tail: 8, chunkBytes: 32, parent: 8, sp: 16, bottom: 24, reasons: map[uint32]string{4: forPark}}
-		code := &machine{build: b, memory: testkit.Heap(data), interpreter: start, interpreterSize: 64, heaps: []heap{{start, 1 << 10, start, 7}}}
-		v.frozen, v.listed = frozen{machine: code, blobs: map[uint64]blob{}, heads: map[uint64]methodHead{}}, v.era()
+		code := &codeCache{build: b, memory: testkit.Heap(data), interpreter: start, interpreterSize: 64, heaps: []codeHeap{{start, 1 << 10, start, 7}}}
+		v.frozen, v.listed = frozen{codeCache: code, blobs: map[uint64]blob{}, heads: map[uint64]methodHead{}}, v.era()
 		v.frozen.walk(slices.Clone(data))
 		for _, thread := range threads[:min(len(threads), 8)] {
 			id := v.reader().Word(thread)
