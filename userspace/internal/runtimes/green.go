@@ -2,6 +2,7 @@ package runtimes
 
 import (
 	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -112,4 +113,9 @@ func (l List) Scheduler(file *File) (_ Scheduler, number int, err error) {
 		}
 	}
 	return nil, 0, nil
+}
+
+// MixFrame adds a script frame to a hash. The result can be the PC of a frame that has a Location.
+func MixFrame(hash uint64, frame source.ScriptFrame) uint64 {
+	return Mix(Mix(hash, frame.Address), uint64(frame.Print)<<32|uint64(frame.Position))
 }

@@ -68,7 +68,7 @@ func (v *virtualThreads) Look(id, known uint64) (sight runtimes.Sight) {
 		isWhole = v.readFrames(r, v.referenceAt(r, at.address+v.shape.continuation))
 		var hash uint64
 		for _, frame := range v.frozen.frames {
-			hash = runtimes.Mix(runtimes.Mix(hash, frame.Address), uint64(frame.Print)<<32|uint64(frame.Position))
+			hash = runtimes.MixFrame(hash, frame)
 		}
 		// The state ends the copy as it begins it, so that the thread is seen not to have been woken in between.
 		c.pieces, c.data = append(c.pieces, c.pieces[0]), append(c.data, c.data[:4]...)
@@ -127,8 +127,8 @@ func (v *virtualThreads) describe(sight *runtimes.Sight, isWhole bool) {
 	v.frames = v.frames[:0]
 	for _, frame := range v.frozen.frames[:min(len(v.frozen.frames), runtimes.MaxGreenFrames)] {
 		if location := v.instance.Locate(frame); location != nil {
-			id := runtimes.Mix(runtimes.Mix(frame.Address, uint64(len(location.Lines))), uint64(frame.Print)<<32|uint64(frame.Position))
-			v.frames = append(v.frames, stack.Frame{PC: id, Location: location})
+			// The count of lines tells a frame that has no name yet from the same one with names.
+			v.frames = append(v.frames, stack.Frame{PC: runtimes.MixFrame(uint64(len(location.Lines)), frame), Location: location})
 		}
 	}
 	sight.Frames = v.frames

@@ -7,8 +7,7 @@ import (
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
-	"github.com/stackweave/stackweave/userspace/internal/runtimes"
-	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/internal/runtimes/runtimestest"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -63,6 +62,19 @@ func FuzzBuiltins(f *testing.F) {
 	})
 }
 
+// fuzzedBuild takes the offsets that the interpreter would state from a fuzzer's data. It returns nil if they are refused.
+func fuzzedBuild(kind flavour, data []byte) (_ *build, table []byte) {
+	table = make([]byte, tableBytes)
+	for i := 0; i < len(data) && i < tableBytes/wordBytes; i++ {
+		table[wordBytes*i] = data[i]
+	}
+	b := &build{description: description{Runtime: testkit.HeapStart, Minor: uint16(kind.minor), layout: layouts[kind].fixed}}
+	if !fillStated(&b.layout, layouts[kind].stated, table) || !b.measure() {
+		return nil, nil
+	}
+	return b, table
+}
+
 func FuzzChain(f *testing.F) {
 	f.Add([]byte{1}, uint8(0))
 	f.Add([]byte{3, 1, 0, 9, 184, 2, 5, 7, 1, 1, 33}, uint8(2))
@@ -70,25 +82,11 @@ func FuzzChain(f *testing.F) {
 	flavours := slices.SortedFunc(maps.Keys(layouts), func(a, b flavour) int { return a.minor - b.minor })
 	f.Fuzz(func(t *testing.T, data []byte, nth uint8) {
 		kind := flavours[int(nth)%len(flavours)]
-		b := &build{description: description{Runtime: testkit.HeapStart, Minor: uint16(kind.minor), layout: layouts[kind].fixed}}
-		table := make([]byte, tableBytes)
-		for i := 0; i < len(data) && i < tableBytes/8; i++ {
-			table[8*i] = data[i]
-		}
-		if !b.takeStated(layouts[kind].stated, table) || !b.measure() {
+		b, _ := fuzzedBuild(kind, data)
+		if b == nil {
 			return
 		}
-		in := &runtimes.Instance{Build: b, Memory: testkit.Heap(data), Codes: new(runtimes.Codes)}
-		for _, run := range b.Chain(in, &stack.Registers{FSBase: testkit.HeapStart}).Runs {
-			if len(run.Frames) == 0 || len(run.Frames) > maxSteps {
-				t.Fatalf("a run of %d frames", len(run.Frames))
-			}
-			for location := range in.Locations(source.Run{Frames: run.Frames[:min(len(run.Frames), 8)]}, nil) {
-				if len(location.Name(0)) > 8*maxTextBytes {
-					t.Fatalf("a name of %d bytes", len(location.Name(0)))
-				}
-			}
-		}
+		runtimestest.RequireBoundedChain(t, b, data, &stack.Registers{FSBase: testkit.HeapStart}, maxSteps, maxTextBytes)
 		for _, lineAt := range []lineFormat{lineFromSteps, lineFromRanges, lineFromLocations} {
 			lineAt(data, 1, int(nth))
 		}

@@ -188,8 +188,7 @@ func (t *tasks) describe(sight *runtimes.Sight, end ending) bool {
 		if location == nil || len(location.Lines) == 0 {
 			return false
 		}
-		id := runtimes.Mix(runtimes.Mix(frame.Address, 0), uint64(frame.Print)<<32|uint64(frame.Position))
-		t.frames = append(t.frames, stack.Frame{PC: id, Location: location})
+		t.frames = append(t.frames, stack.Frame{PC: runtimes.MixFrame(0, frame), Location: location})
 	}
 	sight.Frames = t.frames
 	return true

@@ -31,13 +31,10 @@ func FuzzTasks(f *testing.F) {
 	f.Add([]byte{3, 13, 1, 1, 2, 2, 3}, uint8(6))
 	flavours := slices.SortedFunc(maps.Keys(layouts), func(a, b flavour) int { return a.minor - b.minor })
 	f.Fuzz(func(t *testing.T, data []byte, nth uint8) {
-		kind, table := flavours[int(nth)%len(flavours)], make([]byte, tableBytes)
-		for i := 0; i < len(data) && i < tableBytes/wordBytes; i++ {
-			table[wordBytes*i] = data[i]
-		}
-		b := &build{description: description{Runtime: testkit.HeapStart, Minor: uint16(kind.minor), layout: layouts[kind].fixed}}
+		kind := flavours[int(nth)%len(flavours)]
+		b, table := fuzzedBuild(kind, data)
 		o := objects{build: b, taskLayout: taskLayouts[kind].fixed, process: runtimestest.Standing(data)}
-		if !b.takeStated(layouts[kind].stated, table) || !b.measure() || !fillStated(&o.taskLayout, taskLayouts[kind].stated, table) {
+		if b == nil || !fillStated(&o.taskLayout, taskLayouts[kind].stated, table) {
 			return
 		}
 		threads, in := newTasks(o, 0), &registry{module: testkit.HeapStart, set: testkit.HeapStart}
