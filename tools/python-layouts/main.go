@@ -18,7 +18,7 @@ import (
 	"strings"
 )
 
-//go:embed probe/probe.c
+//go:embed probe/frames.c
 var framesProbe string
 
 //go:embed probe/tasks.c

@@ -70,7 +70,7 @@ func (t *tasks) readSuspended(r *runtimes.Reader, object uint64, kind role) (awa
 		return 0, false
 	}
 	code := r.Word(frame+uint64(t.FrameCode)) &^ tagBits
-	position := (&walk{build: t.build}).positionOf(r, frame, code)
+	position := t.positionOf(r, frame, code)
 	t.awaits = append(t.awaits, source.ScriptFrame{CodeID: source.CodeID{Address: code}, Position: position})
 	if t.Minor < 13 {
 		awaits = hasBegun && (kind == coroutine || t.yieldsFrom(r, code, position))

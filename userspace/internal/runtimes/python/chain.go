@@ -134,19 +134,19 @@ func (w *walk) readFrame(r *runtimes.Reader, frame uint64) (source.ScriptFrame, 
 }
 
 // positionOf returns one more than the index of a frame's instruction, since a frame can be before its first.
-func (w *walk) positionOf(r *runtimes.Reader, frame, code uint64) uint32 {
+func (b *build) positionOf(r *runtimes.Reader, frame, code uint64) uint32 {
 	var bytes uint64
-	switch at := frame + uint64(w.FrameInstruction); {
-	case w.Minor == 9:
+	switch at := frame + uint64(b.FrameInstruction); {
+	case b.Minor == 9:
 		bytes = uint64(int32(r.Uint32(at)))
-	case w.Minor == 10:
+	case b.Minor == 10:
 		bytes = 2 * uint64(int32(r.Uint32(at)))
-	case w.CodeCopies != 0 && r.Uint32(frame+uint64(w.FrameCopy)) != 0:
+	case b.CodeCopies != 0 && r.Uint32(frame+uint64(b.FrameCopy)) != 0:
 		// With no GIL, each thread but the first runs a copy of the instructions. The array begins with its length.
-		index := uint64(r.Uint32(frame + uint64(w.FrameCopy)))
-		bytes = r.Word(at) - r.Word(r.Word(code+uint64(w.CodeCopies))+8+8*index)
+		index := uint64(r.Uint32(frame + uint64(b.FrameCopy)))
+		bytes = r.Word(at) - r.Word(r.Word(code+uint64(b.CodeCopies))+8+8*index)
 	default:
-		bytes = r.Word(at) - (code + uint64(w.CodeInstructions))
+		bytes = r.Word(at) - (code + uint64(b.CodeInstructions))
 	}
 	return uint32((bytes+2)/2) & source.MaxPosition
 }

@@ -34,9 +34,9 @@ type objects struct {
 	*build
 	taskLayout
 	process runtimes.Running
-	// image is where the interpreter's file lies in the process.
-	image runtimes.Piece
-	roles map[uint64]role
+	// ownCode is where the interpreter's machine code lies in the process.
+	ownCode runtimes.Piece
+	roles   map[uint64]role
 }
 
 // role is what the objects of a type are to a task.
@@ -101,7 +101,7 @@ func (o *objects) roleOf(class uint64) role {
 		return found
 	}
 	r := o.reader()
-	if r.Word(class+uint64(o.TypeDeallocator))-o.image.Address < uint64(o.image.Size) {
+	if r.Word(class+uint64(o.TypeDeallocator))-o.ownCode.Address < uint64(o.ownCode.Size) {
 		found = coreRoles[o.nameOfType(r, class)]
 	}
 	for base, i := class, 0; found == opaque && base != 0 && i < maxBases; i++ {

@@ -87,7 +87,7 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 		return nil, unread(kind)
 	}
 	b := &build{description: description{Runtime: state, Minor: uint16(kind.minor), layout: known.fixed}}
-	if !b.takeStated(known.stated, table) || !b.measure() {
+	if !fillStated(&b.layout, known.stated, table) || !b.measure() {
 		return nil, &runtimes.Unread{Runtime: fmt.Sprintf("Python 3.%d", kind.minor), Advice: "this build's layout is not that of a release"}
 	}
 	b.loop = sync.OnceValue(func() runtimes.Extents { return runtimes.FindLoop(file, loopSymbol) })
@@ -141,8 +141,7 @@ func minorOf(version []byte) int {
 	return int(version[2])
 }
 
-func (l *layout) takeStated(stated layout, table []byte) bool { return fillStated(l, stated, table) }
-
+// fillStated sets each field for which stated has a place in the table. It fails if a value is missing or too large.
 func fillStated[Layout any](l *Layout, stated Layout, table []byte) bool {
 	fields, places := reflect.ValueOf(l).Elem(), reflect.ValueOf(stated)
 	for i := range places.NumField() {

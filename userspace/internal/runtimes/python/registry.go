@@ -130,10 +130,10 @@ func (t *tasks) findLists(r *runtimes.Reader, module uint64, s *taskShape) bool 
 	const stateWords, coroutineAt, nodeAt, inInterpreterAt, inThreadAt = 32, 5 * wordBytes, 6 * wordBytes, 8 * wordBytes, 12 * wordBytes
 	state := r.Word(module + uint64(t.ModuleState))
 	for i := range uint64(stateWords) {
-		table, in := r.Word(state+i*wordBytes), t.reader()
-		if in.Word(table) == s.size && in.Word(table+coroutineAt) == s.coroutine && in.Word(table+nodeAt) == s.node {
-			s.inInterpreter, s.inThread = in.Word(table+inInterpreterAt), in.Word(table+inThreadAt)
-			return in.Err == nil
+		table, try := r.Word(state+i*wordBytes), t.reader()
+		if try.Word(table) == s.size && try.Word(table+coroutineAt) == s.coroutine && try.Word(table+nodeAt) == s.node {
+			s.inInterpreter, s.inThread = try.Word(table+inInterpreterAt), try.Word(table+inThreadAt)
+			return try.Err == nil
 		}
 	}
 	return false
@@ -264,7 +264,7 @@ func (t *tasks) add(key, place uint64, found func(key uint64)) {
 	}
 }
 
-// drop has the next task at an address found.
+// drop forgets a task that has ended, so that the next at its address is found as new.
 func (t *tasks) drop(key uint64) {
 	for _, in := range t.registries {
 		if row := t.known[key]; row < uint64(len(in.rows)) {

@@ -26,13 +26,16 @@ type tasks struct {
 	registries map[uint64]*registry // by interpreter
 	shape      taskShape
 	// known has the place of each key: its row in a set, or a serial number that grows along a list.
-	known              map[uint64]uint64
-	serial             uint64
-	leads              []uint64
-	block              []byte
+	known  map[uint64]uint64
+	serial uint64
+	// leads are nodes of a list at which the next discovery goes on. block is the buffer of scanSet.
+	leads []uint64
+	block []byte
+	// steps is the work of one discovery: the nodes of lists, or else the classes in doubt. No version has both.
 	discoveries, steps int
 	hasForeign         bool
-	unopened           error
+	// unopened says why a registry could not be read.
+	unopened error
 
 	// faulted is the print of the last chain that led nowhere.
 	faulted uint64
@@ -65,7 +68,7 @@ func watchTasks(file *runtimes.File) (runtimes.Scheduler, error) {
 		}
 	}
 	return func(process runtimes.Running, bias uint64) runtimes.GreenThreads {
-		return newTasks(objects{build: b, taskLayout: fields, process: process, image: runtimes.Piece{Address: code.Address + bias, Size: code.Size}}, bias)
+		return newTasks(objects{build: b, taskLayout: fields, process: process, ownCode: runtimes.Piece{Address: code.Address + bias, Size: code.Size}}, bias)
 	}, nil
 }
 
