@@ -49,9 +49,9 @@ func (b *Build) atLeast(major, minor int) bool {
 	return slices.Compare(version[:], []int{major, minor}) >= 0
 }
 
-// Recognise returns the runtime in a file, stripped or not, or nil if it holds none. For most other files it reads
+// findBuild returns the runtime in a file, stripped or not, or nil if it holds none. For most other files it reads
 // a few kilobytes. Functions lists the file offsets at which each function with CFI starts and ends.
-func Recognise(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Build {
+func findBuild(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Build {
 	if !worthSearching(file) || len(findConstants(file, signature)) == 0 {
 		return nil
 	}

@@ -51,12 +51,12 @@ void weak(void) { pair("traverseWeakPtrList", 0); }`), 0o600); err != nil {
 		if err != nil {
 			return
 		}
-		runtime := Recognise(file, func(yield func(start, end uint64) bool) {
+		runtime := findBuild(file, func(yield func(start, end uint64) bool) {
 			text := file.Section(".text")
 			yield(text.Offset, text.Offset+text.Size)
 		})
 		for offset := uint64(0); offset < uint64(len(data)); offset += 512 {
-			_, _ = StaticCostCentre(file, offset)
+			_, _ = staticCostCentre(file, offset)
 		}
 		if bytes.Equal(data, seed) && (runtime == nil || runtime.Version != "9.4.8" || runtime.Way != "thr_p" || runtime.labelTable == 0) {
 			t.Errorf("recognised %+v", runtime)

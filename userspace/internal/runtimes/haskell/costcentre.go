@@ -25,9 +25,9 @@ const (
 	maxCostCentres = 4096
 )
 
-// CostCentres appends the cost-centre stack at a position in a profiling build, innermost first. A frame's PC is
+// appendCostCentres appends the cost-centre stack at a position in a profiling build, innermost first. A frame's PC is
 // the address of its cost centre, and all that is known of one whose names cannot be read.
-func (w *Walker) CostCentres(frames []stack.Frame, at Position) ([]stack.Frame, error) {
+func (w *Walker) appendCostCentres(frames []stack.Frame, at Position) ([]stack.Frame, error) {
 	err := w.attempt(func() {
 		top := at.costCentres
 		if top == 0 {
@@ -38,7 +38,7 @@ func (w *Walker) CostCentres(frames []stack.Frame, at Position) ([]stack.Frame, 
 			frame := stack.Frame{PC: w.word(top + stackCentre), SP: top, Exact: true, Method: stack.ByCostCentre, Haskell: &stack.HaskellFrame{Thread: at.Thread}}
 			var centre *stack.CostCentre
 			if w.attempt(func() { centre = w.costCentre(frame.PC) }) == nil {
-				frame.Haskell.CostCentre, frame.Location = centre, LocateCostCentre(centre)
+				frame.Haskell.CostCentre, frame.Location = centre, locateCostCentre(centre)
 			}
 			frames = append(frames, frame)
 			if top = w.word(top + stackParent); top == 0 {
@@ -76,8 +76,8 @@ var spanPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(.+?):\(?(\d+)[:,](\d+)(-\d+|\)-\(\d+,\d+\))?$`)
 })
 
-// LocateCostCentre returns the location that shows a cost centre.
-func LocateCostCentre(centre *stack.CostCentre) *stack.Location {
+// locateCostCentre returns the location that shows a cost centre.
+func locateCostCentre(centre *stack.CostCentre) *stack.Location {
 	line := stack.Line{Function: centre.Module + "." + centre.Label}
 	line.SystemName = line.Function + " (" + centre.Span + ")"
 	if parts := spanPattern().FindStringSubmatch(centre.Span); parts != nil {
@@ -89,8 +89,8 @@ func LocateCostCentre(centre *stack.CostCentre) *stack.Location {
 	return &stack.Location{Kind: stack.Haskell, Lines: []stack.Line{line}}
 }
 
-// StaticCostCentre reads the cost centre at an offset in a file, which outlasts the processes that ran it.
-func StaticCostCentre(file *elffile.File, offset uint64) (*stack.CostCentre, error) {
+// staticCostCentre reads the cost centre at an offset in a file, which outlasts the processes that ran it.
+func staticCostCentre(file *elffile.File, offset uint64) (*stack.CostCentre, error) {
 	address, loaded := file.AddressOf(offset)
 	r := reader{memory: image{file}}
 	r.require(loaded)
@@ -135,17 +135,3 @@ func addendAt(file *elffile.File, address uint64) uint64 {
 	}
 	return 0
 }
-
-// image is a file's contents at the addresses that it states.
-type image struct{ *elffile.File }
-
-func (m image) Read(address uint64, into []byte) error {
-	offset, loaded := m.OffsetOf(address)
-	if !loaded {
-		return ErrInconsistent
-	}
-	_, err := m.Reader.ReadAt(into, int64(offset))
-	return err
-}
-
-func (image) Executable(uint64) bool { return false }

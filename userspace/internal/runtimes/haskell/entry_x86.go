@@ -19,17 +19,17 @@ const (
 
 var savedRegisters = [...]stack.Register{stack.RBX, stack.RBP, stack.R12, stack.R13, stack.R14, stack.R15}
 
-// Entry is a frame of StgRun.
-type Entry struct {
-	// Bottom is the C stack pointer that Haskell code was given.
-	Bottom uint64
-	// Caller holds the scheduler's registers.
-	Caller stack.Registers
+// entryFrame is a frame of StgRun.
+type entryFrame struct {
+	// bottom is the C stack pointer that Haskell code was given.
+	bottom uint64
+	// caller holds the scheduler's registers.
+	caller stack.Registers
 }
 
-// SavedAt returns where the frame keeps one of the scheduler's registers, or its return address for RIP.
-func (e *Entry) SavedAt(register stack.Register) uint64 {
-	at := e.Bottom + spillSpace
+// savedAt returns where the frame keeps one of the scheduler's registers, or its return address for RIP.
+func (e *entryFrame) savedAt(register stack.Register) uint64 {
+	at := e.bottom + spillSpace
 	for _, saved := range savedRegisters {
 		if saved == register {
 			break
@@ -39,22 +39,22 @@ func (e *Entry) SavedAt(register stack.Register) uint64 {
 	return at
 }
 
-// FindEntry looks for a frame of StgRun just above a C stack pointer.
-func FindEntry(memory Memory, sp uint64) (entry Entry, found bool) {
+// findEntry looks for a frame of StgRun just above a C stack pointer.
+func findEntry(memory Memory, sp uint64) (entry entryFrame, found bool) {
 	r := reader{memory: memory}
 	// The scheduler's stack is 16-aligned at the call, which halves the places to try.
-	for entry.Bottom = sp | word; entry.Bottom <= sp+maxPad && r.err == nil; entry.Bottom += 2 * word {
-		at := entry.SavedAt(stack.RIP)
+	for entry.bottom = sp | word; entry.bottom <= sp+maxPad && r.err == nil; entry.bottom += 2 * word {
+		at := entry.savedAt(stack.RIP)
 		if pc := r.word(at); followsCallOfStgRun(memory, pc) {
 			for _, register := range savedRegisters {
-				entry.Caller.Set(register, r.word(entry.SavedAt(register)))
+				entry.caller.Set(register, r.word(entry.savedAt(register)))
 			}
-			entry.Caller.Set(stack.RIP, pc)
-			entry.Caller.Set(stack.RSP, at+word)
+			entry.caller.Set(stack.RIP, pc)
+			entry.caller.Set(stack.RSP, at+word)
 			return entry, r.err == nil
 		}
 	}
-	return Entry{}, false
+	return entryFrame{}, false
 }
 
 func followsCallOfStgRun(memory Memory, pc uint64) bool {

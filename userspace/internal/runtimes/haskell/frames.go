@@ -18,8 +18,8 @@ const (
 
 var errTooDeep = errors.New("too many Haskell frames")
 
-// Reason says what an error of a walk means for the stack.
-func Reason(err error) stack.Reason {
+// reasonOf says what an error of a walk means for the stack.
+func reasonOf(err error) stack.Reason {
 	if errors.Is(err, errTooDeep) {
 		return stack.TooDeep
 	}
@@ -32,20 +32,20 @@ type layout struct {
 	words   uint64
 }
 
-// Frames appends the frames of a stack, down to its stop frame or until there are limit frames in all.
+// appendFrames appends the frames of a stack, down to its stop frame or until there are limit frames in all.
 // After an error it has appended those that can be trusted.
-func (w *Walker) Frames(frames []stack.Frame, top Position, limit int) ([]stack.Frame, error) {
+func (w *Walker) appendFrames(frames []stack.Frame, top Position, limit int) ([]stack.Frame, error) {
 	before := len(frames)
 	for range scanWords {
 		err := w.attempt(func() { frames = w.follow(frames[:before], top, limit) })
-		if !top.midway || !errors.Is(err, ErrInconsistent) || len(frames)-before >= trustedChain {
+		if !top.midway || !errors.Is(err, errInconsistent) || len(frames)-before >= trustedChain {
 			return frames, err
 		}
 		if top.sp += word; top.sp >= top.chunk.end {
 			break
 		}
 	}
-	return frames[:before], ErrInconsistent
+	return frames[:before], errInconsistent
 }
 
 func (w *Walker) follow(frames []stack.Frame, at Position, limit int) []stack.Frame {

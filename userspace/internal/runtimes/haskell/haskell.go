@@ -4,8 +4,6 @@
 package haskell
 
 import (
-	"slices"
-
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -36,7 +34,7 @@ var Runtime = runtimes.Runtime{
 }
 
 func recognise(file *runtimes.File) (runtimes.Build, error) {
-	found := Recognise(file.ELF, func(yield func(start, end uint64) bool) {
+	found := findBuild(file.ELF, func(yield func(start, end uint64) bool) {
 		if tables, err := file.Tables(); err == nil {
 			tables.Functions()(yield)
 		}
@@ -73,24 +71,11 @@ func rename(frame source.Frame, location *stack.Location, file *runtimes.File) *
 		return location
 	}
 	if frame.Kind() == atCostCentre && file != nil {
-		if centre, err := StaticCostCentre(file.ELF, uint64(frame.Offset())); err == nil {
-			return LocateCostCentre(centre)
+		if centre, err := staticCostCentre(file.ELF, uint64(frame.Offset())); err == nil {
+			return locateCostCentre(centre)
 		}
 	}
 	improved := *location
 	improved.Kind = stack.Haskell
 	return &improved
-}
-
-func stitch(s *runtimes.Stack, options runtimes.Options) {
-	parts := make([]Part, len(s.Entries))
-	for i := range s.Entries {
-		entry := &s.Entries[i]
-		if kind := entry.Frame.Kind(); kind != source.InFile {
-			parts[i] = Part(max(0, slices.Index(kindOfPart[:], kind)))
-		} else if build := runtimes.BuildIn[*Build](entry); build != nil {
-			parts[i] = build.PartAt(uint64(entry.Frame.Offset()))
-		}
-	}
-	s.Entries = Stitch(s.Entries, parts, options.Plumbing)
 }

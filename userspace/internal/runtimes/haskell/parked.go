@@ -188,18 +188,18 @@ func (w *watched) describe(sight *runtimes.Sight, id, address uint64, wait Wait)
 	// The frame of putMVar has the value too. The MVar itself would tell, but other threads are changing it.
 	const putFrame = 3 * word
 	position := w.parked(address, w.header)
-	frames, err := w.Frames(w.frames[:0], position, runtimes.MaxGreenFrames)
+	frames, err := w.appendFrames(w.frames[:0], position, runtimes.MaxGreenFrames)
 	if wait == TakeMVar && len(frames) > 0 && frames[0].CFA-frames[0].SP == putFrame {
 		wait = PutMVar
 	}
 	if wait == TakeMVar && w.threaded && len(frames) > 1 && frames[1].Haskell.Closure == catchFrame.String() {
 		_, sight.Clue, _ = Closure(w.process, frames[1].Haskell.Referent)
 	}
-	if w.process.Options().CostCentres && position.Profiling() {
-		frames, err = w.CostCentres(frames[:0], position)
+	if w.process.Options().CostCentres && position.isProfiling() {
+		frames, err = w.appendCostCentres(frames[:0], position)
 	}
 	if err != nil {
-		sight.Incomplete = Reason(err)
+		sight.Incomplete = reasonOf(err)
 	}
 	// A frame may have been refused for lying in a library that had not been seen yet.
 	if sight.Incomplete == stack.BadHaskellStack || len(w.layouts) > maxLayouts {

@@ -5,8 +5,9 @@ import "github.com/stackweave/stackweave/userspace/stack"
 const (
 	// maxForeignCalls bounds the search among the threads that are in safe calls on one capability.
 	maxForeignCalls = 8192
-	entryWords      = 25
-	maxChunkWords   = 1 << 27
+	// entryWords, from the top of the spill space on, are searched for the capability.
+	entryWords    = 25
+	maxChunkWords = 1 << 27
 )
 
 // chunk is one piece of a Haskell stack. Its saved sp is stale while the thread runs.
@@ -27,8 +28,8 @@ type Position struct {
 	costCentres uint64
 }
 
-// Profiling reports whether the program was built for profiling.
-func (p *Position) Profiling() bool { return p.header != 0 }
+// isProfiling reports whether the program was built for profiling.
+func (p *Position) isProfiling() bool { return p.header != 0 }
 
 // Walker walks the Haskell stacks under one OS thread, innermost first: there is one more for each callback.
 type Walker struct {
@@ -45,17 +46,17 @@ func NewWalker(memory Memory, fsBase uint64) *Walker {
 	return &Walker{reader: reader{memory: memory}, fsBase: fsBase, layouts: map[uint64]layout{}}
 }
 
-// Locate finds the stack of the Haskell code that has the registers. Running is false if that code has called C.
-func (w *Walker) Locate(entry *Entry, registers *stack.Registers, running bool) (position Position, err error) {
+// findTop finds the stack of the Haskell code that has the registers. Running is false if that code has called C.
+func (w *Walker) findTop(entry *entryFrame, registers *stack.Registers, running bool) (position Position, err error) {
 	defer func() { w.nested = true }()
 	base, _ := registers.Get(stack.R13)
-	if err = w.attempt(func() { position = w.locate(base, registers, running) }); err == nil {
+	if err = w.attempt(func() { position = w.topAt(base, registers, running) }); err == nil {
 		return position, nil
 	}
 	// LLVM-built code may use r13 as scratch. The scheduler has the capability too, in a register or in its frame.
 	for i := range uint64(entryWords) {
 		if w.attempt(func() {
-			position = w.locate(w.word(entry.Bottom+spillSpace+i*word)+capabilityBefore, registers, running)
+			position = w.topAt(w.word(entry.bottom+spillSpace+i*word)+capabilityBefore, registers, running)
 		}) == nil {
 			return position, nil
 		}
@@ -63,7 +64,8 @@ func (w *Walker) Locate(entry *Entry, registers *stack.Registers, running bool) 
 	return Position{}, err
 }
 
-func (w *Walker) locate(base uint64, registers *stack.Registers, running bool) Position {
+// topAt is findTop for one guess at BaseReg.
+func (w *Walker) topAt(base uint64, registers *stack.Registers, running bool) Position {
 	capability, current := base-capabilityBefore, w.word(base+baseThread)
 	position := Position{costCentres: w.word(base + baseCostCentres)}
 	if position.costCentres != 0 {

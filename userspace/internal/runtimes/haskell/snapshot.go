@@ -147,11 +147,11 @@ func (l *lister) keepHeader(closure uint64) {
 // Backtrace walks a thread of a snapshot, given a walker over that snapshot. Frames is storage to reuse.
 func (t *Thread) Backtrace(walker *Walker, frames []stack.Frame, limit int) (backtrace stack.Backtrace) {
 	var err error
-	switch backtrace.Frames, err = walker.Frames(frames[:0], t.Position, limit); {
+	switch backtrace.Frames, err = walker.appendFrames(frames[:0], t.Position, limit); {
 	case t.cut && errors.Is(err, errNotInSnapshot):
 		backtrace.Incomplete = stack.TooDeep
 	case err != nil:
-		backtrace.Incomplete = Reason(err)
+		backtrace.Incomplete = reasonOf(err)
 	}
 	return backtrace
 }

@@ -21,35 +21,35 @@ func (w *stepper) Step(occasion runtimes.Occasion) (stack.Reason, bool) {
 	}
 	frames := w.Frames()
 	frame := &(*frames)[len(*frames)-1]
-	entry, found := FindEntry(w, frame.SP)
+	entry, found := findEntry(w, frame.SP)
 	// C without CFI lies just below StgRun's frame too, but has a return address there. LLVM-built Haskell has none.
-	if !found || w.ReturnsBelow(entry.Bottom) {
+	if !found || w.ReturnsBelow(entry.bottom) {
 		return "", false
 	}
 	if w.walker == nil {
 		w.walker = NewWalker(w, w.Top().FSBase)
 	}
-	position, err := w.walker.Locate(&entry, &frame.Registers, frame.Exact)
+	position, err := w.walker.findTop(&entry, &frame.Registers, frame.Exact)
 	if inStgRun := err != nil && w.HasFunction(); inStgRun {
 		return "", false
 	}
-	frame.CFA, frame.Method, frame.Haskell = entry.Bottom, stack.BySTG, &stack.HaskellFrame{Thread: position.Thread}
+	frame.CFA, frame.Method, frame.Haskell = entry.bottom, stack.BySTG, &stack.HaskellFrame{Thread: position.Thread}
 	switch {
 	case err != nil:
-	case w.Options().CostCentres && position.Profiling():
-		*frames, err = w.walker.CostCentres((*frames)[:len(*frames)-1], position)
+	case w.Options().CostCentres && position.isProfiling():
+		*frames, err = w.walker.appendCostCentres((*frames)[:len(*frames)-1], position)
 	default:
-		*frames, err = w.walker.Frames(*frames, position, w.MaxFrames())
+		*frames, err = w.walker.appendFrames(*frames, position, w.MaxFrames())
 	}
 	if err != nil {
-		return cmp.Or(w.ReadFailure(err), Reason(err)), true
+		return cmp.Or(w.ReadFailure(err), reasonOf(err)), true
 	}
 	w.NewCaller()
 	for r := range stack.RIP + 1 {
-		if value, known := entry.Caller.Get(r); known && r == stack.RSP {
+		if value, known := entry.caller.Get(r); known && r == stack.RSP {
 			w.SetCaller(r, value, 0)
 		} else if known {
-			w.SetCaller(r, value, entry.SavedAt(r))
+			w.SetCaller(r, value, entry.savedAt(r))
 		}
 	}
 	return "", true

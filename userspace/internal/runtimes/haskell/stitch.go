@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
+	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -54,6 +55,19 @@ func CollectorDepth(parts []Part) (depth int) {
 		}
 	}
 	return depth
+}
+
+func stitch(s *runtimes.Stack, options runtimes.Options) {
+	parts := make([]Part, len(s.Entries))
+	for i := range s.Entries {
+		entry := &s.Entries[i]
+		if kind := entry.Frame.Kind(); kind != source.InFile {
+			parts[i] = Part(max(0, slices.Index(kindOfPart[:], kind)))
+		} else if build := runtimes.BuildIn[*Build](entry); build != nil {
+			parts[i] = build.PartAt(uint64(entry.Frame.Offset()))
+		}
+	}
+	s.Entries = Stitch(s.Entries, parts, options.Plumbing)
 }
 
 // Stitch turns the entries of a stack, leaf first, into what a profile shows. It does so in place.

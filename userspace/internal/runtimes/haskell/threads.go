@@ -217,7 +217,7 @@ func (l *lister) add(address uint64) {
 	})
 	thread.Position = l.parked(address, l.header)
 	l.copyStack(thread)
-	if thread.Profiling() && hasRoom {
+	if thread.isProfiling() && hasRoom {
 		_ = l.attempt(func() { thread.CostCentres = l.costCentresOf(thread.Position) })
 	}
 	l.snapshot.Threads = append(l.snapshot.Threads, thread)
@@ -227,7 +227,7 @@ func (l *lister) costCentresOf(at Position) []stack.CostCentre {
 	at.costCentres = l.savedCostCentres(at.Thread + at.header)
 	centres, known := l.costCentres[at.costCentres]
 	if !known {
-		frames, _ := l.CostCentres(nil, at) // a stack that does not end in MAIN shows that it is cut short
+		frames, _ := l.appendCostCentres(nil, at) // a stack that does not end in MAIN shows that it is cut short
 		for i := range frames {
 			if centre := frames[i].Haskell.CostCentre; centre != nil {
 				centres = append(centres, *centre)

@@ -73,14 +73,14 @@ func (m *model) walk(sp uint64) ([]stack.Frame, error) {
 	registers.Set(stack.R15, modelChunk+192)
 	registers.Set(stack.RBP, sp)
 	walker := NewWalker(m, 0)
-	top, err := walker.Locate(&Entry{Bottom: HeapStart - spillSpace}, &registers, true)
+	top, err := walker.findTop(&entryFrame{bottom: HeapStart - spillSpace}, &registers, true)
 	if err != nil {
 		return nil, err
 	}
-	if top.Profiling() {
-		_, _ = walker.CostCentres(nil, top)
+	if top.isProfiling() {
+		_, _ = walker.appendCostCentres(nil, top)
 	}
-	return walker.Frames(nil, top, 1<<20)
+	return walker.appendFrames(nil, top, 1<<20)
 }
 
 func closuresOf(frames []stack.Frame) (closures []string) {
@@ -104,7 +104,7 @@ func TestWalkPassesOverWordsBelowTheTopFrame(t *testing.T) {
 func TestCycleOfChunksEnds(t *testing.T) {
 	m := newModel()
 	m.put(modelOlderChunk+24+2*word, infoOf(35), modelOlderChunk)
-	if frames, err := m.walk(modelChunk + 24); Reason(err) != stack.BadHaskellStack || err == nil || len(frames) > len(modelFrames) {
+	if frames, err := m.walk(modelChunk + 24); reasonOf(err) != stack.BadHaskellStack || err == nil || len(frames) > len(modelFrames) {
 		t.Errorf("%v, %v", closuresOf(frames), err)
 	}
 }
