@@ -42,8 +42,8 @@ const noHeap = "GHC's collector moves objects and keeps no word of who made them
 
 func findAllocator(file *runtimes.File) (*runtimes.Allocator, error) {
 	found := &runtimes.Allocator{NoHeap: noHeap}
-	if !worthSearching(file.ELF) || len(findConstants(file.ELF, signature)) == 0 {
-		// A program that loads the runtime is refused before it starts.
+	if !holdsRuntime(file.ELF) {
+		// A program that loads the runtime has no sites. It answers so that heap is refused before it starts.
 		if slices.ContainsFunc(file.ELF.DynamicStrings(elf.DT_NEEDED), func(name string) bool { return strings.HasPrefix(name, "libHSrts") }) {
 			return found, nil
 		}

@@ -52,7 +52,7 @@ func (b *Build) atLeast(major, minor int) bool {
 // findBuild returns the runtime in a file, stripped or not, or nil if it holds none. For most other files it reads
 // a few kilobytes. Functions lists the file offsets at which each function with CFI starts and ends.
 func findBuild(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Build {
-	if !worthSearching(file) || len(findConstants(file, signature)) == 0 {
+	if !holdsRuntime(file) {
 		return nil
 	}
 	constants := findConstants(file, versionKey, wayKey, weakPhase, scavenging, markingLate)
@@ -64,6 +64,11 @@ func findBuild(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Build {
 	runtime.collectors, runtime.coordinators = code.findCollector()
 	runtime.labelTable = runtime.findLabelTable(file)
 	return runtime
+}
+
+// holdsRuntime is true only of a file that has the sections .text and .rodata.
+func holdsRuntime(file *elffile.File) bool {
+	return worthSearching(file) && len(findConstants(file, signature)) > 0
 }
 
 func worthSearching(file *elffile.File) bool {

@@ -1,10 +1,7 @@
 package haskell
 
 import (
-	"bytes"
 	"debug/elf"
-	"encoding/binary"
-	"slices"
 
 	"github.com/stackweave/stackweave/internal/elffile"
 )
@@ -18,18 +15,10 @@ func (b *Build) findLabelTable(file *elffile.File) uint64 {
 	if b.atLeast(9, 6) || !b.atLeast(9, 2) && !b.Has("debug") {
 		return 0
 	}
-	const maxTable = 64 << 20
-	for _, name := range []string{".symtab", ".strtab"} {
-		if section := file.Section(name); section == nil || section.Size > maxTable {
-			return 0
-		}
-	}
-	symbols, _ := file.SectionData(".symtab")
-	names, _ := file.SectionData(".strtab")
-	for symbol := range slices.Chunk(symbols[:len(symbols)-len(symbols)%elf.Sym64Size], elf.Sym64Size) {
-		name := names[min(int(binary.LittleEndian.Uint32(symbol)), len(names)):]
-		if elf.ST_TYPE(symbol[4]) == elf.STT_OBJECT && bytes.HasPrefix(name, []byte("threadLabels\x00")) {
-			return binary.LittleEndian.Uint64(symbol[8:])
+	const maxSymbolBytes = 64 << 20
+	for symbol := range file.SymbolsWithin(maxSymbolBytes) {
+		if symbol.Name == "threadLabels" && elf.ST_TYPE(symbol.Info) == elf.STT_OBJECT {
+			return symbol.Value
 		}
 	}
 	return 0

@@ -85,7 +85,7 @@ func (s *Snapshot) keep(address, size uint64) []byte {
 	return data
 }
 
-// copyStack keeps the chunks of a thread's stack. It stops without a word at anything odd, which the walk will meet again.
+// copyStack keeps the chunks of a thread's stack. It stops silently at anything odd, which the walk will meet again.
 func (l *lister) copyStack(thread *Thread) {
 	var cycle runtimes.CycleFinder
 	for at, room := thread.Position, uint64(maxStackCopy); l.err == nil; {
@@ -131,7 +131,7 @@ func (l *lister) keepReferents(at Position, frames []byte) (next uint64) {
 // keepHeader keeps what Closure reads.
 func (l *lister) keepHeader(closure uint64) {
 	closure &^= pointerTag
-	// Many threads refer to one closure, and the rest pass through.
+	// Many threads refer to one closure. One that has dropped out of this cache is only kept twice.
 	recent := &l.keptHeaders[closure/word%uint64(len(l.keptHeaders))]
 	if *recent == closure {
 		return
@@ -141,7 +141,7 @@ func (l *lister) keepHeader(closure uint64) {
 	if newest := l.newest(closure); newest != closure {
 		l.snapshot.keep(newest, word)
 	}
-	l.typeOf(closure)
+	l.typeOf(closure) // so that Snapshot.Memory keeps the info table
 }
 
 // Backtrace walks a thread of a snapshot, given a walker over that snapshot. Frames is storage to reuse.

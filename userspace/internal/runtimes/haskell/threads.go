@@ -110,14 +110,20 @@ func (b *Build) Snapshot(memory Memory, bias uint64, collecting bool) (*Snapshot
 	return l.snapshot, nil
 }
 
+// lister reads the threads of one process. Where a method takes fields, that is a thread's address plus header.
 type lister struct {
 	*Walker
-	snapshot                                 *Snapshot
-	collecting, threaded, wideIDs, ownLabels bool
-	header, shift                            uint64
-	labels                                   map[uint64]string
-	seen                                     map[uint64]bool
-	addresses                                []uint64
+	// These depend on the build. ownLabels says that a thread points at its label, and otherwise labels has them by id.
+	threaded, wideIDs, ownLabels bool
+	labels                       map[uint64]string
+	// header is profilingHeader or zero, and shift what version 9.10 adds to the later offsets in a thread.
+	header, shift uint64
+
+	// The rest serves Snapshot alone. addresses has the threads that were met, and seen the same during a collection.
+	snapshot   *Snapshot
+	collecting bool
+	addresses  []uint64
+	seen       map[uint64]bool
 	// costCentres is indexed by the address of a cost-centre stack.
 	costCentres map[uint64][]stack.CostCentre
 	keptHeaders [256]uint64
