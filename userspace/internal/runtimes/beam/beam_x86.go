@@ -20,7 +20,7 @@ const framePointers = 1
 type description struct {
 	// NormalExit holds the return address of an Erlang process's first function.
 	NormalExit, FrameLayout uint32
-	// The loop that calls erts_schedule runs no process, and its own caller's frame cannot be found.
+	// These are the file offsets of erts_schedule. The loop that calls it runs no process, and its caller cannot be found.
 	SchedulerStart, SchedulerEnd uint32
 }
 
@@ -54,11 +54,14 @@ type stepper struct {
 
 // Step also goes from the thread's stack, on which C is called, to that of the Erlang process.
 func (w *stepper) Step(occasion runtimes.Occasion) (stack.Reason, bool) {
-	if occasion != runtimes.NoFile || w.Instance("beam") == nil {
+	if occasion != runtimes.NoFile {
 		return "", false
 	}
-	in, frames := w.Instance("beam"), w.Frames()
-	b, _ := in.Build.(*build)
+	in := w.Instance("beam")
+	if in == nil {
+		return "", false
+	}
+	b, frames := in.Build.(*build), w.Frames()
 	memory, last := runtimes.Reader{Memory: in.Memory}, len(*frames)-1
 	frame := &(*frames)[last]
 	if last > 0 && frame.PC == memory.Word(in.Bias+uint64(b.NormalExit)) {
@@ -66,6 +69,7 @@ func (w *stepper) Step(occasion runtimes.Occasion) (stack.Reason, bool) {
 		return runtimes.FirstFrame, true
 	}
 	if last > 0 {
+		// The runtime's code lies before its variables, so a callee below NormalExit is in its file.
 		callee := (*frames)[last-1].PC
 		if _, offset := w.FileAt(callee); callee-in.Bias < uint64(b.NormalExit) && offset >= uint64(b.SchedulerStart) && offset < uint64(b.SchedulerEnd) {
 			return runtimes.FirstFrame, true

@@ -59,7 +59,7 @@ func withoutAllocator(locations []*stack.Location) []*stack.Location {
 	return locations
 }
 
-// runtimeFrames is zero for a stack that has no others.
+// runtimeFrames counts the runtime's frames at the leaf. It is zero unless other Go code has called them.
 func runtimeFrames(locations []*stack.Location) int {
 	first := slices.IndexFunc(locations, outsideRuntime)
 	if first < 0 || locations[first].Kind != stack.Go {

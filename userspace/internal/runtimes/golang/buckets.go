@@ -35,6 +35,7 @@ type profile struct {
 	// rate and buckets are stated addresses.
 	rate, buckets, cycleWords uint64
 
+	// All processes of the file share locations.
 	mutex     sync.Mutex
 	locations map[uint64]*stack.Location
 }

@@ -32,6 +32,7 @@ func recognise(file *runtimes.File) (runtimes.Build, error) {
 	return nil, nil
 }
 
+// findLabels gives a zero description for a program that cannot set labels, or whose labels are not understood.
 func (p program) findLabels() (_ description, ok bool) {
 	const largestStruct = 4096
 	labels := fieldSet(p.code("runtime/pprof.runtime_setProfLabel"))
@@ -40,7 +41,10 @@ func (p program) findLabels() (_ description, ok bool) {
 	}
 	curg, maker := p.table.CurgOffset(), p.code("runtime/pprof.WithLabels")
 	inMap := p.makesMap(maker)
-	return description{uint16(curg), uint16(labels), inMap}, curg > 0 && curg < largestStruct && inMap != p.makesSlice(maker)
+	if curg <= 0 || curg >= largestStruct || inMap == p.makesSlice(maker) {
+		return description{}, false
+	}
+	return description{uint16(curg), uint16(labels), inMap}, true
 }
 
 // makesMap holds until Go 1.23, where labels are a map of strings. Only a map of buckets is ever evacuated.

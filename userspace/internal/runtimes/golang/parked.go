@@ -33,10 +33,7 @@ func watchScheduler(file *runtimes.File) (runtimes.Scheduler, error) {
 	if err != nil {
 		return nil, err
 	}
-	labels, ok := p.findLabels()
-	if !ok {
-		labels = description{}
-	}
+	labels, _ := p.findLabels()
 	return func(process runtimes.Running, bias uint64) runtimes.GreenThreads {
 		return &watched{scheduler: scheduler, labels: labels, process: process, bias: bias}
 	}, nil

@@ -27,8 +27,9 @@ type walk struct {
 	run   source.Run
 	// isRunOver says that the run has come to a frame that C has called.
 	isRunOver bool
-	pinned    uint64
-	steps     int
+	// pinned is the instruction in a register, until the leaf has been taken.
+	pinned uint64
+	steps  int
 }
 
 // Chain gives the process's one chain to each thread, unless the build is thread-safe. Only a thread that is in the loop

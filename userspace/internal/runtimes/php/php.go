@@ -9,7 +9,6 @@ import (
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
-	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
 // Runtime is PHP.
@@ -39,7 +38,7 @@ var releases = map[string]struct {
 type description struct {
 	// CurrentFrame is an address, or in a thread-safe build an offset in the thread's globals.
 	CurrentFrame, TextStart, TextEnd uint32
-	// Those are as far into the thread's cache as the variable GlobalsOffset says.
+	// GlobalsOffset is zero, or the address of the variable that says where those globals are in the thread's Cache.
 	GlobalsOffset uint32
 	Cache         runtimes.ThreadLocal
 	// LoopBody is an address in the loop between its prologue and its epilogue, or zero. There the frame ends
@@ -57,7 +56,9 @@ type build struct {
 
 func (b *build) Description() any          { return &b.description }
 func (b *build) IsLoop(offset uint64) bool { return b.loop().Holds(offset) }
-func (b *build) Resumes(uint64) bool       { return false }
+
+// Resumes makes the build runtimes.Paired. Each call of the loop has a run of its own.
+func (b *build) Resumes(uint64) bool { return false }
 
 func recognise(file *runtimes.File) (runtimes.Build, error) {
 	exports := file.ELF.Exports()
@@ -99,26 +100,4 @@ func versionOf(file *elffile.File) string {
 		}
 	}
 	return ""
-}
-
-// stitch hides the interpreter between script frames, where each built-in function has a frame of its own, and the
-// compiled code that stands for the last of them.
-func stitch(s *runtimes.Stack, _ runtimes.Options) {
-	s.Hide(func(i int, callsScript, calledByScript bool) bool {
-		e := &s.Entries[i]
-		if e.Frame.Kind() == source.AtAddress {
-			return calledByScript && s.Entries[i+1].Frame.Kind() == source.InScript
-		}
-		if runtimes.BuildIn[*build](e) == nil || !calledByScript {
-			return false
-		}
-		name := e.Function()
-		if callsScript {
-			return name != "zend_gc_collect_cycles"
-		}
-		// A built-in function's C has the name of its frame, or none.
-		caller := &s.Entries[i+1]
-		return strings.HasPrefix(name, "ZEND_DO_") || caller.Frame.Kind() == source.InScript &&
-			len(caller.Location.Lines) > 0 && caller.Location.Lines[0].File == "" && (name == "" || strings.HasPrefix(name, "zif_"))
-	})
 }

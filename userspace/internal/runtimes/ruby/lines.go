@@ -31,6 +31,7 @@ func readLines(memory runtimes.Memory, address, words uint64) (l lines) {
 		return lines{}
 	}
 	l.entries = r.Fill(r.Word(address+linesEntries), make([]byte, count*entryBytes))
+	// A table of one entry has no index.
 	if count > 1 {
 		size := (words + 8) / 9 * 8
 		if words >= directOffsets {

@@ -52,5 +52,6 @@ func (w stepper) isJITReturn(in *runtimes.Instance, word uint64) bool {
 	}
 	r := runtimes.Reader{Memory: w.Walk}
 	code := r.Word(word - 8)
+	// The call is of two bytes, to a register, or of six, to a register plus a displacement.
 	return code>>48&0xf8ff == 0xd0ff || code>>16&0xf8ff == 0x90ff
 }

@@ -12,7 +12,8 @@ import (
 
 const (
 	// ownerMark is the system name of a frame that only lends its class to the one before. No function has such a name.
-	ownerMark    = "\x00ruby owner"
+	ownerMark = "\x00ruby owner"
+	// maxQualified bounds the entries of qualified.
 	maxQualified = 1 << 15
 )
 
@@ -32,7 +33,7 @@ func qualify(code, owner *stack.Location) *stack.Location {
 	}
 	line := code.Lines[0]
 	name := strings.LastIndexByte(line.SystemName, ' ') + 1
-	// Such as <main>, in a string that a method evaluates. An operator has no letter.
+	// A name such as <main>, in a string that a method evaluates, gets no class. No operator is so long.
 	if rest := line.SystemName[name:]; len(rest) > len("<=>") && strings.HasSuffix(rest, ">") {
 		return code
 	}

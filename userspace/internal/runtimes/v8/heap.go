@@ -31,7 +31,7 @@ var errGone = errors.New("the object is gone")
 type heap struct {
 	runtimes.Reader
 	*build
-	// sources counts the characters of the sources and source maps that were read, with those of the readers apart.
+	// sources counts the characters of the sources and source maps that were read. The readers from apart share it.
 	sources *int
 }
 
@@ -75,7 +75,7 @@ func (h *heap) typeIn(objectMap uint64) uint16 {
 	return binary.LittleEndian.Uint16(bytes[:])
 }
 
-// typeOf fails for an object that has moved, and takes any other word.
+// typeOf gives noType for a word that is no object. It fails for an object that has moved.
 func (h *heap) typeOf(w uint64) uint16 {
 	if !isObject(w) {
 		return noType

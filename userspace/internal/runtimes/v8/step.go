@@ -105,7 +105,7 @@ func (w *stepper) classify(site uint64) (isBuiltin, isOwn bool) {
 	return isBuiltin, isBuiltin
 }
 
-// loadFrame leaves zero what lies below rsp, which has yet to be written.
+// loadFrame reads the words around rbp. Those below rsp have yet to be written, and are left zero.
 func (w *stepper) loadFrame(current *stack.Frame) (f frame, failure stack.Reason) {
 	fp, known := current.Registers.Get(stack.RBP)
 	if f.fp = fp; !known || fp < current.SP || fp-current.SP > largestFrame || fp%word != 0 {
