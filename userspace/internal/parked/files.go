@@ -22,7 +22,7 @@ type file struct {
 	key source.FileKey
 	// root is that of its first process, in which its debug files are sought. It may be nil.
 	root *proc.Root
-	// scheduler is nil unless the file holds a runtime, or if that cannot be read, which failure then explains.
+	// scheduler is set if the file holds a runtime with green threads, and failure if those cannot be read.
 	scheduler runtimes.Scheduler
 	runtime   int
 	failure   error
@@ -43,7 +43,7 @@ type files struct {
 	plain map[source.FileKey]bool
 }
 
-// hold returns the file of a mapping, or nil. It must be released.
+// hold returns the file of a mapping, or nil. It must be released. onlyRuntime passes over a file that is plain.
 func (fs *files) hold(pid int, m *proc.Mapping, onlyRuntime bool) *file {
 	if !m.IsFile() {
 		return nil

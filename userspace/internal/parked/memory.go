@@ -20,12 +20,13 @@ const (
 // memory reads a running process with few system calls.
 type memory struct {
 	source proc.Memory
-	// code holds the executable mappings, whose pages are kept for good.
+	// code holds the executable mappings. Their pages are taken not to change, so Forget leaves codePages.
 	code      []proc.Mapping
 	codePages map[uint64]*[pageSize]byte
-	windows   [4]window
-	last      int
-	ranges    []unix.RemoteIovec
+	// windows have what was read since Forget, and last is the one that was fetched last.
+	windows [4]window
+	last    int
+	ranges  []unix.RemoteIovec
 	// gone says that the process has ended, and refusal that it may not be read.
 	gone    bool
 	refusal error
@@ -43,7 +44,7 @@ func (m *memory) Forget() {
 	}
 }
 
-// recall makes some bytes all that has been read.
+// recall forgets what has been read, and answers from some bytes that were fetched elsewhere.
 func (m *memory) recall(address uint64, data []byte) {
 	m.Forget()
 	w := &m.windows[(m.last+1)%len(m.windows)]

@@ -66,9 +66,10 @@ type Sampler struct {
 
 // candidate is a process that may have a runtime.
 type candidate struct {
-	executable      string
+	executable string
+	// Its age counts from noticed, and search is when it is next due to be searched.
 	noticed, search time.Time
-	// busy is set while it is searched or watched.
+	// busy is set while it is searched or watched. The times then belong to the goroutine that does so.
 	busy atomic.Bool
 }
 

@@ -10,7 +10,8 @@ const (
 	busy class = 0
 	// idle threads have not been seen to run for idleAfter.
 	idle class = 1
-	// crowded ones stay in a wait with more than crowdSize others, or have found many in that wait or in their queue.
+	// crowded ones share their wait with many others, or with crowdSize if they have stayed in it or their queue has many.
+	// A thread can be both idle and crowded.
 	crowded class = 2
 	classes class = 4
 

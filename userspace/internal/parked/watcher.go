@@ -19,12 +19,12 @@ const (
 	// for listing its threads and for first looks.
 	revisitShare, totalShare = 0.015, 0.03
 	reserve, threadReserve   = time.Second, 50 * time.Microsecond
-	// longestRound keeps a burst of new threads from hiding the others for long.
-	longestRound = 20 * time.Millisecond
+	// roundTime keeps a burst of new threads from hiding the others for long.
+	roundTime = 20 * time.Millisecond
 	// wakeCost stands for what a round costs outside its own clock, mostly in Go's scheduler.
 	wakeCost = 100 * time.Microsecond
-	// A batch is the looks between two readings of the clocks. Idle threads are cheap, as their records come in one call.
-	busyBatch, idleBatch = 8, 64
+	// A batch is the looks between two readings of the clocks. Looks in bulk are cheap, as their records come in one call.
+	smallBatch, bulkBatch = 8, 64
 	// tries bounds the looks in a row at a thread that keeps moving.
 	tries = 3
 	// In a crowd, all but one look in so many are glances, if the runtime needs them.
@@ -45,16 +45,18 @@ type watcher struct {
 	// taken says that the ledger has waits to free.
 	taken atomic.Bool
 
-	batch    [idleBatch]*thread
-	records  [idleBatch]unix.RemoteIovec
+	batch    [bulkBatch]*thread
+	records  [bulkBatch]unix.RemoteIovec
 	gathered []byte
 
+	// fresh has the threads that have had no look. Between batches, each of the others is in one of queues.
 	fresh  queue
 	queues [classes]queue
 	// discovered is the time of the last discovery, from which a new thread counts. hasListed says that one succeeded.
 	discovered time.Duration
 	hasListed  bool
-	checked    time.Duration
+	// checked is when the mappings were last read.
+	checked time.Duration
 	// discoveryCosts has the CPU times of the last few.
 	discoveryCosts [3]time.Duration
 	// failing is since when discoveries have failed, or negative.
@@ -112,10 +114,12 @@ func (w *watcher) run(ready func()) {
 		if w.fresh.len() == 0 {
 			ready()
 		}
+		// credit is the CPU time that is left of the reserve, which each thread beyond the most so far makes larger.
 		added := max(0, len(w.ledger.threads)-mostThreads)
 		mostThreads += added
 		credit += time.Duration(earned*totalShare) + time.Duration(added)*threadReserve
 		credit, last = min(credit, reserve+time.Duration(mostThreads)*threadReserve)-listing-revisiting-wakeCost, now
+		// The pause earns what each round will cost again, or else the debt.
 		steady := revisiting + wakeCost
 		if w.fresh.len() == 0 {
 			steady += w.discoveryCost()
@@ -129,8 +133,8 @@ func (w *watcher) run(ready func()) {
 // discoveryCost is what each discovery takes, and not only one that finds a burst. A high one makes rounds rarer.
 func (w *watcher) discoveryCost() time.Duration { return slices.Min(w.discoveryCosts[:]) }
 
-// longestRound keeps the discoveries from taking most of the work.
-func (w *watcher) longestRound() time.Duration { return max(longestRound, 4*w.discoveryCost()) }
+// longestRound bounds the first looks of a round, and its revisits. It grows so that discoveries are not most of the work.
+func (w *watcher) longestRound() time.Duration { return max(roundTime, 4*w.discoveryCost()) }
 
 // round looks at the new and the busy threads, and at as many others as an allowance pays for. It returns CPU times.
 func (w *watcher) round(now, allowance time.Duration) (listing, revisiting time.Duration, goesOn bool) {
@@ -164,15 +168,15 @@ func (w *watcher) round(now, allowance time.Duration) (listing, revisiting time.
 
 // visitFor takes threads from a queue until an allowance is spent, but one batch in any case. It is given the CPU time,
 // and returns it.
-func (w *watcher) visitFor(take func([]*thread), due int, areIdle bool, at, allowance time.Duration) time.Duration {
-	size := busyBatch
-	if areIdle {
-		size = idleBatch
+func (w *watcher) visitFor(take func([]*thread), due int, inBulk bool, at, allowance time.Duration) time.Duration {
+	size := smallBatch
+	if inBulk {
+		size = bulkBatch
 	}
 	for end := at + allowance; due > 0; due -= size {
 		batch := w.batch[:min(due, size)]
 		take(batch)
-		w.visit(batch, areIdle)
+		w.visit(batch, inBulk)
 		if at = cpuTime(); at >= end {
 			break
 		}
@@ -227,11 +231,11 @@ func (w *watcher) gather(threads []*thread) []byte {
 	return w.gathered[:w.source.Gather(w.gathered, w.records[:len(threads)])]
 }
 
-// visit looks at some threads, and queues them again.
-func (w *watcher) visit(batch []*thread, areIdle bool) {
+// visit looks at some threads, and queues them again. In bulk it fetches their records first, and a glance may do.
+func (w *watcher) visit(batch []*thread, inBulk bool) {
 	now := w.sampler.now()
 	var gathered []byte
-	if areIdle {
+	if inBulk {
 		gathered = w.gather(batch)
 	}
 	for i, t := range batch {
@@ -243,7 +247,7 @@ func (w *watcher) visit(batch []*thread, areIdle bool) {
 			gathered = nil
 		}
 		sight := runtimes.Sight{State: runtimes.Unchanged, Print: t.print}
-		if !areIdle || !w.glance(t) {
+		if !inBulk || !w.glance(t) {
 			sight = w.threads.Look(t.key, t.print)
 		}
 		for try := 1; try < tries && sight.State == runtimes.Unsure && !w.gone; try++ {
@@ -273,6 +277,7 @@ func (w *watcher) glance(t *thread) bool {
 	return can && t.seen && w.ledger.company(t) > many && rand.N(glances) > 0 && glancer.Glance(t.key, t.print)
 }
 
+// classOf picks the next queue. stayed says that the thread has not run since the look before.
 func (w *watcher) classOf(t *thread, now time.Duration, stayed bool) (c class) {
 	if now-t.changed >= idleAfter {
 		c |= idle
