@@ -131,7 +131,7 @@ func (l *lister) keepReferents(at Position, frames []byte) (next uint64) {
 // keepHeader keeps what Closure reads.
 func (l *lister) keepHeader(closure uint64) {
 	closure &^= pointerTag
-	// Many threads refer to one closure. One that has dropped out of this cache is only kept twice.
+	// Many threads refer to one closure. One that has dropped out of this cache is kept again, which does no harm.
 	recent := &l.keptHeaders[closure/word%uint64(len(l.keptHeaders))]
 	if *recent == closure {
 		return

@@ -159,7 +159,7 @@ func (v *virtualThreads) Discover(found func(key uint64)) error {
 	return v.missing
 }
 
-// list finds the threads anew. It reports whether no pause came in between, and tells of none unless so.
+// list finds the threads anew. If a pause comes in between, it is not whole and tells of none.
 func (v *virtualThreads) list(found func(key uint64)) (isWhole bool, err error) {
 	era := v.era()
 	if v.process.Forget(); era == 0 {
