@@ -25,7 +25,7 @@ func testSearch(p page) {
 		`(\w+_?)+alloc$`: "Matched 40.0% · 40 samples · as a regular expression", "[a-z]": "Matched 98.0%", "^start$|trim": "Matched 14.0%",
 		"[GC]": "Matched 3.0%", "[elided]": "No match", "free": "No match",
 		"(malloc": "a ( has no )", "[z-a]x": "[z-a] is not a set", "+x": "+ has nothing to repeat", `(a)\1`: `\1 is not supported`,
-		"(a{999}){999}": "repeats too much",
+		"(a{999}){999}": "repeats too much", "a{0}{999999999999}": "repeats too much", "^stax{0}rt": "Matched 4.0%",
 	} {
 		p.search(text)
 		p.Expect(".sw-matched", want)

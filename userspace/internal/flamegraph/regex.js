@@ -6,6 +6,7 @@
  * @property {number} id
  *
  * @typedef {(next: FlameStep) => FlameStep} FlamePiece Builds the states of a part of an expression, given what follows.
+ *   It always builds at least one, so that maxSteps bounds every repeat of it.
  * @typedef {{steps: FlameStep[], before: string, next: (FlameRun | boolean | undefined)[]}} FlameRun
  *   The states that some text leads to, the sort of its last character, and where each further character leads.
  */
@@ -52,6 +53,7 @@ class FlameRegexParser {
     if (!piece) throw new SyntaxError(`${token} has nothing to repeat`);
     const [least, most = least] = ({ '*': '0,', '+': '1,', '?': '0,1' }[token[0]] ?? token.replace(/[{}?]/g, '')).split(',');
     if (most && Number(most) < Number(least)) throw new SyntaxError(`${token} counts backwards`);
+    if (most && Number(most) === 0) return (next) => this.step({ next: [next] });
     return (next) => {
       let first = next;
       if (!most) {
