@@ -217,8 +217,9 @@ func (l *Listing) leadsUpTo(costly, number int, hasBegun bool) bool {
 }
 
 func lineText(line []byte) string {
-	text := string(bytes.TrimRight(line[:min(len(line), maxLineBytes)], " \t\r\n"))
-	if len(line) > maxLineBytes+len("\r\n") {
+	line = bytes.TrimRight(line, " \t\r\n")
+	text := string(line[:min(len(line), maxLineBytes)])
+	if len(line) > maxLineBytes {
 		text = strings.ToValidUTF8(text, "") + "…"
 	}
 	return printable.String(strings.ReplaceAll(text, "\t", "    "))
