@@ -87,7 +87,7 @@ func (d *dumping) run(cmd *cobra.Command, args []string) error {
 	if len(processes) == 0 {
 		return err
 	}
-	if err = errors.Join(err, d.print(processes)); len(d.out.paths) == 0 {
+	if err = errors.Join(err, d.print(processes)); !d.out.wantsProfile() {
 		return err
 	}
 	return errors.Join(err, d.write(inspect.Profile(d.counted(processes))))
@@ -111,6 +111,8 @@ func (d *dumping) prepare(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("--merge-by %s: want address, offset, function or line", d.mergeBy)
 	case d.json && slices.Contains(d.out.paths, "-"):
 		return errors.New("--json and -o - both want standard output")
+	case d.json && d.out.asksForView():
+		return errors.New("--json cannot share standard output with --top or --list")
 	}
 	d.all = d.all || d.verbose
 	d.options.SkipRepeats = !d.all && !d.json
@@ -153,7 +155,7 @@ func (d *dumping) follow(inspector *inspect.Inspector, args []string) error {
 	err := inspector.OnCrash(command, func() { go forwardSignals(signals, command.Process) }, func(process *inspect.Process) {
 		crashed := []*inspect.Process{process}
 		failures = errors.Join(failures, d.print(crashed))
-		if len(d.out.paths) > 0 {
+		if d.out.wantsProfile() {
 			profile.Samples = append(profile.Samples, inspect.Profile(d.counted(crashed)).Samples...)
 		}
 	})

@@ -56,6 +56,9 @@ func (o *outputs) addFlags(cmd *cobra.Command, defaults ...string) {
 // asksForView reports whether a view is to be printed even beside files.
 func (o *outputs) asksForView() bool { return o.flags.Changed("top") || o.view.list != "" }
 
+// wantsProfile reports whether anything is to be written or printed.
+func (o *outputs) wantsProfile() bool { return len(o.paths) > 0 || o.asksForView() }
+
 // needsThreads reports whether a filter could keep nothing unless threads are kept apart.
 func (o *outputs) needsThreads() bool {
 	return slices.ContainsFunc(o.labels, func(label string) bool { return filter.LabelIn(label) == "thread" })
