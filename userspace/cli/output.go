@@ -59,6 +59,9 @@ func (o *outputs) asksForView() bool { return o.flags.Changed("top") || o.view.l
 // wantsProfile reports whether anything is to be written or printed.
 func (o *outputs) wantsProfile() bool { return len(o.paths) > 0 || o.asksForView() }
 
+// prints reports whether anything goes to standard output.
+func (o *outputs) prints() bool { return slices.Contains(o.paths, "-") || o.asksForView() }
+
 // needsThreads reports whether a filter could keep nothing unless threads are kept apart.
 func (o *outputs) needsThreads() bool {
 	return slices.ContainsFunc(o.labels, func(label string) bool { return filter.LabelIn(label) == "thread" })

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -17,5 +18,14 @@ func TestDumpPrintsTheTopWithoutAFile(t *testing.T) {
 	printed, err := testkit.Command(t, stackweave, "dump", "-p", pid, "--top", "1", "--json").CombinedOutput()
 	if err == nil || !strings.Contains(string(printed), "cannot share standard output") {
 		t.Errorf("with --json: %v, %s", err, printed)
+	}
+}
+
+func TestProgressIsWipedBeforeTheTop(t *testing.T) {
+	testkit.NeedRoot(t)
+	command := fmt.Sprintf("%s record --top 1 -o %s/a.folded -- true", testkit.Stackweave(t), t.TempDir())
+	shown, _ := testkit.Run(t, testkit.Need(t, "script"), "--quiet", "--return", "--command", command, os.DevNull)
+	if !strings.Contains(shown, "symbolizing\r\x1b[Kcpu-clock: ") {
+		t.Errorf("the terminal got %q", shown)
 	}
 }

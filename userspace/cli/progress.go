@@ -18,7 +18,7 @@ var (
 	inTitle = progressLine{"recording the command; Ctrl-C ends it\n\x1b[22;2t", "\x1b]2;%.0f s  %s\a", "\x1b]2;\a\x1b[23;2t"}
 )
 
-// show keeps a text up to date on standard error, if that is a terminal, until stop is called.
+// show keeps a text up to date on standard error, if that is a terminal, until stop is first called.
 func (p progressLine) show(wanted bool, text func() string) (stop func()) {
 	const interval = 250 * time.Millisecond
 	if !wanted || !term.IsTerminal(int(os.Stderr.Fd())) {
@@ -38,8 +38,8 @@ func (p progressLine) show(wanted bool, text func() string) (stop func()) {
 			}
 		}
 	})
-	return func() {
+	return sync.OnceFunc(func() {
 		close(quit)
 		wait.Wait()
-	}
+	})
 }

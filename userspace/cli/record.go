@@ -93,6 +93,9 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	if r.keeper != nil {
 		r.keeper.Finish(profile)
 	}
+	if r.out.prints() {
+		stop() // or the first line would begin with the progress
+	}
 	err = errors.Join(err, r.trace.finish(), r.out.write(profile))
 	stop()
 	printSummary(os.Stderr, profile, source.Stats())
