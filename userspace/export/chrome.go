@@ -105,25 +105,25 @@ func micro(t time.Duration) string { return decimal(t, time.Microsecond) }
 
 // chooseDetailed returns how many moments there is no room for.
 func (w *chromeWriter) chooseDetailed(tracks []*timeline.Track) (plain int) {
-	var spans []timeline.Span
+	var stretches []timeline.Stretch
 	for _, track := range tracks {
-		spans = append(spans, track.Spans...)
+		stretches = append(stretches, track.Stretches...)
 		for _, hit := range track.Hits {
-			spans = append(spans, timeline.Span{Moment: hit})
+			stretches = append(stretches, timeline.Stretch{Moment: hit})
 		}
 	}
-	slices.SortStableFunc(spans, func(a, b timeline.Span) int { return cmp.Compare(b.To-b.From, a.To-a.From) })
+	slices.SortStableFunc(stretches, func(a, b timeline.Stretch) int { return cmp.Compare(b.To-b.From, a.To-a.From) })
 	w.detailed = make([]bool, len(w.t.Moments))
 	frames, size := 0, 0
-	for i, span := range spans {
-		m := w.t.Moments[span.Moment]
+	for i, stretch := range stretches {
+		m := w.t.Moments[stretch.Moment]
 		for _, frame := range slices.Concat(w.tree.Path(m.Stack), w.tree.Path(m.WakerStack)) {
 			frames, size = frames+1, size+len(w.names[frame])
 		}
 		if frames > maxChromeFrames || size > maxChromeFrameBytes {
-			return len(spans) - i
+			return len(stretches) - i
 		}
-		w.detailed[span.Moment] = true
+		w.detailed[stretch.Moment] = true
 	}
 	return 0
 }
@@ -161,19 +161,19 @@ func (w *chromeWriter) writeTrack(track *timeline.Track) {
 	w.where = fmt.Sprintf(`"pid":%d,"tid":%d`, thread.PID, thread.TID)
 	w.item("\n"+`{"ph":"M",%s,"name":"process_name","args":{"name":%s}}`, w.where, marshal(printable.String(thread.Process)))
 	w.item("\n"+`{"ph":"M",%s,"name":"thread_name","args":{"name":%s}}`, w.where, marshal(printable.String(cmp.Or(thread.Name, thread.Process))))
-	for spans := track.Spans; len(spans) > 0; {
-		first, run := w.t.Moments[spans[0].Moment], 1
+	for stretches := track.Stretches; len(stretches) > 0; {
+		first, run := w.t.Moments[stretches[0].Moment], 1
 		if first.IsWait() {
-			w.writeWait(spans[0])
+			w.writeWait(stretches[0])
 		} else {
-			for run < len(spans) && spans[run].From == spans[run-1].To &&
-				!w.t.Moments[spans[run].Moment].IsWait() && w.t.Moments[spans[run].Moment].Context == first.Context {
+			for run < len(stretches) && stretches[run].From == stretches[run-1].To &&
+				!w.t.Moments[stretches[run].Moment].IsWait() && w.t.Moments[stretches[run].Moment].Context == first.Context {
 				run++
 			}
-			w.slice(spans[0].From, spans[run-1].To, "state", `"Running"`, chromeArgs{Labels: timeline.Labels(w.t.Contexts[first.Context])}.field())
-			w.writeFrames(spans[:run])
+			w.slice(stretches[0].From, stretches[run-1].To, "state", `"Running"`, chromeArgs{Labels: timeline.Labels(w.t.Contexts[first.Context])}.field())
+			w.writeFrames(stretches[:run])
 		}
-		spans = spans[run:]
+		stretches = stretches[run:]
 	}
 	for _, i := range track.Hits {
 		m := w.t.Moments[i]
@@ -189,45 +189,45 @@ func (w *chromeWriter) writeTrack(track *timeline.Track) {
 	}
 }
 
-func (w *chromeWriter) writeWait(span timeline.Span) {
-	m, end := w.t.Moments[span.Moment], span.To
+func (w *chromeWriter) writeWait(stretch timeline.Stretch) {
+	m, end := w.t.Moments[stretch.Moment], stretch.To
 	args, arrow := chromeArgs{Labels: timeline.Labels(w.t.Contexts[m.Context])}, ""
 	if m.Waker != 0 {
-		args.Waker, args.WakerStack = timeline.ThreadName(w.t.Threads[m.Waker]), w.namesIn(span.Moment, m.WakerStack)
-		span.To = max(span.From, m.Woken())
+		args.Waker, args.WakerStack = timeline.ThreadName(w.t.Threads[m.Waker]), w.namesIn(stretch.Moment, m.WakerStack)
+		stretch.To = max(stretch.From, m.Woken())
 	}
-	if span.To > span.From {
-		w.slice(span.From, span.To, "state", `"`+stateNames[m.State]+`"`, args.field())
-		w.writeFrames([]timeline.Span{span})
+	if stretch.To > stretch.From {
+		w.slice(stretch.From, stretch.To, "state", `"`+stateNames[m.State]+`"`, args.field())
+		w.writeFrames([]timeline.Stretch{stretch})
 	}
 	if w.t.Threads[m.Waker].TID != 0 {
-		arrow = fmt.Sprintf(`,"bind_id":"%#x","flow_in":true`, span.Moment+1)
+		arrow = fmt.Sprintf(`,"bind_id":"%#x","flow_in":true`, stretch.Moment+1)
 	}
 	if m.Waker != 0 {
-		w.slice(span.To, end, "state", `"Run queue"`, arrow)
+		w.slice(stretch.To, end, "state", `"Run queue"`, arrow)
 	}
 }
 
-// writeFrames draws the stacks of adjoining spans. A call that neighbours share is one slice, and callers come first.
-func (w *chromeWriter) writeFrames(spans []timeline.Span) {
+// writeFrames draws the stacks of adjoining stretches. A call that neighbours share is one slice, and callers come first.
+func (w *chromeWriter) writeFrames(stretches []timeline.Stretch) {
 	type call struct {
 		frame    int32
 		from, to time.Duration
 	}
 	var calls []call
 	var open []int
-	for _, span := range spans {
+	for _, stretch := range stretches {
 		var path []int32
-		if w.detailed[span.Moment] {
-			path = w.tree.Path(w.t.Moments[span.Moment].Stack)
+		if w.detailed[stretch.Moment] {
+			path = w.tree.Path(w.t.Moments[stretch.Moment].Stack)
 		}
 		shared := 0
 		for ; shared < min(len(open), len(path)) && w.names[calls[open[shared]].frame] == w.names[path[shared]]; shared++ {
-			calls[open[shared]].to = span.To
+			calls[open[shared]].to = stretch.To
 		}
 		open = open[:shared]
 		for _, frame := range path[shared:] {
-			open, calls = append(open, len(calls)), append(calls, call{frame, span.From, span.To})
+			open, calls = append(open, len(calls)), append(calls, call{frame, stretch.From, stretch.To})
 		}
 	}
 	for _, c := range calls {

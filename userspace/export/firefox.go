@@ -144,14 +144,14 @@ func (w *firefoxWriter) writeMeta(title string, threads int) {
 	w.close("]}")
 }
 
-// intervalOf returns the time between the samples that fill a span. The profiler draws a sample no wider than that, and
+// intervalOf returns the time between the samples that fill a stretch. The profiler draws a sample no wider than that, and
 // counts it in a range by its time alone, so a long wait needs many.
 func intervalOf(tracks []*timeline.Track) time.Duration {
 	const mostSamples = 1 << 19
 	var total float64
 	for _, track := range tracks {
-		for _, span := range track.Spans {
-			total += float64(span.To - span.From)
+		for _, stretch := range track.Stretches {
+			total += float64(stretch.To - stretch.From)
 		}
 	}
 	return max(time.Millisecond, time.Duration(total/mostSamples))
@@ -317,22 +317,22 @@ func (w *firefoxWriter) writeSamples(track *timeline.Track) {
 			samples = append(samples, sample{from, min(interval, to-from), node})
 		}
 	}
-	for _, span := range track.Spans {
-		if m := w.t.Moments[span.Moment]; m.IsWait() {
-			woken := max(span.From, m.Woken())
-			spread(span.From, woken, w.waitNode(m, false))
-			spread(woken, span.To, w.waitNode(m, true))
+	for _, stretch := range track.Stretches {
+		if m := w.t.Moments[stretch.Moment]; m.IsWait() {
+			woken := max(stretch.From, m.Woken())
+			spread(stretch.From, woken, w.waitNode(m, false))
+			spread(woken, stretch.To, w.waitNode(m, true))
 		} else {
 			first := len(samples)
-			spread(span.From, span.To, w.tree.Leaves[m.Stack])
-			// Its span may have been cut, but it keeps its value.
+			spread(stretch.From, stretch.To, w.tree.Leaves[m.Stack])
+			// Its stretch may have been cut, but it keeps its value.
 			whole, pieces := timeline.Worth(w.t, m), samples[first:]
 			for i := range pieces {
 				pieces[i].weight = whole / time.Duration(len(pieces))
 			}
 		}
 	}
-	if len(track.Spans) == 0 && len(w.t.Types) == 1 {
+	if len(track.Stretches) == 0 && len(w.t.Types) == 1 {
 		unit, weightType = 1, "samples"
 		for _, i := range track.Hits {
 			m := w.t.Moments[i]

@@ -35,10 +35,10 @@ type timelineData struct {
 }
 
 type threadData struct {
-	Name  string  `json:"name"`
-	TID   int     `json:"tid"`
-	Spans numbers `json:"spans"`
-	Hits  []int   `json:"hits"`
+	Name      string  `json:"name"`
+	TID       int     `json:"tid"`
+	Stretches numbers `json:"stretches"`
+	Hits      []int   `json:"hits"`
 }
 
 // numbers is an array that is held as its JSON, which is smaller.
@@ -142,10 +142,10 @@ func (parts *parts) addTimeline(sums timeline.Sums, table *stacktable.Table) {
 	for _, track := range tracks {
 		if at := thread(track.Thread); at >= 0 {
 			data.Threads[at].Hits = append(data.Threads[at].Hits, track.Hits...)
-			var before timeline.Span
-			for _, span := range track.Spans {
-				data.Threads[at].Spans.add(int64(span.Moment-before.Moment), int64(span.From-before.To), int64(span.To-span.From))
-				before = span
+			var before timeline.Stretch
+			for _, stretch := range track.Stretches {
+				data.Threads[at].Stretches.add(int64(stretch.Moment-before.Moment), int64(stretch.From-before.To), int64(stretch.To-stretch.From))
+				before = stretch
 			}
 		}
 	}

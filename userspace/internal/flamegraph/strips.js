@@ -184,7 +184,7 @@ class FlameStrips {
       const [left, right] = [Math.max(0, (start - from) * scale), Math.min(width, (end - from) * scale)];
       for (let x = Math.floor(left); x < right && left < right; x++) shares[state][x] += Math.min(right, x + 1) - Math.max(left, x);
     };
-    for (let i = Math.max(0, FlameTimeline.spanAfter(track, from) - 1); track.from[i] < to; i++) {
+    for (let i = Math.max(0, FlameTimeline.stretchAfter(track, from) - 1); track.from[i] < to; i++) {
       const { state, context } = timeline.activity(track.moments[i]);
       const woken = Math.max(track.from[i], track.to[i] - timeline.data.moments[4 * track.moments[i] + 2]);
       const shown = !marks || marks[context];

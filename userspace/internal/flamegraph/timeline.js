@@ -1,6 +1,6 @@
 /**
  * @typedef {object} FlameTimelineData Times are nanoseconds, and an index of -1 means none.
- * @property {{name: string, tid: number, spans: number[], hits: number[]}[]} threads A span is three numbers: how far its
+ * @property {{name: string, tid: number, stretches: number[], hits: number[]}[]} threads A stretch is three numbers: how far its
  *   moment is from that of the one before, the gap between the two, and its length. Hits are moments.
  * @property {string[]} names
  * @property {number[]} nodes Four numbers for each frame of a stack: its caller, the names of its function and its place, its kind.
@@ -53,13 +53,13 @@ class FlameTimeline {
     /** The states that it has. A sleep that was woken has time on the run queue. */
     this.states = new Set(this.activities.flatMap(({ state, waker }) => (waker < 0 ? state : [state, FlameTimeline.preempted])));
     /** @type {FlameTrack[]} */
-    this.tracks = data.threads.map(({ name, tid, spans, hits }) => {
-      const count = spans.length / 3;
+    this.tracks = data.threads.map(({ name, tid, stretches, hits }) => {
+      const count = stretches.length / 3;
       const track = { name, tid, hits, moments: new Int32Array(count), from: new Float64Array(count), to: new Float64Array(count) };
       for (let i = 0, moment = 0, time = 0; i < count; i++) {
-        track.moments[i] = moment += spans[3 * i];
-        track.from[i] = time += spans[3 * i + 1];
-        track.to[i] = time += spans[3 * i + 2];
+        track.moments[i] = moment += stretches[3 * i];
+        track.from[i] = time += stretches[3 * i + 1];
+        track.to[i] = time += stretches[3 * i + 2];
       }
       return track;
     });
@@ -122,8 +122,8 @@ class FlameTimeline {
     return rows;
   }
 
-  /** Returns the first span of a track that ends after a time. @param {FlameTrack} track @param {number} time */
-  static spanAfter({ to }, time) {
+  /** Returns the first stretch of a track that ends after a time. @param {FlameTrack} track @param {number} time */
+  static stretchAfter({ to }, time) {
     let [low, high] = [0, to.length];
     while (low < high) {
       const middle = (low + high) >> 1;
@@ -136,7 +136,7 @@ class FlameTimeline {
   /** Returns the moment that fills most of a short time, or else a hit in it. @param {FlameTrack} track @param {FlameRange} range */
   momentIn(track, { from, to }) {
     let [best, most] = [track.hits.find((hit) => this.times[hit] >= from && this.times[hit] <= to) ?? -1, 0];
-    for (let i = FlameTimeline.spanAfter(track, from); track.from[i] < to; i++) {
+    for (let i = FlameTimeline.stretchAfter(track, from); track.from[i] < to; i++) {
       const part = Math.min(track.to[i], to) - Math.max(track.from[i], from);
       if (part > most) [best, most] = [track.moments[i], part];
     }
@@ -169,7 +169,7 @@ class FlameTimeline {
       share.spent += spent;
       if (part > share.longest) [share.moment, share.longest] = [index, part];
     };
-    for (let i = FlameTimeline.spanAfter(track, from); track.from[i] < to; i++) {
+    for (let i = FlameTimeline.stretchAfter(track, from); track.from[i] < to; i++) {
       const [moment, start, end] = [this.moment(track.moments[i]), Math.max(track.from[i], from), Math.min(track.to[i], to)];
       if (moment.state === FlameTimeline.running) {
         add(moment, false, end - start, Math.min(moment.value * (this.events[moment.column].period || 1), to - from));

@@ -10,8 +10,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// Span is the time that a wait or a sample takes up on its thread's track.
-type Span struct {
+// Stretch is the time that a wait or a sample takes up on its thread's track.
+type Stretch struct {
 	From, To time.Duration
 	// Moment is an index into the timeline's.
 	Moment int
@@ -20,8 +20,8 @@ type Span struct {
 // Track is one thread's share of a timeline. Each list is in order of time.
 type Track struct {
 	Thread int32
-	// Spans are never empty and never overlap.
-	Spans []Span
+	// Stretches are never empty and never overlap.
+	Stretches []Stretch
 	// Hits, and the Wakes that it gave to others, are indexes of moments.
 	Hits, Wakes []int
 }
@@ -45,9 +45,9 @@ func Tracks(t *stack.Timeline) []*Track {
 			track.Hits = append(track.Hits, i)
 		case m.State == stack.Running && int(m.Type) == clock:
 			half := Worth(t, m) / 2
-			track.add(t, Span{max(0, m.Time-half), min(m.Time+half, t.Duration), i})
+			track.add(t, Stretch{max(0, m.Time-half), min(m.Time+half, t.Duration), i})
 		case m.IsWait() && int(m.Type) == waits:
-			if track.add(t, Span{m.Time, m.End(), i}) && t.Threads[m.Waker].TID != 0 {
+			if track.add(t, Stretch{m.Time, m.End(), i}) && t.Threads[m.Waker].TID != 0 {
 				waker := trackOf(m.Waker)
 				waker.Wakes = append(waker.Wakes, i)
 			}
@@ -70,24 +70,24 @@ func Worth(t *stack.Timeline, m stack.Moment) time.Duration {
 }
 
 // add reports whether there was room. A wait was measured, so it is a sample that gives way.
-func (track *Track) add(t *stack.Timeline, span Span) bool {
-	if len(track.Spans) > 0 {
-		last := &track.Spans[len(track.Spans)-1]
-		if before, m := t.Moments[last.Moment], t.Moments[span.Moment]; last.To > span.From && !before.IsWait() {
+func (track *Track) add(t *stack.Timeline, stretch Stretch) bool {
+	if len(track.Stretches) > 0 {
+		last := &track.Stretches[len(track.Stretches)-1]
+		if before, m := t.Moments[last.Moment], t.Moments[stretch.Moment]; last.To > stretch.From && !before.IsWait() {
 			if m.IsWait() {
-				last.To = span.From
+				last.To = stretch.From
 			} else {
-				last.To = min(last.To, max(span.From, before.Time+(m.Time-before.Time)/2))
+				last.To = min(last.To, max(stretch.From, before.Time+(m.Time-before.Time)/2))
 			}
 		}
-		if span.From = max(span.From, last.To); last.To <= last.From {
-			span.From, track.Spans = max(span.From, last.From), track.Spans[:len(track.Spans)-1]
+		if stretch.From = max(stretch.From, last.To); last.To <= last.From {
+			stretch.From, track.Stretches = max(stretch.From, last.From), track.Stretches[:len(track.Stretches)-1]
 		}
 	}
-	if span.To <= span.From {
+	if stretch.To <= stretch.From {
 		return false
 	}
-	track.Spans = append(track.Spans, span)
+	track.Stretches = append(track.Stretches, stretch)
 	return true
 }
 

@@ -28,16 +28,16 @@ func Places(t *stack.Timeline, tracks []*Track, wanted func(stack.Moment) bool) 
 	waits, idle := map[stack.Activity][]int{}, map[stack.Activity]bool{}
 	for _, track := range tracks {
 		spent := map[stack.Activity]time.Duration{}
-		for _, span := range track.Spans {
-			if m := t.Moments[span.Moment]; m.IsWait() {
+		for _, stretch := range track.Stretches {
+			if m := t.Moments[stretch.Moment]; m.IsWait() {
 				key := stack.Activity{State: m.State}
 				if m.State == stack.Asleep {
 					key.Stack = m.Stack
-					spent[key] += span.To - span.From
+					spent[key] += stretch.To - stretch.From
 					idle[key] = idle[key] || spent[key] > t.Duration/2
 				}
 				if wanted(m) {
-					waits[key] = append(waits[key], span.Moment)
+					waits[key] = append(waits[key], stretch.Moment)
 				}
 			}
 		}
@@ -72,8 +72,8 @@ type Meanwhile struct {
 	// Names is the deepest stack that has more than half of the time in that state, and Spent that time, or zero.
 	Names []string
 	Spent time.Duration
-	// longest is the longest of the spans that make it up, cut to the time in question.
-	longest Span
+	// longest is the longest of the stretches that make it up, cut to the time in question.
+	longest Stretch
 }
 
 // Chain follows a wait to its waker. If that thread spent most of the wait in one wait of its own, as in a queue for a
@@ -83,7 +83,7 @@ func Chain(t *stack.Timeline, tracks []*Track, wait int) (links []Link) {
 	for len(links) < maxLinks && t.Moments[wait].Waker != 0 {
 		m, link := t.Moments[wait], Link{Wait: wait}
 		if i := slices.IndexFunc(tracks, func(track *Track) bool { return track.Thread == m.Waker }); i >= 0 {
-			link.Meanwhile = meanwhile(t, tracks[i].Spans, from, m.Woken())
+			link.Meanwhile = meanwhile(t, tracks[i].Stretches, from, m.Woken())
 		}
 		links = append(links, link)
 		next := link.longest
@@ -99,7 +99,7 @@ func Chain(t *stack.Timeline, tracks []*Track, wait int) (links []Link) {
 type share struct {
 	names   []string
 	spent   time.Duration
-	longest Span
+	longest Stretch
 }
 
 func sumOf(shares []*share) (spent time.Duration) {
@@ -110,45 +110,45 @@ func sumOf(shares []*share) (spent time.Duration) {
 }
 
 // sharesOf divides a thread's time between from and to by stack, under whether it was asleep.
-func sharesOf(t *stack.Timeline, spans []Span, from, to time.Duration) map[bool][]*share {
+func sharesOf(t *stack.Timeline, stretches []Stretch, from, to time.Duration) map[bool][]*share {
 	type key struct {
 		stack  int32
 		asleep bool
 	}
 	known, byState := map[key]*share{}, map[bool][]*share{}
-	add := func(span Span, asleep bool, spent time.Duration) {
-		if span.To <= span.From {
+	add := func(stretch Stretch, asleep bool, spent time.Duration) {
+		if stretch.To <= stretch.From {
 			return
 		}
-		k := key{t.Moments[span.Moment].Stack, asleep}
+		k := key{t.Moments[stretch.Moment].Stack, asleep}
 		if known[k] == nil {
 			known[k] = &share{names: Names(t.Stacks[k.stack])}
 			byState[asleep] = append(byState[asleep], known[k])
 		}
 		s := known[k]
-		if s.spent += spent; span.To-span.From > s.longest.To-s.longest.From {
-			s.longest = span
+		if s.spent += spent; stretch.To-stretch.From > s.longest.To-s.longest.From {
+			s.longest = stretch
 		}
 	}
-	for _, span := range spans[sort.Search(len(spans), func(i int) bool { return spans[i].To > from }):] {
-		if span.From, span.To = max(span.From, from), min(span.To, to); span.To <= span.From {
+	for _, stretch := range stretches[sort.Search(len(stretches), func(i int) bool { return stretches[i].To > from }):] {
+		if stretch.From, stretch.To = max(stretch.From, from), min(stretch.To, to); stretch.To <= stretch.From {
 			break
 		}
-		m := t.Moments[span.Moment]
+		m := t.Moments[stretch.Moment]
 		if !m.IsWait() {
-			add(span, false, min(Worth(t, m), to-from)) // it also stands for the running that lies between other waits
+			add(stretch, false, min(Worth(t, m), to-from)) // it also stands for the running that lies between other waits
 			continue
 		}
 		// Once woken, a thread waits only for a CPU, and its waker is not to blame.
-		woken := min(max(m.Woken(), span.From), span.To)
-		add(Span{span.From, woken, span.Moment}, true, woken-span.From)
-		add(Span{woken, span.To, span.Moment}, false, span.To-woken)
+		woken := min(max(m.Woken(), stretch.From), stretch.To)
+		add(Stretch{stretch.From, woken, stretch.Moment}, true, woken-stretch.From)
+		add(Stretch{woken, stretch.To, stretch.Moment}, false, stretch.To-woken)
 	}
 	return byState
 }
 
-func meanwhile(t *stack.Timeline, spans []Span, from, to time.Duration) (m Meanwhile) {
-	byState := sharesOf(t, spans, from, to)
+func meanwhile(t *stack.Timeline, stretches []Stretch, from, to time.Duration) (m Meanwhile) {
+	byState := sharesOf(t, stretches, from, to)
 	m.Asleep = sumOf(byState[true]) > sumOf(byState[false])
 	shares, depth := byState[m.Asleep], 0
 	for whole := sumOf(shares); ; depth++ {
