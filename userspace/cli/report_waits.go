@@ -58,7 +58,7 @@ var stateWords = map[bool]string{false: "busy", true: "asleep"}
 
 // longestWaits lists those that the flags keep. Their wakers are looked for among all.
 func (r *report) longestWaits(t *stack.Timeline, count int) []longWait {
-	kept := timeline.Kept(t, r.filter)
+	kept := timeline.KeptBy(t, r.filter)
 	tracks, waits := timeline.Tracks(t), []longWait{}
 	in := func(thread, index int32) threadStack {
 		return threadStack{timeline.ThreadName(t.Threads[thread]), t.Threads[thread].TID, timeline.Names(t.Stacks[index])}

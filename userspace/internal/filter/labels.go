@@ -22,7 +22,8 @@ const (
 // Labels picks samples by their labels. A nil one picks all. It is not safe for concurrent use.
 type Labels struct{ conditions []condition }
 
-// NewLabels compiles conditions that must all hold. It returns nil for none.
+// NewLabels compiles conditions that must all hold. It returns nil for none. An error begins with "label", the name of
+// the flag and of the parameter.
 func NewLabels(texts []string) (*Labels, error) {
 	if len(texts) == 0 {
 		return nil, nil
@@ -46,8 +47,8 @@ func (l *Labels) Accepts(sample *stack.Sample) bool {
 	return l == nil || !slices.ContainsFunc(l.conditions, func(c condition) bool { return !c.accepts(LabelOf(c.name, sample)) })
 }
 
-// LabelOf takes comm from the sample, so that a process can be picked by its name whatever the rules did. The process's
-// labels come before those that it could set by itself.
+// LabelOf returns the value of a sample's label. It takes comm from the sample, so that a process can be picked by its
+// name whatever the rules did. The process's labels come before its context, which it sets by itself.
 func LabelOf(name string, sample *stack.Sample) string {
 	switch name {
 	case "comm":

@@ -92,6 +92,7 @@ func Judge(runs, baseRuns []Run, limit float64) Verdict {
 
 // onceEach sorts, and leaves out the functions that were named before.
 func onceEach(growths []Growth, named map[string]bool) []Growth {
+	// "self" sorts before "total", so a function that grew by both is named for its own share.
 	slices.SortFunc(growths, func(a, b Growth) int {
 		return cmp.Or(cmp.Compare(a.Measure, b.Measure), cmp.Compare(b.Share-b.Base, a.Share-a.Base), cmp.Compare(a.Function, b.Function))
 	})

@@ -183,7 +183,7 @@ func (f Finder) AddText(p *stack.Profile, listings []*Listing) {
 	}
 }
 
-// addText reports whether the text has every line with a cost.
+// addText reports whether the text has every line with a cost. The listing must have a line whose number is known.
 func (l *Listing) addText(text []byte) bool {
 	costly := l.Lines
 	l.Lines = nil

@@ -3,14 +3,9 @@
 package timeline
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/internal/filter"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
@@ -44,8 +39,8 @@ func Keep(t *stack.Timeline, wanted func(stack.Moment) bool) *stack.Timeline {
 	return &part
 }
 
-// Kept returns a test for the moments whose samples a filter keeps.
-func Kept(t *stack.Timeline, f filter.Filter) func(stack.Moment) bool {
+// KeptBy returns a test for the moments whose samples a filter keeps.
+func KeptBy(t *stack.Timeline, f filter.Filter) func(stack.Moment) bool {
 	// Each sample's value is its index, to know it again.
 	sums := Sum(t, true)
 	for i := range sums.Samples {
@@ -63,7 +58,8 @@ func Filter(t *stack.Timeline, f filter.Filter) *stack.Timeline {
 	if t == nil {
 		return nil
 	}
-	part := Keep(t, Kept(t, f))
+	part := Keep(t, KeptBy(t, f))
+	// HideKernel alone drops no sample, so each stack keeps its index.
 	stacks := &stack.Profile{Samples: make([]stack.Sample, len(t.Stacks))}
 	for i, frames := range t.Stacks {
 		stacks.Samples[i].Stack = frames
@@ -73,39 +69,4 @@ func Filter(t *stack.Timeline, f filter.Filter) *stack.Timeline {
 		part.Stacks = append(part.Stacks, sample.Stack)
 	}
 	return part
-}
-
-// ThreadName names a thread in one printable line.
-func ThreadName(thread stack.Thread) string {
-	name := cmp.Or(thread.Process, "[unknown]")
-	if thread.Name != "" && thread.Name != thread.Process {
-		name += "/" + thread.Name
-	}
-	if thread.TID != 0 {
-		name += fmt.Sprintf("-%d", thread.TID)
-	}
-	return printable.String(name)
-}
-
-// Names returns the printable names of a stack, leaf first. It leaves out the kernel's, unless there are no others.
-func Names(frames []*stack.Location) []string {
-	hasUser := slices.ContainsFunc(frames, func(l *stack.Location) bool { return l.Kind != stack.Kernel && l.Kind != stack.Marker })
-	names := []string{}
-	for _, location := range frames {
-		for i := range location.Depth() {
-			if location.Kind != stack.Kernel || !hasUser {
-				names = append(names, printable.String(location.Name(i)))
-			}
-		}
-	}
-	return names
-}
-
-// Labels spells a context in one printable line.
-func Labels(context map[string]string) string {
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(context)) {
-		pairs = append(pairs, name+"="+context[name])
-	}
-	return printable.String(strings.Join(pairs, ", "))
 }

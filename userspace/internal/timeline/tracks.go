@@ -69,7 +69,7 @@ func Worth(t *stack.Timeline, m stack.Moment) time.Duration {
 	return time.Duration(min(float64(m.Value)*float64(stacktable.Nanoseconds(t.Types[m.Type])), 1<<42))
 }
 
-// add reports whether there was room. A wait was measured, so it is a sample that gives way.
+// add reports whether there was room. Where a sample and a wait overlap, the sample gives way, since the wait was measured.
 func (track *Track) add(t *stack.Timeline, stretch Stretch) bool {
 	if len(track.Stretches) > 0 {
 		last := &track.Stretches[len(track.Stretches)-1]
@@ -91,7 +91,7 @@ func (track *Track) add(t *stack.Timeline, stretch Stretch) bool {
 	return true
 }
 
-// drawnTypes returns the event with the most waits and that with the most samples, which see what the others do.
+// drawnTypes returns the event with the most waits and that with the most samples. Other events tell the same time again.
 func drawnTypes(t *stack.Timeline) (waits, clock int) {
 	var waited, sampled [math.MaxUint8 + 1]int
 	for _, m := range t.Moments {

@@ -109,7 +109,7 @@ func sumOf(shares []*share) (spent time.Duration) {
 	return spent
 }
 
-// sharesOf divides a thread's time between from and to by stack, under whether it was asleep.
+// sharesOf divides a thread's time between from and to by stack. The key is whether it was asleep.
 func sharesOf(t *stack.Timeline, stretches []Stretch, from, to time.Duration) map[bool][]*share {
 	type key struct {
 		stack  int32

@@ -27,13 +27,6 @@ func (m *Message) Bool(field protowire.Number, value bool) {
 	m.Uint(field, protowire.EncodeBool(value))
 }
 
-// Fixed64 appends a fixed64.
-func (m *Message) Fixed64(field protowire.Number, value uint64) {
-	if value != 0 {
-		*m = protowire.AppendFixed64(protowire.AppendTag(*m, field, protowire.Fixed64Type), value)
-	}
-}
-
 // Bytes appends bytes, a message or a packed list, even an empty one.
 func (m *Message) Bytes(field protowire.Number, value []byte) {
 	*m = protowire.AppendBytes(protowire.AppendTag(*m, field, protowire.BytesType), value)
@@ -65,7 +58,7 @@ type Field struct {
 // Decoder reads messages and remembers the first fault, so that its user checks once, at the end.
 type Decoder struct{ Err error }
 
-// Fail records a fault, which ends every iteration.
+// Fail records a fault, which ends every iteration. A nil error is none.
 func (d *Decoder) Fail(err error) {
 	if d.Err == nil {
 		d.Err = err
