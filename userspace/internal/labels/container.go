@@ -39,6 +39,7 @@ type container struct {
 	looked                 time.Time
 }
 
+// container returns the container that holds a cgroup. The caller holds the mutex.
 func (l *Labeller) container(cgroup string) container {
 	id, podUID := idsOf(cgroup)
 	if id == "" && podUID == "" {
@@ -81,7 +82,7 @@ func (c *container) readBundle(root string) (found bool) {
 			var config struct{ Annotations map[string]string }
 			// Docker and Podman have bundles too, which name nothing.
 			if readJSON(name, &config) {
-				if c.readNotes(config.Annotations); c.name != "" || c.pod != "" {
+				if c.readAnnotations(config.Annotations); c.name != "" || c.pod != "" {
 					return true
 				}
 			}
@@ -90,12 +91,13 @@ func (c *container) readBundle(root string) (found bool) {
 	return false
 }
 
-// readNotes takes the names from containerd's or nerdctl's annotations, or the kubelet's labels, which other runtimes keep.
-func (c *container) readNotes(notes map[string]string) {
-	c.namespace = cmp.Or(notes["io.kubernetes.cri.sandbox-namespace"], notes["io.kubernetes.pod.namespace"])
-	c.pod = cmp.Or(notes["io.kubernetes.cri.sandbox-name"], notes["io.kubernetes.pod.name"])
-	c.name = cmp.Or(notes["io.kubernetes.cri.container-name"], notes["io.kubernetes.container.name"], notes["nerdctl/name"])
-	c.image = cmp.Or(notes["io.kubernetes.cri.image-name"], notes["io.kubernetes.cri-o.ImageName"])
+// readAnnotations takes the names from containerd's or nerdctl's annotations, or from the kubelet's labels, which other
+// container runtimes keep.
+func (c *container) readAnnotations(annotations map[string]string) {
+	c.namespace = cmp.Or(annotations["io.kubernetes.cri.sandbox-namespace"], annotations["io.kubernetes.pod.namespace"])
+	c.pod = cmp.Or(annotations["io.kubernetes.cri.sandbox-name"], annotations["io.kubernetes.pod.name"])
+	c.name = cmp.Or(annotations["io.kubernetes.cri.container-name"], annotations["io.kubernetes.container.name"], annotations["nerdctl/name"])
+	c.image = cmp.Or(annotations["io.kubernetes.cri.image-name"], annotations["io.kubernetes.cri-o.ImageName"])
 }
 
 func (c *container) readDocker(root string) (found bool) {
@@ -108,7 +110,7 @@ func (c *container) readDocker(root string) (found bool) {
 	}
 	c.docker, c.dockerName = true, strings.TrimPrefix(config.Name, "/")
 	if c.podUID != "" { // elsewhere the labels are the image's own
-		c.readNotes(config.Config.Labels)
+		c.readAnnotations(config.Config.Labels)
 	}
 	return true
 }

@@ -43,14 +43,15 @@ type Labeller struct {
 	options Options
 	// node holds the meta labels that are the same for all processes.
 	node map[string]string
-	// readsImage is set if a rule can use a label that takes reading the executable.
-	readsImage bool
+	// readsExecutable is set if a rule can use a label that takes reading the executable.
+	readsExecutable bool
 	// cgroupRoot is the node's path of the cgroup that the agent knows as "/", or empty.
 	cgroupRoot string
 
 	mutex      sync.Mutex
 	containers map[string]container
-	sets       map[string]map[string]string
+	// sets lets processes with equal labels share one map.
+	sets map[string]map[string]string
 }
 
 // New returns a labeller.
@@ -68,7 +69,7 @@ func New(options Options) (*Labeller, error) {
 		},
 	}
 	for _, rule := range options.Rules {
-		l.readsImage = l.readsImage || rule.readsAny(imageLabels)
+		l.readsExecutable = l.readsExecutable || rule.readsAny(executableLabels)
 	}
 	return l, nil
 }
@@ -145,8 +146,8 @@ func (l *Labeller) describe(process collector.Process) set {
 		s.put(metaExecutableName, path.Base(process.Executable))
 	}
 	c.describe(s, l.options.Node)
-	if l.readsImage && process.Image != nil {
-		describeImage(s, process.Image)
+	if l.readsExecutable && process.Image != nil {
+		describeExecutable(s, process.Image)
 	}
 	return s
 }

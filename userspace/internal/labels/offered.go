@@ -34,9 +34,11 @@ const (
 	metaDockerName     = "__meta_docker_container_name"
 )
 
+// Warnings relies on these to list every label that Labeller.describe can give.
 var (
-	imageLabels = []string{metaFileID, metaBuildID, metaCompiler, metaStatic, metaStripped}
-	otherLabels = []string{
+	// executableLabels take reading the executable.
+	executableLabels = []string{metaFileID, metaBuildID, metaCompiler, metaStatic, metaStripped}
+	otherLabels      = []string{
 		"node", "comm", "executable", "cgroup", "systemd_unit", "container_id", "namespace", "pod", "container",
 		metaPID, metaPPID, metaCmdline, metaCgroup, metaExecutableName, metaKernelRelease, metaKernelMachine, metaRevision,
 		metaNamespace, metaPodName, metaPodUID, metaPodNode, metaPodContainer, metaPodContainerID, metaPodImage, metaNodeName,
@@ -46,7 +48,7 @@ var (
 
 // Warnings returns a sentence for each use of a label that no process will ever have.
 func Warnings(rules []*Rule, extra map[string]string) (warnings []string) {
-	known := slices.AppendSeq(slices.Concat(otherLabels, imageLabels), maps.Keys(extra))
+	known := slices.AppendSeq(slices.Concat(otherLabels, executableLabels), maps.Keys(extra))
 	// Once a rule computes a label's name from a value, only the meta labels can be judged.
 	computed := false
 	for _, rule := range rules {

@@ -14,10 +14,10 @@ import (
 
 const maxNoteBytes = 4096
 
-// describeImage adds the labels that come from the executable's content.
-func describeImage(s set, image *io.SectionReader) {
-	s.put(metaFileID, elffile.Hash(image, image.Size()))
-	file, err := elffile.Open(image, image.Size())
+// describeExecutable adds the labels that come from the executable's content.
+func describeExecutable(s set, content *io.SectionReader) {
+	s.put(metaFileID, elffile.Hash(content, content.Size()))
+	file, err := elffile.Open(content, content.Size())
 	if err != nil {
 		return
 	}
