@@ -15,9 +15,11 @@ type backend struct {
 	contentType        string
 	headers            map[string]string
 	// compress is for a message that is not mostly gzipped pprof.
-	compress      bool
+	compress bool
+	// strictRetries drops a refused request unless OTLP's specification says that it may be tried again.
 	strictRetries bool
-	checkAnswer   func([]byte) error
+	// checkAnswer is nil where the status alone tells the outcome.
+	checkAnswer func([]byte) error
 
 	// cpu is the type of on-CPU samples that the server knows, and offCPU its name for off-CPU time.
 	cpu    stack.SampleType
@@ -25,13 +27,15 @@ type backend struct {
 	// maxDepth and maxLabels are zero where there is no limit.
 	maxDepth, maxLabels int
 	labelName           func(ours string) string
-	needsService        bool
+	// needsService gives each sample a serviceLabel.
+	needsService bool
 	// divideLabels returns the labels that make a series, and those to leave on its samples.
 	divideLabels func(map[string]string) (shared, own map[string]string)
-	// A context's labels go to contextPlace, under contextName. Of a span's, it gets those that start no series there.
+	// A context's labels go to contextPlace, under contextName.
 	contextPlace place
 	contextName  func(string) string
-	spanLabels   []string
+	// spanLabels are those of a span that start no series on this server. It does not get the others.
+	spanLabels []string
 	// maxSeries bounds the series of a request.
 	maxSeries int
 	// dropsRepeats is set if the server may keep only one of a series' profiles that start in the same millisecond.
@@ -40,6 +44,7 @@ type backend struct {
 	encode func(p part, grpc bool) ([]byte, error)
 }
 
+// place is where a context's labels go: among a sample's labels, among its series', or into its context.
 type place int
 
 const (

@@ -126,7 +126,7 @@ func (c *client) post(ctx context.Context, body []byte) error {
 		}
 	}
 	switch {
-	case c.checkAnswer == nil: // the status has told the outcome
+	case c.checkAnswer == nil:
 		return nil
 	case readErr != nil:
 		return unreadable(readErr)

@@ -31,11 +31,11 @@ func (b *backend) context(context, labels map[string]string) map[string]string {
 	for _, ours := range slices.Sorted(maps.Keys(context)) {
 		name, value := b.contextName(ours), labelValueOf(context[ours])
 		_, isTaken := labels[name]
-		switch {
-		case isSpanLabel(name) && (!hasSpan || name != ours || !slices.Contains(b.spanLabels, name)):
-		case isTaken || slices.ContainsFunc(ownNames, func(own string) bool { return name == own || name == b.labelName(own) }):
-		case name == "" || value == "" || strings.HasPrefix(name, "__") || b.maxLabels > 0 && len(labels)+len(kept) >= b.maxLabels:
-		default:
+		isOwn := slices.ContainsFunc(ownNames, func(own string) bool { return name == own || name == b.labelName(own) })
+		isUnwantedSpan := isSpanLabel(name) && (!hasSpan || name != ours || !slices.Contains(b.spanLabels, name))
+		isValid := name != "" && value != "" && !strings.HasPrefix(name, "__")
+		hasRoom := b.maxLabels == 0 || len(labels)+len(kept) < b.maxLabels
+		if isValid && hasRoom && !isTaken && !isOwn && !isUnwantedSpan {
 			kept[name] = value
 		}
 	}
@@ -49,7 +49,7 @@ func isSpanLabel(name string) bool { return name == stack.TraceIDLabel || name =
 type contextLimits struct {
 	since  time.Time
 	values map[string]map[string]bool
-	// series has each pair of a process's labels and a context.
+	// series has each combination of a series' labels, a sample's own and a context.
 	series map[[3]string]bool
 }
 

@@ -211,7 +211,7 @@ func TestARoundThatFailsInPartIsNotRepeatedAfterARestart(t *testing.T) {
 	}
 }
 
-// The first release left cursors in the middle of intervals that it had cut in this order.
+// A cursor that an earlier release stored may stand in the middle of an interval.
 func TestPartsKeepTheOrderThatStoredCursorsCountIn(t *testing.T) {
 	var got []string
 	for _, part := range backends[0].split(interval(onCPU("web", 1, "f"), onCPU("db", 1, "f"), onCPU("backup", 1, "f")), true) {

@@ -30,8 +30,9 @@ const (
 // sender follows the history for one backend.
 type sender struct {
 	*client
-	cursor            *history.Cursor
-	log               *log.Logger
+	cursor *history.Cursor
+	log    *log.Logger
+	// waiting ends when Close is called, and requests when Close's own context does.
 	waiting, requests context.Context
 
 	withoutContexts bool
@@ -84,7 +85,7 @@ func (s *sender) sendInterval(interval *stack.Profile, sent history.Progress) bo
 		if len(round) == 0 {
 			round = s.prepare(parts, sent)
 		}
-		last, before, tried := s.waiting.Err() != nil, sent, round
+		closing, before, tried := s.waiting.Err() != nil, sent, round
 		if !s.accepting {
 			tried = round[:1]
 		}
@@ -94,7 +95,7 @@ func (s *sender) sendInterval(interval *stack.Profile, sent history.Progress) bo
 		if sent != before && sent.First() < len(parts) {
 			s.complain(&s.lastFailure, "note progress", s.cursor.Sent(sent))
 		}
-		if len(kept) > 0 && (last || !s.backOff(asked)) {
+		if len(kept) > 0 && (closing || !s.backOff(asked)) {
 			return false
 		}
 	}
