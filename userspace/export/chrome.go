@@ -60,6 +60,7 @@ func writeChrome(out *bufio.Writer, p *stack.Profile, _ Options) error {
 	if plain := w.chooseDetailed(tracks); plain > 0 {
 		notes = append(notes, fmt.Sprintf("The %d shortest events are drawn without their stacks.", plain))
 	}
+	// Read knows the file by its first field, and stops after the samples.
 	w.open("{")
 	w.item(`"otherData":{"stackweave":%s}`, aboutOf(t))
 	w.writeSamples()

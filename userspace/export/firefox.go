@@ -53,7 +53,7 @@ type firefoxWriter struct {
 	strings  []string
 	numbers  map[string]int32
 	interval time.Duration
-	// states numbers the frames that end the stacks of waits, which follow the tree's own.
+	// states has the nodes that end the stacks of waits, and stateNodes their indexes. They follow the tree's own.
 	states     []timeline.Node
 	stateNodes map[timeline.Node]int32
 }
@@ -92,6 +92,7 @@ func writeFirefox(out *bufio.Writer, p *stack.Profile, options Options) error {
 			flows[i] = w.text(strconv.FormatInt(int64(i+1), 16))
 		}
 	}
+	// Read knows the file by its first field, and relies on the order of the others.
 	w.open("{")
 	w.writeMeta(options.Title, len(tracks))
 	w.item(`"libs":[],"pages":[],"counters":[]`)

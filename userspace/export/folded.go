@@ -33,7 +33,7 @@ func writeFolded(w *bufio.Writer, p *stack.Profile, options Options) error {
 		for _, id := range row.Frames {
 			line = append(append(line, t.Frames[id].Name...), ';')
 		}
-		line = line[:len(line)-1]
+		line = line[:len(line)-1]                           // a row has at least one frame
 		for _, value := range slices.Backward(row.Values) { // a difference has the base first, as flamegraph.pl expects
 			line = strconv.AppendInt(append(line, ' '), value, 10)
 		}

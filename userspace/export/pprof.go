@@ -26,7 +26,7 @@ const (
 
 	typeName     = 1
 	typeUnit     = 2
-	typeOwn      = 1000 // the unit as stack.SampleType spells it
+	typeOwnUnit  = 1000 // the unit as stack.SampleType spells it
 	typePeriod   = 1001
 	typeGauge    = 1002
 	typeEvent    = 1003 // the event as we spell it, where pprof has another name for it
@@ -75,6 +75,9 @@ const (
 	functionPackage    = 1000
 	functionUnnamed    = 1001 // the name only tells the place, as in libfoo.so+0x1a40
 )
+
+// firstOwnField is where our numbers begin in each message.
+const firstOwnField = 1000
 
 // The labels that hold a sample's process and thread. They come before the sample's own labels.
 const (

@@ -36,8 +36,10 @@ type pprofReader struct {
 	locations      []*stack.Location
 	otherLocations map[uint64]*stack.Location
 	labelSets      map[string]*stack.Sample
-	lines, labels  int
-	program        string
+	// lines and labels count those that were read.
+	lines, labels int
+	// program names the process of a foreign sample that has no label for it.
+	program string
 	// The file's default_sample_type, drop_frames and keep_frames.
 	chosen, drop, keep string
 	// restated is set if the last type is one that we added, and no event.
@@ -125,13 +127,16 @@ func (r *pprofReader) each(number protowire.Number, read func([]byte)) {
 }
 
 // scalars holds the integer fields of a small message: pprof's and ours.
-type scalars struct{ standard, own [11]uint64 }
+type scalars struct {
+	standard [mappingHasInlines + 1]uint64
+	own      [typeRestated - firstOwnField + 1]uint64
+}
 
 func (r *pprofReader) scalars(message []byte) (s scalars) {
 	for field := range r.Fields(message) {
 		if n := int(field.Number); n < len(s.standard) {
 			s.standard[n] = field.Value
-		} else if n -= profileRevision; r.ours && n >= 0 && n < len(s.own) {
+		} else if n -= firstOwnField; r.ours && n >= 0 && n < len(s.own) {
 			s.own[n] = field.Value
 		}
 	}
@@ -139,8 +144,8 @@ func (r *pprofReader) scalars(message []byte) (s scalars) {
 }
 
 func (s *scalars) get(field int) uint64 {
-	if field >= profileRevision {
-		return s.own[field-profileRevision]
+	if field >= firstOwnField {
+		return s.own[field-firstOwnField]
 	}
 	return s.standard[field]
 }
@@ -192,7 +197,7 @@ func (r *pprofReader) header() (clock stack.SampleType) {
 
 func (r *pprofReader) sampleType(message []byte) stack.SampleType {
 	s := r.scalars(message)
-	unit := s.get(typeOwn)
+	unit := s.get(typeOwnUnit)
 	if unit == 0 {
 		unit = s.get(typeUnit)
 	}

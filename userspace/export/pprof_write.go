@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -127,14 +126,6 @@ func (e *pprofWriter) flush() {
 	e.pending = e.pending[:0]
 }
 
-// standardUnit spells a unit as pprof and OTLP do.
-func standardUnit(t stack.SampleType) string {
-	if t.Unit == "samples" {
-		return "count"
-	}
-	return t.Unit
-}
-
 // periodOf returns what one sample stands for.
 func periodOf(types []stack.SampleType) (name, unit string, period int64) {
 	for _, t := range types {
@@ -152,7 +143,7 @@ func (e *pprofWriter) header(p *stack.Profile, shown string) {
 	for _, t := range p.Types {
 		e.message.Uint(typeName, e.text(standardName(t.Event)))
 		e.message.Uint(typeUnit, e.text(standardUnit(t)))
-		e.message.Uint(typeOwn, e.text(t.Unit))
+		e.message.Uint(typeOwnUnit, e.text(t.Unit))
 		e.message.Int(typePeriod, int64(t.Period))
 		e.message.Bool(typeGauge, t.Gauge)
 		if standardName(t.Event) != t.Event {
@@ -282,14 +273,6 @@ func (e *pprofWriter) tables() {
 		e.message = append(e.message, validText(text)...)
 		e.emit(profileString)
 	}
-}
-
-// validText makes a string fit for a protocol buffer, which must be UTF-8.
-func validText(text string) string {
-	if utf8.ValidString(text) { // many times faster
-		return text
-	}
-	return strings.ToValidUTF8(text, "\ufffd")
 }
 
 func (e *pprofWriter) location(id uint64, l *stack.Location) {

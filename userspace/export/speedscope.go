@@ -86,7 +86,7 @@ func writeSpeedscopeProfile(w *bufio.Writer, t *stacktable.Table, column int) er
 		for _, id := range row.Frames {
 			text = append(strconv.AppendInt(text, int64(id), 10), ',')
 		}
-		text[len(text)-1] = ']'
+		text[len(text)-1] = ']' // a row has at least one frame
 		_, _ = w.Write(text)
 		text = append(text[:0], ',')
 	}

@@ -70,7 +70,8 @@ type timelineFile struct {
 	stacks []int32
 	types  []stack.SampleType
 
-	budget         budget
+	budget budget
+	// walked counts the work of putting stacks together, in frames, and text the bytes of names.
 	walked, text   int
 	buffer         []*stack.Location
 	frameLocations map[timeline.Frame]*stack.Location
@@ -184,7 +185,7 @@ func (f *timelineFile) spendText(size int) error {
 
 // location returns the one location of a frame.
 func (f *timelineFile) location(frame timeline.Frame) (*stack.Location, error) {
-	const overhead = 400
+	const overhead = 400 // bytes that a location takes beside its names
 	l := f.frameLocations[frame]
 	if l != nil {
 		return l, nil

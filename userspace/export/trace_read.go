@@ -13,6 +13,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
+// traceLineStart relies on record to print the time first.
 const traceLineStart = `{"time":"`
 
 // traceLine is a line of "record --trace=json".
