@@ -15,8 +15,8 @@ import (
 // maxPlaces bounds the page's list of long waits, and apart from those its idle ones.
 const maxPlaces = 50
 
-// parts says how the values of rows divide among contexts, or in time. profile.js and timeline.js describe the fields.
-type parts struct {
+// divisions says how the values of rows divide among contexts, or in time. profile.js and timeline.js describe the fields.
+type divisions struct {
 	Labels   []string      `json:"labels"`
 	Contexts [][]int32     `json:"contexts"`
 	Labelled numbers       `json:"labelled"`
@@ -58,23 +58,24 @@ func hasContexts(p *stack.Profile) bool {
 	return p != nil && slices.ContainsFunc(p.Samples, func(s stack.Sample) bool { return len(s.Context) > 0 })
 }
 
-func newParts() *parts {
-	return &parts{Labels: []string{}, Contexts: [][]int32{{}}, labelNumbers: map[string]int32{}}
+func newDivisions() *divisions {
+	return &divisions{Labels: []string{}, Contexts: [][]int32{{}}, labelNumbers: map[string]int32{}}
 }
 
-// context returns a context's index. known holds those that were met, by any key.
-func context[K comparable](p *parts, known map[K]int64, key K, labels map[string]string) int64 {
+// contextIndex returns a context's index. known holds those that were met, by any key.
+func contextIndex[K comparable](d *divisions, known map[K]int64, key K, labels map[string]string) int64 {
 	if known[key] == 0 && len(labels) > 0 {
 		var list []int32
 		for _, name := range slices.Sorted(maps.Keys(labels)) {
-			list = append(list, timeline.Number(p.labelNumbers, &p.Labels, printable.String(name+"="+labels[name])))
+			list = append(list, timeline.Number(d.labelNumbers, &d.Labels, printable.String(name+"="+labels[name])))
 		}
-		known[key], p.Contexts = int64(len(p.Contexts)), append(p.Contexts, list)
+		known[key], d.Contexts = int64(len(d.Contexts)), append(d.Contexts, list)
 	}
 	return known[key]
 }
 
-// withUntimed adds to a timeline's sums the values of the events that it has nothing of, such as parked.
+// withUntimed adds to a timeline's sums the values of the events that it has nothing of, such as parked. The two
+// have the same types, and the sums' samples stay first.
 func withUntimed(sums, p *stack.Profile) *stack.Profile {
 	timed := make([]bool, len(p.Types))
 	for _, m := range sums.Timeline.Moments {
@@ -96,8 +97,8 @@ func withUntimed(sums, p *stack.Profile) *stack.Profile {
 	return &all
 }
 
-// addLabelled divides the samples among their contexts, but for the first few, which the timeline divides.
-func (parts *parts) addLabelled(p, base *stack.Profile, t *stacktable.Table, timed int) {
+// addLabelled divides the samples among their contexts. It skips the first timed ones, which the timeline divides.
+func (d *divisions) addLabelled(p, base *stack.Profile, t *stacktable.Table, timed int) {
 	known, samples := map[string]int64{}, p.Samples
 	if base != nil {
 		base, _ = stacktable.Restate(base, t.Types) // the table has done the same
@@ -110,16 +111,16 @@ func (parts *parts) addLabelled(p, base *stack.Profile, t *stacktable.Table, tim
 		}
 		for column, value := range sample.Values {
 			if i >= timed && value > 0 && len(sample.Context) > 0 {
-				parts.Labelled.add(int64(t.RowOf[i]), context(parts, known, aggregate.LabelsKey(sample.Context), sample.Context), int64(first+column), value)
+				d.Labelled.add(int64(t.RowOf[i]), contextIndex(d, known, aggregate.LabelsKey(sample.Context), sample.Context), int64(first+column), value)
 			}
 		}
 	}
 }
 
-func (parts *parts) addTimeline(sums timeline.Sums, table *stacktable.Table) {
+func (d *divisions) addTimeline(sums timeline.Sums, table *stacktable.Table) {
 	t := sums.Timeline
 	data := &timelineData{Threads: []threadData{}, Names: []string{}}
-	parts.Timeline = data
+	d.Timeline = data
 	tracks, tree := timeline.Tracks(t), timeline.NewTree(t)
 	names := map[string]int32{}
 	for _, node := range tree.Nodes {
@@ -155,7 +156,7 @@ func (parts *parts) addTimeline(sums timeline.Sums, table *stacktable.Table) {
 		if _, known := activities[m.Activity]; !known {
 			activities[m.Activity] = int64(len(activities))
 			target := sums.Of[m.Activity]
-			data.Activities.add(thread(m.Thread), int64(m.Type), int64(m.State), context(parts, contexts, m.Context, t.Contexts[m.Context]),
+			data.Activities.add(thread(m.Thread), int64(m.Type), int64(m.State), contextIndex(d, contexts, m.Context, t.Contexts[m.Context]),
 				int64(tree.Leaves[m.Stack]), thread(m.Waker), int64(tree.Leaves[m.WakerStack]),
 				int64(table.RowOf[target.Sample]), int64(table.RowOf[target.Queued]))
 		}
@@ -165,7 +166,11 @@ func (parts *parts) addTimeline(sums timeline.Sums, table *stacktable.Table) {
 	listed := map[bool]int{}
 	for _, place := range timeline.Places(t, tracks, func(stack.Moment) bool { return true }) {
 		if listed[place.Idle]++; listed[place.Idle] <= maxPlaces {
-			data.Places.add(int64(place.Longest), int64(place.Count), int64(place.Median), map[bool]int64{true: 1}[place.Idle])
+			idle := int64(0)
+			if place.Idle {
+				idle = 1
+			}
+			data.Places.add(int64(place.Longest), int64(place.Count), int64(place.Median), idle)
 		}
 	}
 }

@@ -46,7 +46,7 @@ type header struct {
 	Frames       []int    `json:"frames"`
 
 	Sources map[string]map[int]string `json:"sources,omitempty"`
-	*parts
+	*divisions
 }
 
 type event struct {
@@ -110,7 +110,7 @@ func WriteData(w io.Writer, p *stack.Profile, options Options) error {
 	return writeData(w, p, options, false)
 }
 
-// writeData adds the parts of the rows for a page that has nobody to ask for another range or label.
+// writeData adds the divisions of the rows for a page that has nobody to ask for another range or label.
 func writeData(w io.Writer, p *stack.Profile, options Options, standsAlone bool) error {
 	var sums timeline.Sums
 	if standsAlone && p.Timeline != nil && options.Base == nil {
@@ -124,11 +124,11 @@ func writeData(w io.Writer, p *stack.Profile, options Options, standsAlone bool)
 	}
 	h := newHeader(p, t, options)
 	if sums.Profile != nil {
-		h.parts = newParts()
+		h.divisions = newDivisions()
 		h.addTimeline(sums, t)
 		h.addLabelled(p, nil, t, len(sums.Samples))
 	} else if divided {
-		h.parts = newParts()
+		h.divisions = newDivisions()
 		h.addLabelled(p, options.Base, t, 0)
 	}
 	text, err := printable.Marshal(h)

@@ -13,7 +13,7 @@ type kind struct {
 }
 
 // kinds is all that the page and the picture know of kinds: a new one needs only a row here. The legend lists those
-// that a profile has. The page tells "kernel" and "process" by their names.
+// that a profile has. The page tells "kernel", "marker", "Haskell" and "process" by their names.
 var kinds = [...]kind{
 	stack.Native:       {"native", 36, 88},
 	stack.Kernel:       {"kernel", 4, 72},

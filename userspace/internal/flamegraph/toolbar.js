@@ -37,12 +37,12 @@ class FlameToolbar {
     this.filters.hidden = true;
     this.focus = button('sw-focus', '', 'Show every function again (Esc)', () => app.change({ focus: '', zoom: '' }));
     this.explanation = element('span', 'sw-explanation');
-    this.context = element('div', 'sw-row sw-context', this.focus, this.scale, this.explanation);
+    this.caption = element('div', 'sw-row', this.focus, this.scale, this.explanation);
     this.element = element('div', 'sw-toolbar',
       element('div', 'sw-row', this.event, this.topDown, this.callers, this.kernel, this.filter, this.label, this.labels,
         element('div', 'sw-finder', this.search, ...this.steps, this.position, this.matched),
         this.reset, this.table, button('sw-theme', 'Theme', 'Dark or light (d)', FlameTheme.toggle), button('sw-keys', '?', 'Keys (?)', () => app.keys.toggleHelp())),
-      this.filters, this.context);
+      this.filters, this.caption);
   }
 
   /** A filter that is out of sight would mislead, so closing them clears them. @param {FlameApp} app */
@@ -82,6 +82,6 @@ class FlameToolbar {
     this.reset.disabled = view.zoomed === tree.root;
     Object.assign(this.focus, { hidden: !state.focus, textContent: `✕ ${state.focus}` });
     this.explanation.textContent = view.explanation();
-    this.context.hidden = !this.explanation.textContent;
+    this.caption.hidden = !this.explanation.textContent;
   }
 }

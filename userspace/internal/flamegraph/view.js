@@ -5,7 +5,7 @@
  * @property {string} [focus] The one function to show.
  * @property {string} [zoom] The names down to the zoomed box, one on a line.
  * @property {string} [search]
- * @property {string} [only] A search that stacks must match.
+ * @property {string} [only] A search that stacks must match. The toolbar calls it Focus, as "report --focus" does.
  * @property {string} [ignore] A search that stacks must not match.
  * @property {string} [kernel] "hide" to give kernel time to the frame that called the kernel.
  * @property {string} [context] A label that samples must have, or a search for some.
