@@ -7,12 +7,16 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/internal/ignored"
 )
+
+// debuginfodWait bounds how long a command waits for debug files to be downloaded.
+const debuginfodWait = 30 * time.Second
 
 // commands holds each subcommand's constructor. The file that implements one adds it.
 var commands []func() *cobra.Command
@@ -35,6 +39,8 @@ func commit() string {
 	}
 	return "unknown (built without version control information)"
 }
+
+func warn(text string) { fmt.Fprintln(os.Stderr, "stackweave: warning:", text) }
 
 // Run runs the command line and returns its exit status.
 func Run(args []string) int {

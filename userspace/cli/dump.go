@@ -133,7 +133,7 @@ func (d *dumping) read(inspector *inspect.Inspector) (processes []*inspect.Proce
 	seen := map[int]bool{}
 	for _, pid := range d.pids {
 		if status, err := proc.ReadStatus(pid); err == nil {
-			pid = status.PID
+			pid = status.PID // a thread's id stands for its process
 		}
 		if !seen[pid] {
 			seen[pid] = true
@@ -169,15 +169,6 @@ func (d *dumping) follow(inspector *inspect.Inspector, args []string) error {
 		return failures
 	}
 	return statusOf(command.ProcessState.Sys().(syscall.WaitStatus), 0)
-}
-
-// forwardSignals passes on the signals that the terminal has not sent to the command as well.
-func forwardSignals(signals <-chan os.Signal, command *os.Process) {
-	for received := range signals {
-		if typed := received == syscall.SIGINT || received == syscall.SIGQUIT; received != syscall.SIGPIPE && (!typed || !isInForeground()) {
-			_ = command.Signal(received)
-		}
-	}
 }
 
 func (d *dumping) print(processes []*inspect.Process) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/filter"
 	"github.com/stackweave/stackweave/userspace/internal/timeline"
@@ -40,11 +41,11 @@ type outputTarget struct {
 
 // addFlags adds -o, --select, the filters and the view's flags.
 func (o *outputs) addFlags(cmd *cobra.Command, defaults ...string) {
-	cmd.Flags().StringArrayVarP(&o.paths, "output", "o", defaults,
+	o.flags = cmd.Flags()
+	o.flags.StringArrayVarP(&o.paths, "output", "o", defaults,
 		"write `FILE`: .html, .svg, .folded, .pb.gz, .pprof or .speedscope.json; a timeline as .timeline.html, .trace.json or "+
 			".firefox.json; or - for folded on standard output (repeatable)")
-	cmd.Flags().StringVar(&o.options.Event, "select", "", "the `EVENT` for .folded and .svg, which hold only one")
-	o.flags = cmd.Flags()
+	o.flags.StringVar(&o.options.Event, "select", "", "the `EVENT` for .folded and .svg, which hold only one")
 	o.flags.StringVar(&o.focus, "focus", "", "keep only the stacks with a function, source file or object that matches `REGEX`")
 	o.flags.StringVar(&o.ignore, "ignore", "", "drop the stacks with a function, source file or object that matches `REGEX`")
 	o.flags.StringArrayVar(&o.labels, "label", nil, "keep only the samples with a label `NAME=VALUE`; also !=, =~REGEX and !~REGEX (repeatable)")
@@ -58,6 +59,14 @@ func (o *outputs) asksForView() bool { return o.flags.Changed("top") || o.view.l
 
 // wantsProfile reports whether anything is to be written or printed.
 func (o *outputs) wantsProfile() bool { return len(o.paths) > 0 || o.asksForView() }
+
+// wantsTimeline reports whether an output needs the times of samples.
+func (o *outputs) wantsTimeline() bool {
+	return slices.ContainsFunc(o.paths, func(path string) bool {
+		format, _ := export.FormatOf(path)
+		return format.IsTimeline()
+	})
+}
 
 // prints reports whether anything goes to standard output.
 func (o *outputs) prints() bool { return slices.Contains(o.paths, "-") || o.asksForView() }
@@ -115,6 +124,15 @@ func (o *outputs) prepare(events []string) (err error) {
 	return nil
 }
 
+func checkDirectories(flag string, paths []string) error {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err != nil || !info.IsDir() {
+			return fmt.Errorf("%s: %s is not a directory", flag, path)
+		}
+	}
+	return nil
+}
+
 // write writes the files, and prints the view if it was asked for.
 func (o *outputs) write(p *stack.Profile) error {
 	err := o.writeFiles(p)
@@ -139,7 +157,7 @@ func (o *outputs) writeFiles(all *stack.Profile) (err error) {
 		p.Timeline = timeline.Filter(all.Timeline, o.filter)
 	}
 	if len(p.Samples) == 0 && len(all.Samples) > 0 {
-		fmt.Fprintln(os.Stderr, "stackweave: warning: the filters keep no samples")
+		warn("the filters keep no samples")
 	}
 	for _, target := range o.targets {
 		write := func(w io.Writer) error { return export.Write(w, target.format, p, options) }
@@ -150,6 +168,14 @@ func (o *outputs) writeFiles(all *stack.Profile) (err error) {
 		}
 	}
 	return err
+}
+
+func (o *outputs) printWritten() {
+	for _, path := range o.paths {
+		if path != "-" {
+			fmt.Fprintln(os.Stderr, "wrote", printable.String(path))
+		}
+	}
 }
 
 func (o *outputs) close() {

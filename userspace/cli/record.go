@@ -16,8 +16,6 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 )
 
-const debuginfodWait = 30 * time.Second
-
 func init() { commands = append(commands, recordCommand) }
 
 type recording struct {
@@ -28,8 +26,6 @@ type recording struct {
 	// keeper is nil unless an output is a timeline.
 	keeper *collector.Keeper
 }
-
-func warn(text string) { fmt.Fprintln(os.Stderr, "stackweave: warning:", text) }
 
 func recordCommand() *cobra.Command {
 	r := &recording{options: collector.Options{DebuginfodWait: debuginfodWait, Fallback: true, Warn: warn}}

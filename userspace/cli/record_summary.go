@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/stackweave/stackweave/internal/printable"
@@ -42,13 +41,5 @@ func printSummary(w io.Writer, profile *stack.Profile, stats collector.Stats) {
 	}
 	for _, line := range slices.Concat(lines, profile.Notes, profile.ObjectNotes()) {
 		_, _ = fmt.Fprintln(w, printable.String(line))
-	}
-}
-
-func (o *outputs) printWritten() {
-	for _, path := range o.paths {
-		if path != "-" {
-			fmt.Fprintln(os.Stderr, "wrote", printable.String(path))
-		}
 	}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -16,9 +15,8 @@ import (
 
 const (
 	// exitGrace is how long a command has to obey a signal before it is sent a stronger one.
-	exitGrace    = 5 * time.Second
-	exitPolling  = 100 * time.Millisecond
-	signalStatus = 128
+	exitGrace   = 5 * time.Second
+	exitPolling = 100 * time.Millisecond
 )
 
 // target is the command or processes whose end is the end of a recording.
@@ -27,16 +25,6 @@ type target struct {
 	exited  chan struct{}
 	// cut is the signal with which we ended the command, or which the terminal sent it along with us.
 	cut syscall.Signal
-}
-
-// userCommand returns the command that follows "--". It shares our standard streams.
-func userCommand(args []string) *exec.Cmd {
-	command := exec.Command(args[0], args[1:]...)
-	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if errors.Is(command.Err, exec.ErrDot) {
-		command.Err = nil // the user's own PATH says so, as it would to a shell
-	}
-	return command
 }
 
 func watchTarget(command *exec.Cmd, pids []int) *target {
@@ -74,6 +62,7 @@ func awaitExit(pid int) {
 	}
 }
 
+// hasExited looks at the threads too, since a main thread that has ended is a zombie while the others run.
 func hasExited(pid int) bool {
 	status, err := proc.ReadStatus(pid)
 	if err != nil || status.State != 'Z' {
@@ -116,16 +105,6 @@ func (t *target) end(received os.Signal) {
 	}
 }
 
-func isInForeground() bool {
-	terminal, err := os.Open("/dev/tty")
-	if err != nil {
-		return false
-	}
-	defer func() { _ = terminal.Close() }()
-	group, err := unix.IoctlGetUint32(int(terminal.Fd()), unix.TIOCGPGRP)
-	return err == nil && int(group) == unix.Getpgrp()
-}
-
 // status waits for the command and passes on its exit status. To die of the end of the recording is a success.
 func (t *target) status(signals <-chan os.Signal) error {
 	if t.command == nil {
@@ -141,14 +120,4 @@ func (t *target) status(signals <-chan os.Signal) error {
 		t.cut = stronger
 		_ = t.command.Process.Signal(stronger)
 	}
-}
-
-func statusOf(status syscall.WaitStatus, expected syscall.Signal) error {
-	switch {
-	case status.Signaled() && status.Signal() != expected:
-		return exitStatus(signalStatus + int(status.Signal()))
-	case status.ExitStatus() > 0:
-		return exitStatus(status.ExitStatus())
-	}
-	return nil
 }

@@ -1,21 +1,10 @@
 package cli
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 
 	"github.com/stackweave/stackweave/userspace/collector"
-	"github.com/stackweave/stackweave/userspace/export"
 )
-
-// wantsTimeline reports whether an output needs the times of samples.
-func (o *outputs) wantsTimeline() bool {
-	return slices.ContainsFunc(o.paths, func(path string) bool {
-		format, _ := export.FormatOf(path)
-		return format.IsTimeline()
-	})
-}
 
 // chooseTimelineEvents has a timeline show running, waiting and wakers, unless events were chosen.
 func (r *recording) chooseTimelineEvents(cmd *cobra.Command) {

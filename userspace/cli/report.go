@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -67,6 +66,7 @@ func (r *report) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	events := stacktable.Events(in.sum.Types)
+	// Pprof holds any events, so this only refuses an --event that the profile lacks.
 	if err := export.Pprof.Check(events, r.options); err != nil {
 		return err
 	}
@@ -229,7 +229,7 @@ func sumProfiles(profiles []*stack.Profile) *stack.Profile {
 }
 
 func (r *report) symbolizeAgain(profiles []*stack.Profile) (improved int) {
-	options := symbolize.Options{DebugDirs: r.debugDirs, Debuginfod: symbolize.NewDebuginfod(30 * time.Second)}
+	options := symbolize.Options{DebugDirs: r.debugDirs, Debuginfod: symbolize.NewDebuginfod(debuginfodWait)}
 	defer options.Debuginfod.Close()
 	for _, profile := range profiles {
 		if profile.Timeline == nil { // its frames have no addresses

@@ -23,15 +23,6 @@ func (v *view) listings(p, base *stack.Profile, column int) []*listing.Listing {
 	return listings
 }
 
-func checkDirectories(flag string, paths []string) error {
-	for _, path := range paths {
-		if info, err := os.Stat(path); err != nil || !info.IsDir() {
-			return fmt.Errorf("%s: %s is not a directory", flag, path)
-		}
-	}
-	return nil
-}
-
 func (e *eventSummary) printListing(text *bytes.Buffer, l *listing.Listing) {
 	fmt.Fprintf(text, "\n%s in %s: %s self, %s total\n", l.Function, cmp.Or(l.Read, l.File, "an unknown file"),
 		stacktable.Amount(l.Self, e.Unit), stacktable.Amount(l.Total, e.Unit))

@@ -2,18 +2,33 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 
+	"github.com/spf13/cobra"
+
+	"github.com/stackweave/stackweave/userspace/collector"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
+
+func addHaskellFlags(cmd *cobra.Command, options *collector.HaskellOptions) {
+	flags := cmd.Flags()
+	flags.Func("haskell", "show a Haskell profiling build by `KIND` of stack: ccs (cost centres, the default) or stg", func(kind string) error {
+		if options.STG = kind == "stg"; !options.STG && kind != "ccs" {
+			return errors.New("want stg or ccs")
+		}
+		return nil
+	})
+	flags.BoolVar(&options.Plumbing, "haskell-plumbing", false, "keep update frames and the Haskell runtime's other frames")
+}
 
 // placeOnly matches the name of a procedure that is known by its module or its file.
 var placeOnly = regexp.MustCompile(`\+0x[0-9a-f]+$`)
 
 // haskellHint says in one line how to get names, if much of the profile is Haskell that has none.
-// Versions gives GHC's by the path of its runtime.
+// Versions has GHC's version for each file that holds its runtime.
 func haskellHint(profile *stack.Profile, versions map[string]string) string {
 	const leastOfAll, leastOfHaskell = 0.02, 0.2
 	for column := range profile.Types {
