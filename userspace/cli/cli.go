@@ -49,7 +49,8 @@ func Run(args []string) int {
 		Use:   "stackweave",
 		Short: "Whole stacks of every program, without frame pointers",
 		Long: "Stackweave shows where every program on an x86-64 Linux machine is, and how it got there: from the kernel,\n" +
-			"through C, C++, Rust and Go, into Haskell and back, with nothing rebuilt or restarted.",
+			"through C, C++, Rust and Go, into Haskell, Python, Java, JavaScript, Ruby, PHP or Perl and back, with nothing\n" +
+			"rebuilt or restarted.",
 		Version:       commit(),
 		SilenceUsage:  true,
 		SilenceErrors: true,

@@ -141,7 +141,7 @@ var objectsOfWaits = map[string]struct{ noun, format string }{
 	"black hole": {"thunk", "%#x"}, "read": {"descriptor", "%d"}, "write": {"descriptor", "%d"},
 }
 
-// hostedCostCentres follows an OS thread's frames. With callbacks, it has several Haskell threads.
+// hostedCostCentres prints those of the Haskell threads on an OS thread. With callbacks there are several.
 func (t dumpText) hostedCostCentres(haskell *inspect.Haskell, osThread int) {
 	if haskell == nil {
 		return
@@ -207,8 +207,11 @@ func haskellName(thread *inspect.HaskellThread) string {
 }
 
 func (t dumpText) stuckThreads(haskell *inspect.Haskell) {
+	if haskell == nil {
+		return
+	}
 	var stuck []*inspect.HaskellThread
-	for i := 0; haskell != nil && i < len(haskell.Threads); i++ {
+	for i := range haskell.Threads {
 		if haskell.Threads[i].Stuck {
 			stuck = append(stuck, &haskell.Threads[i])
 		}

@@ -141,6 +141,7 @@ func (t dumpText) backtrace(backtrace *stack.Backtrace, thread int) {
 	}
 	for i := 0; i < len(calls); i++ {
 		if len(repeats) > 0 && calls[i].Frame == &backtrace.Frames[repeats[0].Start] {
+			// One more round follows a repeat, so there is a next call.
 			i, repeats = t.repeat(i, backtrace.Frames, repeats[0]), repeats[1:]
 		}
 		call := calls[i]

@@ -99,7 +99,7 @@ func (t treeText) chain(node *stack.CallTree, indent string) *stack.CallTree {
 	for i := 0; i < len(nodes); i++ {
 		if len(repeats) > 0 && i == repeats[0].Start {
 			t.line("%s[%s]", indent, repetition(repeats[0].Period, repeats[0].Times))
-			i, repeats = repeats[0].End, repeats[1:]
+			i, repeats = repeats[0].End, repeats[1:] // one more round follows a repeat
 		}
 		t.node(nodes[i], indent, indent)
 	}

@@ -79,12 +79,12 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	if r.options.Command != nil {
 		where = inTitle
 	}
-	stop := where.show(r.trace.stdout == nil, func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
+	stop := where.show(!r.trace.prints(), func() string { return fmt.Sprintf("recording: %d samples; Ctrl-C ends it", source.Stats().Walks) })
 	received := target.await(r.duration, signals)
 	stop()
 	err = source.Stop()
 	target.end(received)
-	stop = onLastLine.show(r.trace.stdout == nil, func() string { return "symbolizing" })
+	stop = onLastLine.show(!r.trace.prints(), func() string { return "symbolizing" })
 	profile := source.Flush()
 	if r.keeper != nil {
 		r.keeper.Finish(profile)
@@ -120,6 +120,7 @@ func (r *recording) prepare(cmd *cobra.Command, args []string) error {
 	for _, event := range events {
 		names = append(names, event.Type.Event)
 	}
+	// An event of memory brings its count of objects along, which should not force a choice with --select.
 	if len(events) == 2 && events[1].Kind == trigger.Objects {
 		r.out.defaultEvent = names[0]
 	}

@@ -60,16 +60,19 @@ func (t *traceFlags) prepare(cmd *cobra.Command, options *collector.Options, out
 	return nil
 }
 
+// prints reports whether a trace was asked for. It is known after prepare.
+func (t *traceFlags) prints() bool { return t.stdout != nil }
+
 // notify has the recording end when the trace's reader does, as with "| head".
 func (t *traceFlags) notify(signals chan<- os.Signal) {
-	if t.stdout != nil {
+	if t.prints() {
 		t.signals = signals
 		notify(signals, syscall.SIGPIPE)
 	}
 }
 
 func (t *traceFlags) finish() error {
-	if t.stdout == nil {
+	if !t.prints() {
 		return nil
 	}
 	if err := t.stdout.Flush(); err != nil && !errors.Is(err, syscall.EPIPE) {
@@ -144,6 +147,7 @@ func writeTextFrames(w *bufio.Writer, locations []*stack.Location) {
 	}
 }
 
+// writeJSONEvent puts the time first, which is how export.Read finds the line among a command's own.
 func writeJSONEvent(w *bufio.Writer, event *collector.Event) {
 	var waker *tracedWaker
 	if by := event.Waker; by != nil {

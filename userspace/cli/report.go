@@ -49,10 +49,10 @@ func reportCommand() *cobra.Command {
 	flags.StringVarP(&r.options.Event, "event", "e", "", "the `EVENT` to show; the same as --select")
 	flags.StringArrayVar(&r.basePaths, "base", nil, "show the difference from `FILE` (repeatable)")
 	flags.Var(&r.failAbove, "fail-above", "exit 3 if a function's share grew from the base's by more than `POINTS`, such as 5%, and more than noise")
-	flags.BoolVar(&r.json, "json", false, "print the table as JSON")
+	flags.BoolVar(&r.json, "json", false, "print the table, the listing or the waits as JSON")
 	flags.StringVar(&r.root, "root", "auto", "say `WHAT` begins a folded line: process, function or auto")
 	flags.BoolVar(&r.symbolize, "symbolize", true, "look again for the names and lines that a pprof file lacks")
-	flags.StringArrayVar(&r.debugDirs, "debug-dir", nil, "also look for debug files in `DIR` (repeatable)")
+	flags.StringArrayVar(&r.debugDirs, "debug-dir", nil, "look for debug files in `DIR` too (repeatable)")
 	return cmd
 }
 

@@ -82,7 +82,7 @@ func (e *eventSummary) printTop(text *bytes.Buffer) {
 	_ = columns.Flush() // into memory
 }
 
-// headings returns those of the cells of a self and a total.
+// headings returns the headings over the cells of a self and a total.
 func (e *eventSummary) headings() string {
 	if e.Base != nil {
 		return "self\tchange\ttotal\tchange\t"

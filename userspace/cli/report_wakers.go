@@ -39,7 +39,7 @@ func (v *view) wokenWaits(p *stack.Profile, column int) []*wokenWait {
 		if at < 0 || sample.Values[column] <= 0 {
 			continue
 		}
-		marker := printable.String(sample.Stack[at].Name(0))
+		marker := printable.String(sample.Stack[at].Name(0)) // in brackets
 		wait := &wokenWait{
 			Process: printable.String(sample.Process), Stack: waitFrames(sample.Stack[at+1:]),
 			End: marker[1 : len(marker)-1], WakerStack: waitFrames(sample.Stack[:at]),
