@@ -3,8 +3,8 @@ package testkit
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -32,19 +32,6 @@ func ReadFolded(t testing.TB, path string) Folded {
 		folded[line[:space]] += value
 	}
 	return folded
-}
-
-// Record runs "stackweave record" with the arguments, and returns the profile and the summary.
-func Record(t testing.TB, args ...string) (profile Folded, summary string) {
-	t.Helper()
-	NeedRoot(t)
-	output := filepath.Join(t.TempDir(), "profile.folded")
-	_, summary = Run(t, Stackweave(t), append([]string{"record", "-o", output}, args...)...)
-	// A program that the kernel refuses must not pass for one that works.
-	if strings.Contains(summary, "without BPF") {
-		t.Fatal(summary)
-	}
-	return ReadFolded(t, output), summary
 }
 
 // Total is the sum of all values.
@@ -85,17 +72,31 @@ func (f Folded) RequireShare(t testing.TB, share float64, pattern string) {
 // RequireComplete fails the test unless at least share of the stacks reach their thread's first frame.
 func (f Folded) RequireComplete(t testing.TB, share float64) {
 	t.Helper()
+	// After the process comes nothing, or a frame that does not start as "[incomplete" does.
 	f.RequireShare(t, share, `^[^;]*($|;[^\[]|;\[[^i])`)
+}
+
+// RequireTotal fails the test unless the stacks that match add up to exactly this value.
+func (f Folded) RequireTotal(t testing.TB, want int64, pattern string) {
+	t.Helper()
+	if got := f.Matching(pattern).Total(); got != want {
+		t.Errorf("%s has %d, want %d; the profile:\n%s", pattern, got, want, f)
+	}
+}
+
+// RequireNear is RequireTotal with a tolerance, which is a share of want. To want nothing fails, as it proves nothing.
+func (f Folded) RequireNear(t testing.TB, want int64, tolerance float64, pattern string) {
+	t.Helper()
+	got := f.Matching(pattern).Total()
+	if ratio := float64(got) / float64(want); want == 0 || ratio < 1-tolerance || ratio > 1+tolerance {
+		t.Errorf("%s has %d, want within %g%% of %d; the profile:\n%s", pattern, got, 100*tolerance, want, f)
+	}
 }
 
 // String shows the heaviest stacks.
 func (f Folded) String() string {
 	const stacksShown, endShown = 12, 400
-	stacks := make([]string, 0, len(f))
-	for stack := range f {
-		stacks = append(stacks, stack)
-	}
-	slices.SortFunc(stacks, func(a, b string) int { return cmp.Compare(f[b], f[a]) })
+	stacks := slices.SortedFunc(maps.Keys(f), func(a, b string) int { return cmp.Compare(f[b], f[a]) })
 	var text strings.Builder
 	for _, stack := range stacks[:min(len(stacks), stacksShown)] {
 		value := f[stack]

@@ -11,13 +11,13 @@ import (
 // and tables differ.
 var GoReleases = []string{"go", "go1.19"}
 
-// NewestGo is a release after the one in use, which the go command fetches. "tools/setup matrix" names it too.
-const NewestGo = "go1.27.0"
+// newestGo is fetched by the go command. "tools/setup matrix" names it too.
+const newestGo = "go1.27.0"
 
-// UseNewestGo makes NewestGo the only one of GoReleases until the test ends.
+// UseNewestGo makes a release after the one in use the only one of GoReleases until the test ends.
 func UseNewestGo(t testing.TB) {
 	usual := GoReleases
-	GoReleases = []string{NewestGo}
+	GoReleases = []string{newestGo}
 	t.Cleanup(func() { GoReleases = usual })
 }
 

@@ -1,5 +1,5 @@
-// Package testkit holds what the tests of several packages share: building programs, confining a test to its own
-// PID namespace, and reading folded profiles.
+// Package testkit holds what the tests of several packages share: building and running programs, confining a test to
+// its own PID namespace, recording, and judging folded profiles.
 package testkit
 
 import (
@@ -8,18 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 )
 
-const (
-	confinedVariable = "STACKWEAVE_TEST_CONFINED"
-	commandTimeout   = 5 * time.Minute
-)
+const commandTimeout = 5 * time.Minute
 
 // Skip skips a test that this machine cannot run. Under CI it fails the test.
 func Skip(t testing.TB, format string, args ...any) {
@@ -112,33 +107,6 @@ func Stackweave(t testing.TB) string {
 		built.path = strings.TrimSpace(path)
 	}
 	return built.path
-}
-
-// Confined reports whether the test runs in PID and mount namespaces of its own. If not, it runs the test again in
-// such namespaces and returns false, and the caller returns. Whatever the test starts or mounts ends with it.
-func Confined(t *testing.T) bool {
-	t.Helper()
-	if os.Getenv(confinedVariable) != "" {
-		return true
-	}
-	NeedRoot(t)
-	var pattern []string
-	for part := range strings.SplitSeq(t.Name(), "/") {
-		pattern = append(pattern, "^"+regexp.QuoteMeta(part)+"$")
-	}
-	cmd := Command(t, "unshare", "-pf", "--mount-proc", "--kill-child",
-		os.Args[0], "-test.v", "-test.run", strings.Join(pattern, "/"))
-	cmd.Env = append(os.Environ(), confinedVariable+"=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	output, err := cmd.CombinedOutput()
-	t.Logf("%s", output)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if bytes.Contains(output, []byte("--- SKIP: "+t.Name()+" ")) {
-		t.SkipNow()
-	}
-	return false
 }
 
 // Eventually waits until something holds, and fails the test if it does not within a minute.

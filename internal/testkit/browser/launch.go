@@ -1,7 +1,6 @@
 package browser
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -57,10 +56,4 @@ func prepareFirefox(directory string) ([]string, object, error) {
 	}
 	args := []string{"--headless", "--no-remote", "--profile", directory, "--remote-debugging-port", "0", "about:blank"}
 	return args, object{}, os.WriteFile(filepath.Join(directory, "user.js"), []byte(settings.String()), 0o600)
-}
-
-// literal spells a string as JavaScript does.
-func literal(text string) string {
-	spelt, _ := json.Marshal(text) // every string has a spelling
-	return string(spelt)
 }

@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -180,4 +181,10 @@ func (p *Tab) ExpectFit(selector string) {
 	if faults != "" {
 		p.t.Fatalf("%s", faults)
 	}
+}
+
+// literal spells a string as JavaScript does.
+func literal(text string) string {
+	spelt, _ := json.Marshal(text) // every string has a spelling
+	return string(spelt)
 }
