@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -55,4 +56,14 @@ func RequireNoHeap(t testing.TB, why string, command ...string) {
 	if output, err := Command(t, Stackweave(t), args...).CombinedOutput(); err == nil || !strings.Contains(string(output), why) {
 		t.Errorf("heap was not refused: %v\n%s", err, output)
 	}
+}
+
+// WalkersDiffer returns the counts that a summary gives under STACKWEAVE_COMPARE_WALKERS.
+func WalkersDiffer(t testing.TB, summary string) (differ, compared int) {
+	t.Helper()
+	_, counts, _ := strings.Cut(summary, "The walkers differ on ")
+	if _, err := fmt.Sscanf(counts, "%d of %d", &differ, &compared); err != nil {
+		t.Fatalf("no stacks were compared: %s", summary)
+	}
+	return differ, compared
 }

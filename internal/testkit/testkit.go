@@ -3,6 +3,7 @@
 package testkit
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"os"
@@ -76,6 +77,42 @@ func Start(t testing.TB, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// StartReady starts a Command, which then runs until the test ends, and returns the first line that it writes.
+func StartReady(t testing.TB, cmd *exec.Cmd) string {
+	t.Helper()
+	output, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = cmd.Wait() })
+	line, err := bufio.NewReader(output).ReadString('\n')
+	if err != nil {
+		t.Fatalf("%s wrote no line: %v", cmd, err)
+	}
+	return line
+}
+
+// Gcore has gdb write a core of a running process, and returns its path.
+func Gcore(t testing.TB, pid string) string {
+	t.Helper()
+	core := filepath.Join(t.TempDir(), "core")
+	Run(t, "gdb", "-batch", "-nx", "-readnever", "-iex", "set auto-load off", "-p", pid, "-ex", "gcore "+core)
+	return core
+}
+
+// TempFile writes a file that lasts until the test ends, and returns its path, whose last element is name.
+func TempFile(t testing.TB, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 // Build runs a compiler that takes "-o FILE", and returns the path of the file, whose last element is name.
 func Build(t testing.TB, name, compiler string, args ...string) string {
 	t.Helper()
@@ -115,6 +152,16 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("never %s", what)
+		}
+	}
+}
+
+// RequireText fails the test unless a text has each of the parts.
+func RequireText(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%.6000s", part, text)
 		}
 	}
 }

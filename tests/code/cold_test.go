@@ -2,9 +2,9 @@ package code
 
 import (
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"testing"
+
+	"github.com/stackweave/stackweave/internal/testkit"
 )
 
 // Under a shell no table is loaded ahead, so each program starts in the Go walker. Every later stack goes to both.
@@ -33,12 +33,7 @@ func TestBothWalkersFromCold(t *testing.T) {
 	for _, c := range cases {
 		recording{Folded: profile.Matching("^" + filepath.Base(c.program) + ";")}.requireChain(t, c.chain)
 	}
-	found := regexp.MustCompile(`differ on (\d+) of (\d+)`).FindStringSubmatch(profile.summary)
-	if found == nil {
-		t.Fatalf("no stacks were compared: %s", profile.summary)
-	}
-	differ, _ := strconv.Atoi(found[1])
-	if compared, _ := strconv.Atoi(found[2]); differ*200 > compared {
+	if differ, compared := testkit.WalkersDiffer(t, profile.summary); differ*200 > compared {
 		t.Error(profile.summary)
 	}
 }

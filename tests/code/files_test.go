@@ -102,7 +102,7 @@ size:	.quad 200
 `
 
 func buildOpaque(t *testing.T, prefix string, args ...string) string {
-	return testkit.Build(t, "library.so", "gcc", append(args, "-shared", writeSource(t, "library.s", prefix+opaqueFrames))...)
+	return testkit.Build(t, "library.so", "gcc", append(args, "-shared", testkit.TempFile(t, "library.s", prefix+opaqueFrames))...)
 }
 
 func TestDebugFrame(t *testing.T) {
@@ -143,14 +143,14 @@ func TestDebugFrame(t *testing.T) {
 func TestUnusualEHFrame(t *testing.T) {
 	t.Parallel()
 	t.Run("a terminator in the middle", func(t *testing.T) {
-		terminator := writeSource(t, "zero.s", `.section .eh_frame, "a"; .long 0; .section .note.GNU-stack, "", @progbits`)
+		terminator := testkit.TempFile(t, "zero.s", `.section .eh_frame, "a"; .long 0; .section .note.GNU-stack, "", @progbits`)
 		requireAcrossFiles(t, glibc.build(t, "linked.c", buildOpaque(t, "", terminator)))
 	})
 	t.Run("no index", func(t *testing.T) {
 		requireAcrossFiles(t, glibc.build(t, "linked.c", buildOpaque(t, "", "-Wl,--no-eh-frame-hdr")))
 	})
 	t.Run("before its index as in BOLT", func(t *testing.T) {
-		script := writeSource(t, "order.ld", `SECTIONS { .eh_frame : { *(.eh_frame) } .eh_frame_hdr : { *(.eh_frame_hdr) } } INSERT AFTER .text;`)
+		script := testkit.TempFile(t, "order.ld", `SECTIONS { .eh_frame : { *(.eh_frame) } .eh_frame_hdr : { *(.eh_frame_hdr) } } INSERT AFTER .text;`)
 		library := buildOpaque(t, "", append(linkWith(t, "lld"), "-Wl,-T,"+script)...)
 		program := glibc.build(t, "linked.c", library)
 		testkit.Run(t, "llvm-objcopy-16", "--strip-sections", library)
@@ -177,7 +177,7 @@ cie:	.long 20, 0; .byte 1; .asciz "zR"; .byte 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 
 	.p2align 3, 0
 2:	.set start, start + %[2]d
 	.endr
-`, functions, rows, writeSource(t, "steps", string(steps)))
+`, functions, rows, testkit.TempFile(t, "steps", string(steps)))
 }
 
 func TestThreeMillionRows(t *testing.T) {

@@ -125,11 +125,6 @@ func writeFile(t *testing.T, path string, data []byte) string {
 	return path
 }
 
-func writeSource(t *testing.T, name, text string) string {
-	t.Helper()
-	return writeFile(t, filepath.Join(t.TempDir(), name), []byte(text))
-}
-
 func readFile(t *testing.T, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(path)

@@ -33,14 +33,14 @@ func TestTablesNamesTheFault(t *testing.T) {
 	}
 	library := string(readFile(t, buildLibrary(t)))
 	for path, want := range map[string]string{
-		filepath.Join(directory, "missing"):      "no such file",
-		directory:                                "not a regular file",
-		pipe:                                     "not a regular file",
-		writeSource(t, "empty", ""):              "not an x86-64 ELF file",
-		writeSource(t, "script", "#!/bin/sh\n"):  "not an x86-64 ELF file",
-		glibc.build(t, "-m32", "narrow.c"):       "not an x86-64 ELF file",
-		writeSource(t, "header", library[:100]):  "truncated",
-		writeSource(t, "short", library[:0x800]): "truncated",
+		filepath.Join(directory, "missing"): "no such file",
+		directory:                           "not a regular file",
+		pipe:                                "not a regular file",
+		testkit.TempFile(t, "empty", ""):    "not an x86-64 ELF file",
+		testkit.TempFile(t, "script", "#!/bin/sh\n"):  "not an x86-64 ELF file",
+		glibc.build(t, "-m32", "narrow.c"):            "not an x86-64 ELF file",
+		testkit.TempFile(t, "header", library[:100]):  "truncated",
+		testkit.TempFile(t, "short", library[:0x800]): "truncated",
 	} {
 		text, err := testkit.Command(t, testkit.Stackweave(t), "tables", path).CombinedOutput()
 		if err == nil || !strings.Contains(string(text), want) || strings.Count(string(text), path) != 1 {

@@ -14,13 +14,6 @@ import (
 	"github.com/stackweave/stackweave/userspace/inspect"
 )
 
-func gcore(t *testing.T, p *target) string {
-	t.Helper()
-	core := filepath.Join(t.TempDir(), "core")
-	testkit.Run(t, "gdb", "-batch", "-nx", "--readnever", "-p", p.pid, "-ex", "gcore "+core)
-	return core
-}
-
 // kernelCore crashes a shop. Small stacks keep the file small.
 func kernelCore(t *testing.T, shop string) string {
 	t.Helper()
@@ -49,7 +42,7 @@ func TestGcoreGivesWhatTheLiveProcessDoes(t *testing.T) {
 	t.Parallel()
 	p := startAsleep(t, build(t, "gcc", "shop.c", "-O2"))
 	live := dump(t, "-p", p.pid, "--args", "--locals").Processes[0]
-	dead := dump(t, "--core", gcore(t, p), "--args", "--locals").Processes[0]
+	dead := dump(t, "--core", testkit.Gcore(t, p.pid), "--args", "--locals").Processes[0]
 	if dead.PID != live.PID || dead.Name != "shop" || dead.Signal != nil || len(dead.Notes) > 0 || len(dead.Threads) != 3 {
 		t.Fatalf("got %+v", dead)
 	}

@@ -85,7 +85,7 @@ func TestOnCrashForwardsASignalThatEndsUs(t *testing.T) {
 func TestNoRootIsNeededForAChildOrACore(t *testing.T) {
 	t.Parallel()
 	shop := build(t, "gcc", "shop.c")
-	core := gcore(t, startAsleep(t, shop))
+	core := testkit.Gcore(t, startAsleep(t, shop).pid)
 	directory := must(os.MkdirTemp("", "stackweave-"))
 	t.Cleanup(func() { _ = os.RemoveAll(directory) })
 	testkit.Run(t, "cp", shop, core, testkit.Stackweave(t), directory)

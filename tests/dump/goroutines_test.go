@@ -142,7 +142,7 @@ func TestGoroutinesAgreeWithTheRuntime(t *testing.T) {
 					requireGoroutineText(t, p)
 					return
 				}
-				requireGoroutines(t, goroutinesOf(t, "--core", gcore(t, p)), oracle)
+				requireGoroutines(t, goroutinesOf(t, "--core", testkit.Gcore(t, p.pid)), oracle)
 			})
 		}
 	}

@@ -62,7 +62,7 @@ func TestEachEventHasItsUnit(t *testing.T) {
 	for _, sampleType := range parsed.SampleType {
 		types = append(types, sampleType.Type+" "+sampleType.Unit)
 	}
-	requireText(t, strings.Join(types, "\n"), "page-faults count", "off-cpu nanoseconds", probe+" bytes")
+	testkit.RequireText(t, strings.Join(types, "\n"), "page-faults count", "off-cpu nanoseconds", probe+" bytes")
 	r.Select(t, probe).RequireTotal(t, 103, `;probed$`)
 }
 
@@ -79,7 +79,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		"--min-block 1ms":                       {"off-cpu"},
 		"-e page-faults,off-cpu -o both.folded": {"which", "--select", "page-faults", "off-cpu"},
 	} {
-		requireText(t, refusal(t, slices.Concat([]string{"record"}, strings.Fields(arguments), []string{"--", "true"})...), want...)
+		testkit.RequireText(t, refusal(t, slices.Concat([]string{"record"}, strings.Fields(arguments), []string{"--", "true"})...), want...)
 	}
 }
 
@@ -92,7 +92,7 @@ func TestHardwareEventWorksOrSaysWhatDoes(t *testing.T) {
 		return
 	}
 	for _, event := range []string{"cycles", "cache-misses:u", "r01c2"} {
-		requireText(t, refusal(t, "record", "-e", event, "--", "true"), "PMU", "cpu-clock")
+		testkit.RequireText(t, refusal(t, "record", "-e", event, "--", "true"), "PMU", "cpu-clock")
 	}
 }
 
@@ -100,13 +100,13 @@ func TestListAndDoctor(t *testing.T) {
 	testkit.NeedRoot(t)
 	known, stackweave := buildKnown(t), testkit.Stackweave(t)
 	text, _ := testkit.Run(t, stackweave, "list")
-	requireText(t, text, "cpu-clock ", "off-cpu ", "wall ", "sched:sched_switch ", "uprobe:PATH:SYMBOL ")
+	testkit.RequireText(t, text, "cpu-clock ", "off-cpu ", "wall ", "sched:sched_switch ", "uprobe:PATH:SYMBOL ")
 	text, _ = testkit.Run(t, stackweave, "list", "usdt:"+known)
-	requireText(t, text, "usdt:"+known+":shop:sale ")
+	testkit.RequireText(t, text, "usdt:"+known+":shop:sale ")
 	text, _ = testkit.Run(t, stackweave, "doctor")
-	requireText(t, text, "can record")
+	testkit.RequireText(t, text, "can record")
 	output, err := testkit.Command(t, "setpriv", "--bounding-set=-all", "--inh-caps=-all", stackweave, "doctor").Output()
-	if requireText(t, string(output), "FAIL", "missing CAP_BPF and CAP_PERFMON"); err == nil {
+	if testkit.RequireText(t, string(output), "FAIL", "missing CAP_BPF and CAP_PERFMON"); err == nil {
 		t.Error("doctor is content without capabilities")
 	}
 }

@@ -72,7 +72,7 @@ func TestFloodIsThinnedAndStillAddsUp(t *testing.T) {
 	known := buildKnown(t)
 	const calls = 1_000_000
 	all, summary := testkit.Record(t, "-e", "syscalls:sys_enter_getppid", "--", known, "abyss", "1000000")
-	requireText(t, summary, "over budget", " 0 lost")
+	testkit.RequireText(t, summary, "over budget", " 0 lost")
 	all.RequireNear(t, calls, 0.02, `;calls;(left|right);probed;getppid`)
 	all.RequireNear(t, calls/4, 0.15, `;calls;right;`)
 }

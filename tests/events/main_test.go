@@ -130,12 +130,3 @@ func refusal(t *testing.T, args ...string) string {
 	}
 	return string(text)
 }
-
-func requireText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
-}

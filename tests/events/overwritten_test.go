@@ -1,7 +1,6 @@
 package events
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -24,11 +23,7 @@ int main(void) {
 
 func TestProbedFileThatIsOverwritten(t *testing.T) {
 	build := func(name, text string) string {
-		source := filepath.Join(t.TempDir(), name+".c")
-		if err := os.WriteFile(source, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return testkit.Build(t, name, "gcc", "-O2", "-static", source)
+		return testkit.Build(t, name, "gcc", "-O2", "-static", testkit.TempFile(t, name+".c", text))
 	}
 	first, second, path := build("first", firstProgram), build("second", secondProgram), filepath.Join(t.TempDir(), "app")
 	const script = `"$0"; cp "$1" "$0"; "$0"`
@@ -38,7 +33,7 @@ func TestProbedFileThatIsOverwritten(t *testing.T) {
 	if hits := all.Total(); hits < 100 {
 		t.Errorf("%d hits before the file was overwritten", hits)
 	}
-	requireText(t, summary, "ended early, since "+path+" was opened for writing")
+	testkit.RequireText(t, summary, "ended early, since "+path+" was opened for writing")
 
 	testkit.Run(t, "cp", first, path)
 	testkit.Record(t, "-e", "alloc", "--", "sh", "-ec", script, path, second)

@@ -14,7 +14,7 @@ func TestEveryCallOfAFunction(t *testing.T) {
 	all, summary := testkit.Record(t, "-e", "uprobe:"+known+":probed", "--", known, "calls", "20000")
 	all.RequireTotal(t, 15000, inMain+`calls;left;probed$`)
 	all.RequireTotal(t, 5000, inMain+`calls;right;probed$`)
-	requireText(t, summary, "20000 samples", "100.0% complete")
+	testkit.RequireText(t, summary, "20000 samples", "100.0% complete")
 }
 
 func TestBytesAllocated(t *testing.T) {

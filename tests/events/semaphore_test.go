@@ -1,18 +1,13 @@
 package events
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
 func TestSemaphoreIsUpFromExecWithEveryLinker(t *testing.T) {
-	caller := filepath.Join(t.TempDir(), "caller.c")
-	if err := os.WriteFile(caller, []byte("int sells(void); int main(void) { return sells(); }\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	caller := testkit.TempFile(t, "caller.c", "int sells(void); int main(void) { return sells(); }\n")
 	for _, c := range []struct{ linker, kind string }{
 		{"lld", "-pie"}, {"lld", "-no-pie"}, {"lld", "-shared"}, {"mold", "-pie"}, {"mold", "-static"}, {"mold", "-shared"},
 	} {

@@ -58,7 +58,7 @@ func TestEverySwitchOfARally(t *testing.T) {
 	all, summary := testkit.Record(t, "-e", "off-cpu", "--", buildKnown(t), "rallies", "50000")
 	all.Matching(`;rallies;`).RequireShare(t, 1, inMain+`rallies;`)
 	all.RequireComplete(t, 0.99)
-	requireText(t, summary, " 0 lost")
+	testkit.RequireText(t, summary, " 0 lost")
 }
 
 func TestThreadThatHasExitedIsNotAsleep(t *testing.T) {

@@ -72,5 +72,5 @@ func TestReportAndPprofFilterOnASpan(t *testing.T) {
 	if !strings.Contains(top, " browse") || strings.Contains(top, " pay") {
 		t.Errorf("pprof shows:\n%s", top)
 	}
-	requireText(t, refusal(t, "report", r.Path, "--label", "route"), "--label", "NAME=VALUE")
+	testkit.RequireText(t, refusal(t, "report", r.Path, "--label", "route"), "--label", "NAME=VALUE")
 }

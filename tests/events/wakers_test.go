@@ -53,13 +53,13 @@ func TestWaitersLeadToTheHolder(t *testing.T) {
 		all.RequireNear(t, compact, 0.1, byHolder("compact"))
 		all.RequireNear(t, audit, 0.1, byHolder("audit"))
 	}
-	requireText(t, r.Summary, " 0 lost")
+	testkit.RequireText(t, r.Summary, " 0 lost")
 	table, _ := testkit.Run(t, testkit.Stackweave(t), "report", r.Path, "-e", "off-cpu", "--focus", "^serve$", "--ignore", "sem_wait", "-n", "1")
 	if !regexp.MustCompile(`in wakers\n.*pthread_mutex_lock.* < serve < .*\n  woken by wakers\n.*pthread_mutex_unlock.* < compact < locks < `).MatchString(table) {
 		t.Errorf("the table does not lead to the holder:\n%s", table)
 	}
 	top, _ := testkit.Run(t, "go", "tool", "pprof", "-symbolize=none", "-top", "-nodefraction=0", "-sample_index=0", "-focus", "^serve$", r.Path)
-	requireText(t, top, "[woken by wakers]", " compact", " audit", "[run queue]")
+	testkit.RequireText(t, top, "[woken by wakers]", " compact", " audit", "[run queue]")
 }
 
 // A trace harvests several times in each of these sleeps, and user space counts them.
@@ -173,5 +173,5 @@ func TestSleepThatNothingEnds(t *testing.T) {
 }
 
 func TestWakersNeedTimeOffACPU(t *testing.T) {
-	requireText(t, refusal(t, "record", "--wakers", "--", "true"), "off-cpu or wall")
+	testkit.RequireText(t, refusal(t, "record", "--wakers", "--", "true"), "off-cpu or wall")
 }

@@ -2,7 +2,6 @@
 package files
 
 import (
-	"bufio"
 	"encoding/json"
 	"path/filepath"
 	"regexp"
@@ -49,17 +48,7 @@ func forEachRecorder(t *testing.T, test func(*testing.T, recorder)) {
 func requireDumped(t *testing.T, pattern string, core bool, command ...string) {
 	t.Helper()
 	cmd := testkit.Command(t, command[0], command[1:]...)
-	output, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
-	if _, err := bufio.NewReader(output).ReadString('\n'); err != nil {
-		t.Fatal(err)
-	}
+	testkit.StartReady(t, cmd)
 	pid := strconv.Itoa(cmd.Process.Pid)
 	sources := [][]string{{"-p", pid}}
 	if path := filepath.Join(t.TempDir(), "core"); core {

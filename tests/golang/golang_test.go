@@ -2,8 +2,6 @@
 package golang_test
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -26,9 +24,7 @@ func record(t *testing.T, chains []chain, command ...string) {
 	for _, c := range chains {
 		profile.Matching(c.leaf).RequireShare(t, share, c.whole)
 	}
-	var differ, compared int
-	_, counts, _ := strings.Cut(summary, "The walkers differ on ")
-	if _, err := fmt.Sscanf(counts, "%d of %d", &differ, &compared); err != nil || differ > compared/500 {
+	if differ, compared := testkit.WalkersDiffer(t, summary); differ > compared/500 {
 		t.Errorf("the kernel and Go walk differently: %s", summary)
 	}
 }

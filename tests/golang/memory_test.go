@@ -1,7 +1,6 @@
 package golang_test
 
 import (
-	"bufio"
 	"strconv"
 	"strings"
 	"testing"
@@ -65,17 +64,7 @@ func TestMemoryFromTheRuntimesSamples(t *testing.T) {
 func hold(t *testing.T, program string) string {
 	t.Helper()
 	cmd := testkit.Command(t, program, "hold")
-	input, _ := cmd.StdinPipe()
-	output, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		_ = input.Close()
-		_ = cmd.Wait()
-	})
-	if _, err := bufio.NewReader(output).ReadString('\n'); err != nil {
-		t.Fatal(err)
-	}
+	_, _ = cmd.StdinPipe() // which stays open, for the program to wait on
+	testkit.StartReady(t, cmd)
 	return strconv.Itoa(cmd.Process.Pid)
 }

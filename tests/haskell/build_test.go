@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -90,25 +88,11 @@ func recordBothWalkers(t *testing.T, args ...string) testkit.Folded {
 	t.Helper()
 	t.Setenv("STACKWEAVE_COMPARE_WALKERS", "1")
 	profile, summary := record(t, args...)
-	counts := regexp.MustCompile(`differ on (\d+) of (\d+) stacks`).FindStringSubmatch(summary)
-	if counts == nil {
-		t.Fatalf("no comparison in %q", summary)
-	}
-	differ, _ := strconv.Atoi(counts[1])
-	compared, _ := strconv.Atoi(counts[2])
+	differ, compared := testkit.WalkersDiffer(t, summary)
 	// Another thread can collect between the kernel's walk and its copy.
 	if compared < 100 || differ*100 > compared {
 		t.Error(summary)
 	}
 	t.Log(strings.TrimSpace(summary))
 	return profile
-}
-
-func writeFile(t *testing.T, name, text string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -125,9 +124,7 @@ func TestDeadlock(t *testing.T) {
 			}
 			checkDeadlock(t, way, process, ids)
 			if way == "dynamic" || way == "prof" {
-				core := filepath.Join(t.TempDir(), "core")
-				testkit.Run(t, "gdb", "-batch", "-nx", "--readnever", "-p", pid, "-ex", "gcore "+core)
-				checkDeadlock(t, way, dump(t, "--core", core), ids)
+				checkDeadlock(t, way, dump(t, "--core", testkit.Gcore(t, pid)), ids)
 			}
 		})
 	}

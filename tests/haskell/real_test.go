@@ -15,7 +15,7 @@ func TestPandoc(t *testing.T) {
 	for i := range 400 {
 		fmt.Fprintf(&text, section, i)
 	}
-	all := recordBothWalkers(t, "--", testkit.Need(t, "pandoc"), writeFile(t, "book.md", text.String()), "--to", "html", "-o", "/dev/null")
+	all := recordBothWalkers(t, "--", testkit.Need(t, "pandoc"), testkit.TempFile(t, "book.md", text.String()), "--to", "html", "-o", "/dev/null")
 	all.RequireComplete(t, 0.99)
 	all.RequireShare(t, 0.05, collects)
 	all.Without(collects).RequireShare(t, 0.8, `;hs_main;.*;Text\.Pandoc\.App\.convertWithOpts`)
@@ -28,7 +28,7 @@ func TestShellcheck(t *testing.T) {
 	for i := range 120 {
 		text += fmt.Sprintf(function, i)
 	}
-	all := recordBothWalkers(t, "--", testkit.Need(t, "shellcheck"), "--severity=error", writeFile(t, "steps.sh", text))
+	all := recordBothWalkers(t, "--", testkit.Need(t, "shellcheck"), "--severity=error", testkit.TempFile(t, "steps.sh", text))
 	all.RequireComplete(t, 0.99)
 	all.RequireShare(t, 0.05, collects)
 	// It has no names. Its C stack under the scheduler is under ten frames deep.

@@ -1,10 +1,8 @@
 package hotspot_test
 
 import (
-	"fmt"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
@@ -109,9 +107,8 @@ func testGoneBeforeItIsRead(t *testing.T, j jdk) {
 func testWalkersAgree(t *testing.T, j jdk) {
 	t.Setenv("STACKWEAVE_COMPARE_WALKERS", "1")
 	_, summary := j.record(t, j.library(t), "shop.Chains", "100", "brief", "foreign", "intrinsic", "exception")
-	var differ, compared int
-	_, note, _ := strings.Cut(summary, "The walkers differ on ")
-	if _, err := fmt.Sscanf(note, "%d of %d", &differ, &compared); err != nil || compared < 100 || differ > compared/20 {
+	differ, compared := testkit.WalkersDiffer(t, summary)
+	if compared < 100 || differ > compared/20 {
 		t.Error(summary)
 	}
 	t.Logf("%d of %d differ", differ, compared)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -96,8 +95,7 @@ func testDump(t *testing.T, j jdk) {
 	})
 	// jstack cannot attach to this.
 	_ = process.Signal(syscall.SIGSTOP)
-	core := filepath.Join(t.TempDir(), "core")
-	testkit.Run(t, "gdb", "-batch", "-nx", "-readnever", "-iex", "set auto-load off", "-p", strconv.Itoa(process.Pid), "-ex", "gcore "+core)
+	core := testkit.Gcore(t, strconv.Itoa(process.Pid))
 	inspector := inspect.New(inspect.Options{})
 	defer inspector.Close()
 	live, err := inspector.Process(process.Pid)

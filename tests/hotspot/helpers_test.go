@@ -2,7 +2,6 @@
 package hotspot_test
 
 import (
-	"bufio"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -48,14 +47,7 @@ func (j jdk) start(t *testing.T, args ...string) *os.Process {
 	// A virtual machine that is killed leaves its files in /tmp.
 	command := j.command(append([]string{"-XX:-UsePerfData"}, args...)...)
 	cmd := testkit.Command(t, command[0], command[1:]...)
-	output, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	if _, err := bufio.NewReader(output).ReadString('\n'); err != nil {
-		t.Fatal(err)
-	}
+	testkit.StartReady(t, cmd)
 	return cmd.Process
 }
 

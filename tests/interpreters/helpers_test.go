@@ -3,7 +3,6 @@
 package interpreters_test
 
 import (
-	"bufio"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -57,22 +56,14 @@ func (s script) requireDump(t *testing.T, want string) {
 	t.Helper()
 	testkit.NeedRoot(t)
 	cmd := testkit.Command(t, s[0], slices.Concat(s[1:], []string{"hang"})...)
-	output, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	if _, err := bufio.NewReader(output).ReadString('\n'); err != nil {
-		t.Fatal(err)
-	}
-	pid, core := strconv.Itoa(cmd.Process.Pid), filepath.Join(t.TempDir(), "core")
+	testkit.StartReady(t, cmd)
+	pid := strconv.Itoa(cmd.Process.Pid)
 	var live string
 	testkit.Eventually(t, "the script sleeps", func() bool {
 		live, _ = testkit.Run(t, testkit.Stackweave(t), "dump", "-p", pid)
 		return strings.Contains(live, "nanosleep")
 	})
-	testkit.Run(t, "gdb", "-batch", "-nx", "-readnever", "-iex", "set auto-load off", "-p", pid, "-ex", "gcore "+core)
-	dead, _ := testkit.Run(t, testkit.Stackweave(t), "dump", "--core", core)
+	dead, _ := testkit.Run(t, testkit.Stackweave(t), "dump", "--core", testkit.Gcore(t, pid))
 	for _, text := range []string{live, dead} {
 		if !regexp.MustCompile(want).MatchString(text) || strings.Contains(text, "incomplete") {
 			t.Errorf("want %s in:\n%s", want, text)

@@ -87,13 +87,6 @@ func requireFamily(t *testing.T, r testkit.Recording) (alloc testkit.Folded) {
 	return alloc
 }
 
-func requireText(t *testing.T, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Errorf("no %q in:\n%s", part, text)
-	}
-}
-
 func TestCommand(t *testing.T) {
 	t.Parallel()
 	for name, library := range allocators {
@@ -117,7 +110,7 @@ func TestStaticProgram(t *testing.T) {
 	t.Parallel()
 	for _, compiler := range []string{"gcc", "musl-gcc"} {
 		r := record(t, build(t, compiler, "family.c", "", "-static"))
-		requireText(t, r.Summary, "warning: Every call of the allocator")
+		testkit.RequireText(t, r.Summary, "warning: Every call of the allocator")
 		requireFamily(t, r)
 	}
 }
@@ -196,7 +189,7 @@ func TestRunningProcess(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := recordRunning(t, build(t, "gcc", "family.c", library))
-			requireText(t, r.Summary, "warning: Every call of the allocator")
+			testkit.RequireText(t, r.Summary, "warning: Every call of the allocator")
 			requireFamily(t, r)
 		})
 	}
@@ -204,7 +197,7 @@ func TestRunningProcess(t *testing.T) {
 		requireWays(t, recordRunning(t, build(t, "g++", "operators.cc", "")), operatorWays)
 		r := recordRunning(t, build(t, "g++", "operators.cc", allocators["tcmalloc"]))
 		r.Select(t, "alloc").RequireNear(t, wayBytes, tolerance, within("by_new"))
-		requireText(t, r.Summary, "could not be followed to their frees")
+		testkit.RequireText(t, r.Summary, "could not be followed to their frees")
 	})
 }
 
@@ -217,7 +210,7 @@ func TestLeakBesideChurn(t *testing.T) {
 	heap.RequireShare(t, 0.95, ";main;.*leak$")
 	heap.RequireNear(t, requests/50*1000, 0.35, ";leak$") // of 300 samples
 	raw, _ := testkit.Run(t, "go", "tool", "pprof", "-raw", "-symbolize=none", r.Path)
-	requireText(t, raw, "alloc_space/bytes[dflt] alloc_objects/count inuse_space/bytes inuse_objects/count")
+	testkit.RequireText(t, raw, "alloc_space/bytes[dflt] alloc_objects/count inuse_space/bytes inuse_objects/count")
 }
 
 func TestScriptFrames(t *testing.T) {
@@ -233,10 +226,10 @@ func TestReportShowsGrowth(t *testing.T) {
 	before := testkit.RecordEvents(t, "-e", "heap", "--", program, "serve", "0")
 	after := testkit.RecordEvents(t, "-e", "heap", "--", program, "serve", "500000")
 	growth, _ := testkit.Run(t, testkit.Stackweave(t), "report", after.Path, "--base", before.Path, "--top", "1")
-	requireText(t, growth, "leak")
+	testkit.RequireText(t, growth, "leak")
 	// Bytes need not be chosen over objects.
 	folded, _ := testkit.Run(t, testkit.Stackweave(t), "report", after.Path, "-o", "-")
-	requireText(t, folded, ";leak ")
+	testkit.RequireText(t, folded, ";leak ")
 }
 
 func TestForkAndExec(t *testing.T) {
@@ -263,7 +256,7 @@ func TestFullTable(t *testing.T) {
 	for _, sample := range profile.Samples {
 		objects += sample.Values[1]
 	}
-	if requireText(t, strings.Join(profile.Notes, " "), "could not be followed to their frees"); objects < room {
+	if testkit.RequireText(t, strings.Join(profile.Notes, " "), "could not be followed to their frees"); objects < room {
 		t.Errorf("the heap has %d blocks", objects)
 	}
 }
@@ -271,7 +264,7 @@ func TestFullTable(t *testing.T) {
 func TestExceptionPasses(t *testing.T) {
 	t.Parallel()
 	for _, library := range []string{"", allocators["jemalloc"]} {
-		requireText(t, record(t, build(t, "g++", "service.cc", library), "throw").Stdout, "caught")
+		testkit.RequireText(t, record(t, build(t, "g++", "service.cc", library), "throw").Stdout, "caught")
 	}
 }
 
@@ -320,7 +313,7 @@ func TestRefusals(t *testing.T) {
 		cmd := testkit.Command(t, testkit.Stackweave(t), append([]string{"record"}, args...)...)
 		cmd.Dir = t.TempDir()
 		text, err := cmd.CombinedOutput()
-		if requireText(t, string(text), message); err == nil {
+		if testkit.RequireText(t, string(text), message); err == nil {
 			t.Errorf("%v succeeded", args)
 		}
 	}

@@ -2,7 +2,6 @@
 package parked_test
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
 	"io"
@@ -54,14 +53,7 @@ func crowd(t *testing.T, idle int) (cmd *exec.Cmd, begin io.Closer, output *byte
 	cmd, output = testkit.Command(t, testkit.BuildGo(t, "go", "waits", source), "2s", fmt.Sprint(idle)), new(bytes.Buffer)
 	cmd.Stderr = output
 	begin, _ = cmd.StdinPipe()
-	ready, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	if _, err := bufio.NewReader(ready).ReadString('\n'); err != nil {
-		t.Fatal(err)
-	}
+	testkit.StartReady(t, cmd)
 	return cmd, begin, output
 }
 

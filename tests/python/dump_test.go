@@ -1,11 +1,9 @@
 package python_test
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,13 +18,7 @@ import (
 func startHung(t *testing.T, p python) (cmd *exec.Cmd, told map[int][]string) {
 	t.Helper()
 	cmd = testkit.Command(t, p.path, "-S", "testdata/hung.py")
-	output, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	line, _ := bufio.NewReader(output).ReadBytes('\n')
-	if err := json.Unmarshal(line, &told); err != nil {
+	if err := json.Unmarshal([]byte(testkit.StartReady(t, cmd)), &told); err != nil {
 		t.Fatal(err)
 	}
 	testkit.Eventually(t, "the main thread is stuck", func() bool {
@@ -88,10 +80,8 @@ func testDump(t *testing.T, p python) {
 	requireHung(t, p, live, told)
 
 	var dead *inspect.Process
-	core := filepath.Join(t.TempDir(), "core")
 	testkit.Eventually(t, "a thread waits for the GIL in a core", func() bool {
-		testkit.Run(t, "gdb", "-batch", "-nx", "-readnever", "-iex", "set auto-load off", "-p", pid, "-ex", "gcore "+core)
-		dead, err = inspector.Core(core, inspect.CoreOptions{})
+		dead, err = inspector.Core(testkit.Gcore(t, pid), inspect.CoreOptions{})
 		return err != nil || p.freeThreaded || isWaiting(dead)
 	})
 	if err != nil {

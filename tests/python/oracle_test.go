@@ -79,7 +79,6 @@ func TestAgreesWithTheInterpreter(t *testing.T) { testOwnWord(t, debian(t)) }
 
 // The standard library is a large program with imports, generators, decorators and callbacks.
 func testOwnWord(t *testing.T, p python) {
-	script := filepath.Join(t.TempDir(), "library.py")
 	const source = `
 import argparse, ast, asyncio, difflib, email.message, inspect, pydoc, time, unittest
 while time.process_time() < 1:
@@ -87,8 +86,5 @@ while time.process_time() < 1:
     text = inspect.getsource(argparse.HelpFormatter)
     list(difflib.ndiff(text.splitlines()[:60], ast.unparse(ast.parse(text)).splitlines()[:60]))
 `
-	if err := os.WriteFile(script, []byte(source), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	requireOwnWord(t, p, nil, script)
+	requireOwnWord(t, p, nil, testkit.TempFile(t, "library.py", source))
 }

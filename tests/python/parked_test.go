@@ -1,7 +1,6 @@
 package python_test
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
 	"regexp"
@@ -102,14 +101,7 @@ func testTaskCrowd(t *testing.T, p python) {
 	cmd, output := testkit.Command(t, p.path, tasksScript, "crowd", fmt.Sprint(idle)), new(bytes.Buffer)
 	cmd.Stderr = output
 	begin, _ := cmd.StdinPipe()
-	ready, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	if _, err := bufio.NewReader(ready).ReadString('\n'); err != nil {
-		t.Fatal(err)
-	}
+	testkit.StartReady(t, cmd)
 	c, err := collector.Start(collector.Options{PIDs: []int{cmd.Process.Pid}, Events: []string{"parked"}})
 	if err != nil {
 		t.Fatal(err)

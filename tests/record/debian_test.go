@@ -65,11 +65,7 @@ func TestTheTwoWalkersAgree(t *testing.T) {
 	t.Setenv("STACKWEAVE_COMPARE_WALKERS", "1")
 	workloads := debianWorkloads(t)
 	_, summary := testkit.Record(t, "-F", "999", "--", "bash", "-c", workloads["gcc"]+";"+workloads["clang"]+";"+workloads["python3"])
-	var differ, compared int
-	if _, err := fmt.Sscanf(regexp.MustCompile(`differ on .*`).FindString(summary), "differ on %d of %d", &differ, &compared); err != nil {
-		t.Fatal(err, summary)
-	}
-	if compared < 500 || differ > compared/1000 {
+	if differ, compared := testkit.WalkersDiffer(t, summary); compared < 500 || differ > compared/1000 {
 		t.Error(summary)
 	}
 }

@@ -40,7 +40,7 @@ func testUnit(t *testing.T, work string) {
 	setting := func(name string) []string {
 		return strings.Fields(strings.ReplaceAll(shell(t, `sed -n "s/^$1=//p" "$2"`, name, unit), "CAP_", ""))
 	}
-	requireText(t, content(t, "deb/usr/lib/sysusers.d/stackweave.conf"), "u "+setting("User")[0]+" ")
+	testkit.RequireText(t, content(t, "deb/usr/lib/sysusers.d/stackweave.conf"), "u "+setting("User")[0]+" ")
 	deployment{
 		args: setting("ExecStart")[1:], capabilities: setting("AmbientCapabilities"),
 		files: map[string]string{"/etc/stackweave/agent.yaml": content(t, "deb/etc/stackweave/agent.yaml")},

@@ -39,15 +39,6 @@ func shell(t *testing.T, script string, args ...string) string {
 	return stdout
 }
 
-func requireText(t *testing.T, text string, wanted ...string) {
-	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			t.Errorf("no %q in:\n%.2000s", want, text)
-		}
-	}
-}
-
 func TestAFreshClone(t *testing.T) {
 	testkit.Need(t, "dpkg-deb")
 	if _, err := os.Stat("../../.git"); err != nil {
@@ -74,7 +65,7 @@ func TestAFreshClone(t *testing.T) {
 	for name, binary := range map[string]string{"go install": "go/stackweave", "deb": "deb/usr/bin/stackweave"} {
 		t.Run(name+" records", func(t *testing.T) {
 			t.Setenv("STACKWEAVE_BINARY", filepath.Join(scratch, binary))
-			requireText(t, shell(t, `"$STACKWEAVE_BINARY" --version`), strings.TrimSpace(commit))
+			testkit.RequireText(t, shell(t, `"$STACKWEAVE_BINARY" --version`), strings.TrimSpace(commit))
 			profile, _ := testkit.Record(t, "-F", "499", "--", work, "300")
 			profile.RequireShare(t, 0.9, `^work;_start;.*;main;outer;inner`)
 		})
@@ -99,12 +90,12 @@ func testPackage(t *testing.T) {
 		t.Errorf("wrong owner or mode:\n%s", strangers)
 	}
 	testkit.Need(t, "groff")
-	requireText(t, shell(t, `zcat deb/usr/share/man/man1/stackweave.1.gz | groff -man -ww -Tascii -P-cbou`),
+	testkit.RequireText(t, shell(t, `zcat deb/usr/share/man/man1/stackweave.1.gz | groff -man -ww -Tascii -P-cbou`),
 		"stackweave record", "stackweave agent", "stackweave dump", "-F, --freq", "--base FILE")
-	requireText(t, content(t, "deb/usr/share/doc/stackweave/copyright"), "The Stackweave authors", "github.com/cilium/ebpf", "The Go Authors")
-	requireText(t, content(t, "deb/usr/share/zsh/vendor-completions/_stackweave"), "#compdef stackweave")
-	requireText(t, content(t, "deb/usr/share/fish/vendor_completions.d/stackweave.fish"), "complete -c stackweave")
-	requireText(t, shell(t, `. deb/usr/share/bash-completion/completions/stackweave && complete -p stackweave`), "-F __start_stackweave")
-	requireText(t, shell(t, `dist/stackweave __complete record --cg 2>&1`), "--cgroup")
-	requireText(t, content(t, "tar/lib/systemd/system/stackweave.service"), "ExecStart=/usr/local/bin/stackweave agent")
+	testkit.RequireText(t, content(t, "deb/usr/share/doc/stackweave/copyright"), "The Stackweave authors", "github.com/cilium/ebpf", "The Go Authors")
+	testkit.RequireText(t, content(t, "deb/usr/share/zsh/vendor-completions/_stackweave"), "#compdef stackweave")
+	testkit.RequireText(t, content(t, "deb/usr/share/fish/vendor_completions.d/stackweave.fish"), "complete -c stackweave")
+	testkit.RequireText(t, shell(t, `. deb/usr/share/bash-completion/completions/stackweave && complete -p stackweave`), "-F __start_stackweave")
+	testkit.RequireText(t, shell(t, `dist/stackweave __complete record --cg 2>&1`), "--cgroup")
+	testkit.RequireText(t, content(t, "tar/lib/systemd/system/stackweave.service"), "ExecStart=/usr/local/bin/stackweave agent")
 }

@@ -1,7 +1,6 @@
 package v8_test
 
 import (
-	"bufio"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,14 +15,7 @@ import (
 func (n node) start(t *testing.T, name string) string {
 	t.Helper()
 	cmd := testkit.Command(t, string(n), chains, name)
-	output, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	if _, err := bufio.NewReader(output).ReadString('\n'); err != nil {
-		t.Fatal(err)
-	}
+	testkit.StartReady(t, cmd)
 	return strconv.Itoa(cmd.Process.Pid)
 }
 
