@@ -64,15 +64,15 @@ func TestFramesAndValuesEqualGDBs(t *testing.T) {
 	}
 }
 
-// tally counts the values that gdb shows, and those of them that we show too.
-type tally struct{ shown, equal int }
+// score counts the values that gdb shows, and those of them that we show too.
+type score struct{ shown, equal int }
 
 func compareWithGDB(t *testing.T, ours process, theirs map[int][]gdbFrame) {
 	t.Helper()
 	if len(ours.Threads) != len(theirs) {
 		t.Fatalf("%d threads, gdb has %d", len(ours.Threads), len(theirs))
 	}
-	var arguments, locals tally
+	var arguments, locals score
 	for _, th := range ours.Threads {
 		// gdb infers frames for functions that have left the stack by a tail call, and for the calls inlined in them.
 		var want []gdbFrame
@@ -103,7 +103,7 @@ func compareWithGDB(t *testing.T, ours process, theirs map[int][]gdbFrame) {
 	}
 }
 
-func (c *tally) compare(t *testing.T, function string, values []value, want map[string]string) {
+func (c *score) compare(t *testing.T, function string, values []value, want map[string]string) {
 	t.Helper()
 	got := map[string]string{}
 	for _, v := range values {

@@ -130,3 +130,12 @@ func refusal(t *testing.T, args ...string) string {
 	}
 	return string(text)
 }
+
+// measured returns the two times that a program has printed.
+func measured(t *testing.T, text string) (first, second int64) {
+	t.Helper()
+	if _, err := fmt.Sscan(text, &first, &second); err != nil {
+		t.Fatal(err)
+	}
+	return first, second
+}

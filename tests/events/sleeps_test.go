@@ -1,7 +1,6 @@
 package events
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -13,10 +12,7 @@ const inNap = `;nap;.*nanosleep` + inKernel
 
 func TestOffCPUAndWallTime(t *testing.T) {
 	r := testkit.RecordEvents(t, "-e", "off-cpu,wall", "-F", "499", "--", buildKnown(t), "sleeps", "10")
-	var slept, took int64
-	if _, err := fmt.Sscan(r.Stdout, &slept, &took); err != nil {
-		t.Fatal(err)
-	}
+	slept, took := measured(t, r.Stdout)
 	blocked, wall := r.Select(t, "off-cpu"), r.Select(t, "wall")
 	blocked.RequireNear(t, slept, 0.05, inMain+`sleeps`+inNap)
 	blocked.RequireTotal(t, 0, `;burn;`)

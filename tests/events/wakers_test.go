@@ -30,14 +30,6 @@ func buildWakers(t *testing.T) string {
 	return testkit.Build(t, "wakers", "gcc", "-O2", "-fno-optimize-sibling-calls", "-pthread", "testdata/wakers.c")
 }
 
-func measured(t *testing.T, text string) (first, second int64) {
-	t.Helper()
-	if _, err := fmt.Sscan(text, &first, &second); err != nil {
-		t.Fatal(err)
-	}
-	return first, second
-}
-
 func byHolder(holder string) string {
 	return atLock + `;\[woken by wakers\]` + startOfMain + `locks;` + holder + `;[^\[]*pthread_mutex_unlock[^\[]*` + inKernel
 }

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	share    = 0.97
-	stripped = "-ldflags=-s -w"
+	exactShare = 0.97
+	stripped   = "-ldflags=-s -w"
 )
 
 // chain says that the stacks which match leaf must match whole.
@@ -22,7 +22,7 @@ func record(t *testing.T, chains []chain, command ...string) {
 	t.Log(summary)
 	profile.RequireComplete(t, 0.99)
 	for _, c := range chains {
-		profile.Matching(c.leaf).RequireShare(t, share, c.whole)
+		profile.Matching(c.leaf).RequireShare(t, exactShare, c.whole)
 	}
 	if differ, compared := testkit.WalkersDiffer(t, summary); differ > compared/500 {
 		t.Errorf("the kernel and Go walk differently: %s", summary)

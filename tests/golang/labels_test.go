@@ -39,8 +39,8 @@ func TestLabels(t *testing.T) {
 			all.Matching(`main.pay`).RequireShare(t, 0.9, `^\S+ route=/pay tenant=acme$`)
 			all.Matching(`main.pay\S* `).RequireShare(t, 1, `^\S+ route=/pay tenant=acme$`)
 			all.Matching(`main.unlabelled`).RequireShare(t, 1, `^\S+$`)
-			all.Matching(`main.trace;.*systemstack`).RequireShare(t, share, `^\S+ kind=system$`)
-			all.Matching(`main.init.*func[\d.]+;main.burn|main.glob.*func[\d.]+;main.burn`).RequireShare(t, share, `^\S+ kind=a constant$`)
+			all.Matching(`main.trace;.*systemstack`).RequireShare(t, exactShare, `^\S+ kind=system$`)
+			all.Matching(`main.init.*func[\d.]+;main.burn|main.glob.*func[\d.]+;main.burn`).RequireShare(t, exactShare, `^\S+ kind=a constant$`)
 		})
 	}
 }
@@ -55,7 +55,7 @@ func TestLabelsPastTheLimits(t *testing.T) {
 			all.Matching(`=8`).Without(`request`).RequireShare(t, 1, `^\S+( n\d=8){8}$`)
 			all.Matching(`main.pay.*(=9|more)`).RequireShare(t, 1, `^\S+ \[more\]=true(( n[0-6]=9){7})?$`)
 			requests, values := all.Matching(`main.browse`), map[string]bool{}
-			requests.RequireShare(t, share, `^\S+ parity=[01] request=(\d+|\[rare\])$`)
+			requests.RequireShare(t, exactShare, `^\S+ parity=[01] request=(\d+|\[rare\])$`)
 			requests.RequireShare(t, 0.2, `request=\[rare\]`)
 			for key := range requests.Matching(`request=\d`) {
 				values[key[strings.LastIndex(key, "="):]] = true

@@ -13,6 +13,6 @@ func TestMatrixGoStacks(t *testing.T) {
 	t.Run("runtime", TestRuntime)
 	t.Run("cgo", TestCgo)
 	t.Run("labels", TestLabels)
-	t.Run("spans", TestAllocationsWithoutProfiling)
+	t.Run("allocations", TestAllocationsWithoutProfiling)
 	t.Run("samples", TestMemoryFromTheRuntimesSamples)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
-// ways holds the flags of each build of testdata/Chains.hs.
+// ways holds the flags of each way to build a program.
 var ways = map[string][]string{
 	"plain":    {},
 	"threaded": {"-threaded"},
@@ -59,7 +59,7 @@ func build(t *testing.T, directory, name string, args ...string) string {
 	return program
 }
 
-// chains returns the program in one of the ways.
+// chains returns testdata/Chains.hs, built in one of the ways.
 func chains(t *testing.T, way string) string {
 	t.Helper()
 	foreign := filepath.Join(root, "foreign.o")
@@ -95,4 +95,20 @@ func recordBothWalkers(t *testing.T, args ...string) testkit.Folded {
 	}
 	t.Log(strings.TrimSpace(summary))
 	return profile
+}
+
+func ghcVersion(t *testing.T) string {
+	t.Helper()
+	text, _ := testkit.Run(t, "ghc", "--numeric-version")
+	return strings.TrimSpace(text)
+}
+
+func ghcIsAtLeast(t *testing.T, major, minor int) bool {
+	t.Helper()
+	text := ghcVersion(t)
+	var a, b int
+	if _, err := fmt.Sscanf(text, "%d.%d", &a, &b); err != nil {
+		t.Fatal(text, err)
+	}
+	return a > major || a == major && b >= minor
 }

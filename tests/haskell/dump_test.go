@@ -1,7 +1,6 @@
 package haskell_test
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -78,22 +77,8 @@ func requireMatch(t *testing.T, text, pattern string) {
 // start runs the program until it is ready, and returns its PID and the ids that it has printed for its threads.
 func start(t *testing.T, way, mode string) (pid string, ids map[string]int) {
 	t.Helper()
-	testkit.NeedRoot(t) // to attach to a process that is not the command's child
-	cmd := testkit.Command(t, chains(t, way), mode, "300000")
-	output, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	ids = map[string]int{}
-	for lines := bufio.NewScanner(output); lines.Scan() && lines.Text() != "ready"; {
-		label, id, _ := strings.Cut(lines.Text(), " ThreadId ")
-		ids[label], _ = strconv.Atoi(id)
-	}
-	return strconv.Itoa(cmd.Process.Pid), ids
+	s := startServer(t, chains(t, way), mode, "300000")
+	return s.pid, s.ids
 }
 
 func dumpText(t *testing.T, args ...string) string {
@@ -112,14 +97,14 @@ func dump(t *testing.T, args ...string) dumpedProcess {
 }
 
 func TestDeadlock(t *testing.T) {
-	version, _ := testkit.Run(t, "ghc", "--numeric-version")
+	version := ghcVersion(t)
 	for way, runtimeWay := range map[string]string{
 		"plain": "v", "stripped": "thr", "dynamic": "thr_dyn", "prof": "thr_p", "debug": "thr_debug",
 	} {
 		t.Run(way, func(t *testing.T) {
 			pid, ids := start(t, way, "deadlock")
 			process := dump(t, "-p", pid)
-			if h := process.Haskell; h.Version != strings.TrimSpace(version) || h.Way != runtimeWay {
+			if h := process.Haskell; h.Version != version || h.Way != runtimeWay {
 				t.Errorf("GHC %s, way %s; want %s, %s", h.Version, h.Way, version, runtimeWay)
 			}
 			checkDeadlock(t, way, process, ids)
@@ -188,7 +173,7 @@ func TestDeadlockAsText(t *testing.T) {
 	requireMatch(t, dumpText(t, "-p", pid, "--tree"), fmt.Sprintf(`=> 1 thread: %d \(Haskell: flag\)`, ids["flag"]))
 }
 
-// A dump can fall between two rounds of the work, so these look at several.
+// dumpsOf returns ten dumps of one run, since any one can fall between two rounds of the work.
 func dumpsOf(t *testing.T, way, mode string) (processes []dumpedProcess) {
 	t.Helper()
 	pid, _ := start(t, way, mode)

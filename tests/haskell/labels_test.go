@@ -1,22 +1,11 @@
 package haskell_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/internal/testkit/labelled"
 )
-
-func ghcIsAtLeast(t *testing.T, major, minor int) bool {
-	t.Helper()
-	text, _ := testkit.Run(t, "ghc", "--numeric-version")
-	var a, b int
-	if _, err := fmt.Sscanf(text, "%d.%d", &a, &b); err != nil {
-		t.Fatal(text, err)
-	}
-	return a > major || a == major && b >= minor
-}
 
 // Before GHC 9.6 a thread does not point at its label, and what lies in that place must not be taken for one.
 func TestThreadLabels(t *testing.T) { testThreadLabels(t, "threaded") }

@@ -61,8 +61,7 @@ func requireOneLeaf(t *testing.T, work testkit.Folded) {
 }
 
 func TestUnexportedFunctionGetsNoOtherName(t *testing.T) {
-	version, _ := testkit.Run(t, "ghc", "--numeric-version")
-	flag := "-finfo-table-map"
+	version, flag := ghcVersion(t), "-finfo-table-map"
 	if strings.HasPrefix(version, "9.0.") {
 		flag = "-g"
 	}
@@ -70,7 +69,7 @@ func TestUnexportedFunctionGetsNoOtherName(t *testing.T) {
 		work, summary := recordGrove(t, grove(t, flags...), "harvest")
 		work.RequireShare(t, 0.9, `;Grove\.(\$w)?harvest;Grove`+address+`;Grove`+address+leaf)
 		requireOneLeaf(t, work)
-		requireMatch(t, summary, askingForNames+`build with `+flag+` \(GHC `+strings.TrimSpace(version)+`.*cabal\.project.*stack\.yaml.*\n`)
+		requireMatch(t, summary, askingForNames+`build with `+flag+` \(GHC `+version+`.*cabal\.project.*stack\.yaml.*\n`)
 	}
 }
 

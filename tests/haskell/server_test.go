@@ -12,7 +12,7 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
-// server is a run of testdata/Server.hs.
+// server is a program that has printed the ids of its threads and then "ready", as testdata/Server.hs does.
 type server struct {
 	pid    string
 	ids    map[string]int

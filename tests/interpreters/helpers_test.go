@@ -31,7 +31,7 @@ func (c chain) pattern() string {
 }
 
 // requireChains goes through a shell, so that nothing is known of the interpreter ahead. Most of each case's time is
-// under the pattern's last function, and what is must show the whole chain.
+// under the pattern's last function, and those samples must show the whole chain.
 func (s script) requireChains(t *testing.T, chains []chain) {
 	t.Helper()
 	testkit.NeedRoot(t)
@@ -78,7 +78,7 @@ func requireOwnWord(t *testing.T, withLines float64, command ...string) {
 	testkit.NeedRoot(t)
 	log, output := filepath.Join(t.TempDir(), "stops"), filepath.Join(t.TempDir(), "out.pb.gz")
 	testkit.Run(t, testkit.Stackweave(t), append([]string{"record", "-e", testkit.StopEvent, "-o", output, "--", "env", "STOPS=" + log}, command...)...)
-	told, taken := testkit.ReadStops(t, log), stacksAboveStop(t, output)
+	told, taken := testkit.ReadStops(t, log), stacksBelowStop(t, output)
 	taken.RequireTold(t, told, 20, withLines, nil)
 	line, functions := regexp.MustCompile(`:\d+`), testkit.Folded{}
 	withoutLines := func(stack string) string { return line.ReplaceAllString(stack, "") }
@@ -88,7 +88,8 @@ func requireOwnWord(t *testing.T, withLines float64, command ...string) {
 	functions.RequireTold(t, told, 20, 0.97, withoutLines)
 }
 
-func stacksAboveStop(t *testing.T, path string) testkit.Folded {
+// stacksBelowStop counts the script frames under the function stop, spelt as its log spells them.
+func stacksBelowStop(t *testing.T, path string) testkit.Folded {
 	t.Helper()
 	parsed := testkit.ReadPprof(t, path)
 	stacks := testkit.Folded{}

@@ -1,6 +1,7 @@
 package jit_test
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -13,6 +14,13 @@ func TestLuaJIT(t *testing.T) {
 	const trace = `;0x[0-9a-f]+(;|$)`
 	profile.RequireShare(t, 0.7, trace)
 	profile.Matching(trace).RequireShare(t, 0.97, `^luajit;_start;.*;lua_cpcall;.*;lua_pcall;([^;]+;)?0x[0-9a-f]+(;|$)`)
+}
+
+func TestUnreadRuntimeIsNamed(t *testing.T) {
+	_, summary := testkit.Record(t, "-F", "997", "--", testkit.Need(t, "luajit"), "-e", "while os.clock() < 0.3 do end")
+	if !regexp.MustCompile(`\d\d% of the samples are in LuaJIT, whose functions are not shown`).MatchString(summary) {
+		t.Errorf("the summary does not name the runtime:\n%s", summary)
+	}
 }
 
 // Erlang writes its maps to /tmp, so it gets one of its own.

@@ -1,9 +1,12 @@
 package python_test
 
 import (
+	"debug/elf"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -148,6 +151,28 @@ func TestLinesInPprof(t *testing.T) {
 	}
 }
 
+// withVersion returns a copy of an interpreter that claims another minor version.
+func withVersion(t *testing.T, p python, minor byte) string {
+	t.Helper()
+	image, err := os.ReadFile(p.path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	file, err := elf.NewFile(strings.NewReader(string(image)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	symbols, _ := file.DynamicSymbols()
+	symbol := symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == "Py_Version" })]
+	section := file.Sections[symbol.Section]
+	image[symbol.Value-section.Addr+section.Offset+2] = minor
+	path := filepath.Join(t.TempDir(), "python3")
+	if err := os.WriteFile(path, image, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 func TestUnknownVersionGivesNativeStacksAndSaysWhy(t *testing.T) {
 	p := debian(t)
 	p.path = withVersion(t, p, 99)
@@ -157,13 +182,6 @@ func TestUnknownVersionGivesNativeStacksAndSaysWhy(t *testing.T) {
 	profile.RequireShare(t, 1, `^[^(]*$`)
 	if strings.Count(summary, "Python 3.99") != 1 || !strings.Contains(summary, "3.9 to 3.15") {
 		t.Errorf("the summary does not say why, once:\n%s", summary)
-	}
-}
-
-func TestUnreadRuntimeIsNamed(t *testing.T) {
-	_, summary := testkit.Record(t, "-F", "997", "--", testkit.Need(t, "luajit"), "-e", "while os.clock() < 0.3 do end")
-	if !regexp.MustCompile(`\d\d% of the samples are in LuaJIT, whose functions are not shown`).MatchString(summary) {
-		t.Errorf("the summary does not name the runtime:\n%s", summary)
 	}
 }
 

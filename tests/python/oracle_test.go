@@ -1,9 +1,7 @@
 package python_test
 
 import (
-	"debug/elf"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,28 +9,6 @@ import (
 
 	"github.com/stackweave/stackweave/internal/testkit"
 )
-
-// withVersion returns a copy of an interpreter that claims another minor version.
-func withVersion(t *testing.T, p python, minor byte) string {
-	t.Helper()
-	image, err := os.ReadFile(p.path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	file, err := elf.NewFile(strings.NewReader(string(image)))
-	if err != nil {
-		t.Fatal(err)
-	}
-	symbols, _ := file.DynamicSymbols()
-	symbol := symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == "Py_Version" })]
-	section := file.Sections[symbol.Section]
-	image[symbol.Value-section.Addr+section.Offset+2] = minor
-	path := filepath.Join(t.TempDir(), "python3")
-	if err := os.WriteFile(path, image, 0o700); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
 
 // requireOwnWord runs a program under stops.py. The stacks that the kernel takes must be those that the interpreter
 // tells, function by function and line by line. meanwhile may be nil.

@@ -54,8 +54,6 @@ func TestNumPy(t *testing.T) {
 	profile.Matching(`dgesdd`).RequireShare(t, 0.97, `;<module> \(numeric\.py\);step \(numeric\.py\);.*;svd \(linalg\.py\)`+someC+`;dgesdd_`)
 }
 
-func TestPip(t *testing.T) { testPip(t, debian(t)) }
-
-func testPip(t *testing.T, p python) {
-	requireOwnWord(t, p, nil, "-m", "pip", "--disable-pip-version-check", "--isolated", "inspect")
+func TestPip(t *testing.T) {
+	requireOwnWord(t, debian(t), nil, "-m", "pip", "--disable-pip-version-check", "--isolated", "inspect")
 }

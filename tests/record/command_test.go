@@ -72,14 +72,14 @@ func TestInterruptWritesTheRecording(t *testing.T) {
 	if err := cmd.Wait(); err != nil {
 		t.Error(err)
 	}
-	burning(testkit.ReadFolded(t, output)).RequireShare(t, exact, toMain+`work;burn`)
+	burning(testkit.ReadFolded(t, output)).RequireShare(t, exactShare, toMain+`work;burn`)
 }
 
 func TestRunningProcessUntilItExits(t *testing.T) {
 	testkit.Start(t, chain(t, "other"), "60000")
 	target := testkit.Start(t, chain(t, "target"), "2000")
 	profile, _ := testkit.Record(t, "-F", "499", "-p", strconv.Itoa(target.Process.Pid))
-	profile.RequireShare(t, exact, `^target`+toMain+`work;burn`)
+	profile.RequireShare(t, exactShare, `^target`+toMain+`work;burn`)
 }
 
 func TestProcessesByName(t *testing.T) {
@@ -94,9 +94,17 @@ func TestThreadsApartWithNamesThatStayText(t *testing.T) {
 	profile.RequireShare(t, 0.4, `^cases/right\\x1b\[2J-\d+`+toThread+`worker;burn`)
 }
 
+func TestALabelOfThreadsKeepsThemApart(t *testing.T) {
+	testkit.NeedRoot(t)
+	path := filepath.Join(t.TempDir(), "x.folded")
+	testkit.Run(t, testkit.Stackweave(t), "record", "-F", "999", "--label", "thread=gzip", "-o", path,
+		"--", "sh", "-c", "head -c 8M /dev/urandom | gzip >/dev/null")
+	testkit.ReadFolded(t, path).RequireShare(t, 1, `^gzip/gzip-\d+;`)
+}
+
 func TestUnderATracerThatFollowsForks(t *testing.T) {
 	testkit.NeedRoot(t)
 	output := filepath.Join(t.TempDir(), "x.folded")
 	testkit.Run(t, "strace", "-f", "-e", "trace=none", testkit.Stackweave(t), "record", "-F", "999", "-o", output, "--", chain(t, "chain"), "200")
-	burning(testkit.ReadFolded(t, output)).RequireShare(t, exact, toMain+`work;burn`)
+	burning(testkit.ReadFolded(t, output)).RequireShare(t, exactShare, toMain+`work;burn`)
 }

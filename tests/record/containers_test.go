@@ -39,8 +39,8 @@ func TestContainersAreNamedAfterTheyExit(t *testing.T) {
 	first, second := chain(t, "first", "-DNAME=in_first"), chain(t, "second", "-DNAME=in_second")
 	output := filepath.Join(t.TempDir(), "profile.pb.gz")
 	profile, _ := testkit.Record(t, "-F", "999", "-o", output, "--", "sh", "-ec", container(t, first, 200)+"\n"+container(t, second, 200))
-	burning(profile.Matching(`^first`)).RequireShare(t, exact, toMain+`in_first;burn`)
-	burning(profile.Matching(`^second`)).RequireShare(t, exact, toMain+`in_second;burn`)
+	burning(profile.Matching(`^first`)).RequireShare(t, exactShare, toMain+`in_first;burn`)
+	burning(profile.Matching(`^second`)).RequireShare(t, exactShare, toMain+`in_second;burn`)
 	if paths := objectPaths(t, output); !paths["/app/first"] || !paths["/usr/lib/libc.so.6"] {
 		t.Errorf("the files are not named by their paths in the container: %v", paths)
 	}
@@ -56,8 +56,8 @@ func TestEqualInodesOnTwoFileSystems(t *testing.T) {
 		script += fmt.Sprintf("cp %[1]s %[2]s; touch -d @0 %[2]s; %[2]s 200; ", chain(t, name, "-DNAME="+name), path)
 	}
 	profile := burning(record(t, "sh", "-ec", script))
-	profile.Matching(`^in_one`).RequireShare(t, exact, toMain+`in_one;burn`)
-	profile.Matching(`^in_two`).RequireShare(t, exact, toMain+`in_two;burn`)
+	profile.Matching(`^in_one`).RequireShare(t, exactShare, toMain+`in_one;burn`)
+	profile.Matching(`^in_two`).RequireShare(t, exactShare, toMain+`in_two;burn`)
 }
 
 func TestWholeNamespaceSeesBelowItAndNotAbove(t *testing.T) {
@@ -70,8 +70,8 @@ func TestWholeNamespaceSeesBelowItAndNotAbove(t *testing.T) {
 	pid, _ := testkit.Run(t, "unshare", "-pf", "--mount-proc", "sh", "-c", fmt.Sprintf(
 		"%s 60000 & printf $!; unshare -pf %s 60000 & %s record -F 999 -d 1500ms -o %s -o %s", beside, below, testkit.Stackweave(t), folded, pprof))
 	profile := testkit.ReadFolded(t, folded)
-	profile.Matching(`^beside`).RequireShare(t, exact, toMain+`work;burn`)
-	profile.Matching(`^below`).RequireShare(t, exact, toMain+`work;burn`)
+	profile.Matching(`^beside`).RequireShare(t, exactShare, toMain+`work;burn`)
+	profile.Matching(`^below`).RequireShare(t, exactShare, toMain+`work;burn`)
 	if strangers := profile.Without(`^(beside|below|stackweave|sh|unshare);`); len(strangers) > 0 {
 		t.Errorf("sampled outside the namespace:\n%s", strangers)
 	}
@@ -95,7 +95,7 @@ func TestCgroup(t *testing.T) {
 	testkit.Start(t, chain(t, "outside"), "60000")
 	testkit.Start(t, "sh", "-c", fmt.Sprintf("echo $$ >%s/cgroup.procs; exec %s 60000", child, chain(t, "inside")))
 	profile, _ := testkit.Record(t, "-F", "999", "-d", "1s", "--cgroup", group)
-	profile.RequireShare(t, exact, `^inside`+toMain+`work;burn`)
+	profile.RequireShare(t, exactShare, `^inside`+toMain+`work;burn`)
 	if outside := profile.Matching(`^outside`); len(outside) > 0 {
 		t.Errorf("sampled outside the cgroup:\n%s", outside)
 	}

@@ -11,8 +11,8 @@ const (
 	// toMain and toThread are the frames before a program's own, with or without libc's debug file.
 	toMain   = `;_start;__libc_start_main[^;]*;[^;]+;main;`
 	toThread = `;(clone3?|__clone3?|libc\.so\.6\+0x\w+);(start_thread|libc\.so\.6\+0x\w+);`
-	// exact is the share of samples that must have a program's known chain.
-	exact = 0.97
+	// exactShare is the share of samples that must have a program's known chain.
+	exactShare = 0.97
 )
 
 func record(t *testing.T, command ...string) testkit.Folded {

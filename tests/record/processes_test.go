@@ -14,15 +14,15 @@ func TestAHundredShortProcessesOfDistinctFiles(t *testing.T) {
 	script := fmt.Sprintf(`for i in $(seq 100); do cp %[1]s %[1]s-$i; %[1]s-$i 10; done`, program)
 	profile := record(t, "sh", "-c", script)
 	profile.RequireComplete(t, 0.99)
-	burning(profile.Matching(`^chain-`)).RequireShare(t, exact, `^chain-\d+`+toMain+`work;burn(;|$)`)
+	burning(profile.Matching(`^chain-`)).RequireShare(t, exactShare, `^chain-\d+`+toMain+`work;burn(;|$)`)
 }
 
 func TestExecChainOfProgramsAtOneAddress(t *testing.T) {
 	first := chain(t, "first", "-no-pie", "-DNAME=in_first", "-DFRAME=200")
 	second := chain(t, "second", "-no-pie", "-DNAME=in_second", "-DFRAME=900")
 	profile := burning(record(t, first, "150", second, "150", first, "150", second, "150"))
-	profile.Matching(`^first`).RequireShare(t, exact, toMain+`in_first;burn`)
-	profile.Matching(`^second`).RequireShare(t, exact, toMain+`in_second;burn`)
+	profile.Matching(`^first`).RequireShare(t, exactShare, toMain+`in_first;burn`)
+	profile.Matching(`^second`).RequireShare(t, exactShare, toMain+`in_second;burn`)
 }
 
 func TestAwkwardProcesses(t *testing.T) {
@@ -39,7 +39,7 @@ func TestAwkwardProcesses(t *testing.T) {
 	} {
 		t.Run(c.command[0], func(t *testing.T) {
 			// Behind a shell, nothing is loaded ahead for the program.
-			burning(record(t, append([]string{"sh", "-c", `exec "$@"`, "sh", program}, c.command...)...)).RequireShare(t, exact, c.want)
+			burning(record(t, append([]string{"sh", "-c", `exec "$@"`, "sh", program}, c.command...)...)).RequireShare(t, exactShare, c.want)
 		})
 	}
 }
@@ -48,7 +48,7 @@ func TestAwkwardProcesses(t *testing.T) {
 func TestLibrariesTakingTurnsAtOneAddress(t *testing.T) {
 	for _, secondFrame := range []string{"900", "200"} {
 		profile := burning(record(t, cases(t), "take-turns", library(t, "in_first", "200"), library(t, "in_second", secondFrame)))
-		profile.RequireShare(t, exact, `^cases`+toMain+`take_turns;call;in_(first|second);burn`)
+		profile.RequireShare(t, exactShare, `^cases`+toMain+`take_turns;call;in_(first|second);burn`)
 		profile.RequireShare(t, 0.4, `in_first`)
 		profile.RequireShare(t, 0.4, `in_second`)
 	}
@@ -61,7 +61,7 @@ func TestLibraryThatIsNoLongerAtItsPath(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			loaded := library(t, "in_first", "200")
-			burning(record(t, program, "loads-then-runs", loaded, fmt.Sprintf(script, loaded))).RequireShare(t, exact, toMain+`call;in_first;burn`)
+			burning(record(t, program, "loads-then-runs", loaded, fmt.Sprintf(script, loaded))).RequireShare(t, exactShare, toMain+`call;in_first;burn`)
 		})
 	}
 }
@@ -87,5 +87,5 @@ func TestMoreFilesThanDescriptors(t *testing.T) {
 	// A file that is not new is held by its descriptor.
 	script := fmt.Sprintf(`for i in $(seq 200); do cp %[1]s %[1]s-$i; touch -d @1 %[1]s-$i; %[1]s-$i 5; done`, program)
 	testkit.Run(t, "prlimit", fmt.Sprintf("--nofile=%d", 120+runtime.NumCPU()), testkit.Stackweave(t), "record", "-F", "999", "-o", output, "--", "sh", "-c", script)
-	burning(testkit.ReadFolded(t, output).Matching(`^chain-`)).RequireShare(t, exact, toMain+`work;burn(;|$)`)
+	burning(testkit.ReadFolded(t, output).Matching(`^chain-`)).RequireShare(t, exactShare, toMain+`work;burn(;|$)`)
 }

@@ -7,7 +7,7 @@ import (
 
 func TestFourThousandFramesAreWhole(t *testing.T) {
 	profile := burning(record(t, cases(t), "deep", "4096"))
-	profile.RequireShare(t, exact, `^cases`+toMain+`(descend;)+burn(;|$)`)
+	profile.RequireShare(t, exactShare, `^cases`+toMain+`(descend;)+burn(;|$)`)
 	for stack := range profile.Without(`\[incomplete`) {
 		if depth := strings.Count(stack, "descend;"); depth != 4096 {
 			t.Fatalf("a stack has %d of the 4096 calls", depth)
@@ -16,7 +16,7 @@ func TestFourThousandFramesAreWhole(t *testing.T) {
 }
 
 func TestADeeperStackKeepsBothEnds(t *testing.T) {
-	burning(record(t, cases(t), "deep", "30000")).RequireShare(t, exact, `^cases`+toMain+`(descend;){400,}\[elided\];(descend;){1000,}burn(;|$)`)
+	burning(record(t, cases(t), "deep", "30000")).RequireShare(t, exactShare, `^cases`+toMain+`(descend;){400,}\[elided\];(descend;){1000,}burn(;|$)`)
 }
 
 func TestKernelAndUserHalvesBelongTogether(t *testing.T) {

@@ -147,13 +147,13 @@ func TestGosOwnProfileReadsAsInPprof(t *testing.T) {
 	requireSameTop(t, inScratch(t, map[string]string{"go.pprof": profile.String()}), "go.pprof", "-sample_index=samples")
 }
 
-var handWritten = map[string]string{
+var beforeAndAfter = map[string]string{
 	"after.folded":  "shop;main;pay;pay;add 60\nshop;main;pay 10\nshop;main;log 30\n",
 	"before.folded": "shop;main;pay;pay;add 15\nshop;main;log 30\nshop;main;wait 5\n",
 }
 
 func TestTopFunctions(t *testing.T) {
-	stackweave := inScratch(t, handWritten)
+	stackweave := inScratch(t, beforeAndAfter)
 	for args, want := range map[string]string{
 		"after.folded":                   "60 60.0% 60 60.0% add 30 30.0% 30 30.0% log 10 10.0% 70 70.0% pay 0 0.0% 100 100.0% main",
 		"after.folded --sort total -n 2": "0 0.0% 100 100.0% main 10 10.0% 70 70.0% pay",
@@ -161,7 +161,7 @@ func TestTopFunctions(t *testing.T) {
 		"- --base before.folded -n 3":    "60 +45 60 +45 add 10 +10 70 +55 pay 0 -5 0 -5 wait",
 	} {
 		cmd := testkit.Command(t, stackweave, strings.Fields("report "+args)...)
-		cmd.Stdin = strings.NewReader(handWritten["after.folded"])
+		cmd.Stdin = strings.NewReader(beforeAndAfter["after.folded"])
 		text, err := cmd.Output()
 		check(t, err)
 		_, rows, _ := strings.Cut(string(text), "function\n")
@@ -200,7 +200,7 @@ func TestMistakesAreNamedAndChangeNoFile(t *testing.T) {
 
 func TestUnderSudoFilesBelongToTheCaller(t *testing.T) {
 	testkit.NeedRoot(t)
-	stackweave := inScratch(t, handWritten)
+	stackweave := inScratch(t, beforeAndAfter)
 	t.Setenv("SUDO_UID", "1234")
 	t.Setenv("SUDO_GID", "567")
 	testkit.Run(t, stackweave, "record", "--", "true")

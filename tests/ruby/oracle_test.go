@@ -17,6 +17,7 @@ func TestAgreesWithTheInterpreter(t *testing.T) { testOwnWord(t, debian(t)) }
 // testOwnWord holds the stacks that the kernel takes of a Rack service against those that the service tells.
 func testOwnWord(t *testing.T, r ruby) {
 	log, output := filepath.Join(t.TempDir(), "stops"), filepath.Join(t.TempDir(), "out.pb.gz")
+	// Debian's rack and webrick, for a Ruby from anywhere.
 	gems, _ := filepath.Glob("/usr/share/rubygems-integration/all/gems/[rw][ae][cb][kr]*/lib")
 	t.Setenv("RUBYLIB", strings.Join(gems, ":"))
 	testkit.Run(t, testkit.Stackweave(t), "record", "-e", testkit.StopEvent, "-o", output, "--", r.command[0], "testdata/service.rb", log)

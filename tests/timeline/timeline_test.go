@@ -201,14 +201,6 @@ func (r recording) pageLeadsToTheHolder(t *testing.T, b *browser.Browser) {
 	})
 }
 
-func TestALabelOfThreadsKeepsThemApart(t *testing.T) {
-	testkit.NeedRoot(t)
-	path := filepath.Join(t.TempDir(), "x.folded")
-	testkit.Run(t, testkit.Stackweave(t), "record", "-F", "999", "--label", "thread=gzip", "-o", path,
-		"--", "sh", "-c", "head -c 8M /dev/urandom | gzip >/dev/null")
-	testkit.ReadFolded(t, path).RequireShare(t, 1, `^gzip/gzip-\d+;`)
-}
-
 func TestRefusals(t *testing.T) {
 	command, directory := testkit.Stackweave(t), t.TempDir()
 	if err := os.WriteFile(filepath.Join(directory, "a.folded"), []byte("shop;main 1\n"), 0o600); err != nil {

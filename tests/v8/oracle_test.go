@@ -132,7 +132,7 @@ func readCPUProfile(t *testing.T, file string) shares {
 
 func TestAgreesWithCPUProf(t *testing.T) { testCPUProf(t, inPath(t)) }
 
-// Both profilers watch the same run. V8's samples by the clock on the wall, so the margin is wide.
+// Both profilers watch the same run. V8's own goes by the clock on the wall, so the margin is wide.
 func testCPUProf(t *testing.T, n node) {
 	for name, args := range map[string][]string{"tsc": tsc(t, t.TempDir()), "server": {"testdata/server.js", "1.5"}} {
 		t.Run(name, func(t *testing.T) {
