@@ -36,5 +36,6 @@ func TestProbedFileThatIsOverwritten(t *testing.T) {
 	testkit.RequireText(t, summary, "ended early, since "+path+" was opened for writing")
 
 	testkit.Run(t, "cp", first, path)
+	t.Setenv("CACHE_DIRECTORY", t.TempDir()) // for the sampler
 	testkit.Record(t, "-e", "alloc", "--", "sh", "-ec", script, path, second)
 }

@@ -12,6 +12,7 @@ import (
 
 // The file is looked for after the first such sample, so the first few go without it.
 func TestJitdumpUnwindsCodeWithNoFramePointer(t *testing.T) {
+	testkit.NeedRoot(t)
 	program := testkit.Build(t, "dump", "gcc", "-O2", "testdata/dump.c")
 	output := filepath.Join(t.TempDir(), "out.pb.gz")
 	testkit.Run(t, testkit.Stackweave(t), "record", "-F", "499", "-o", output, "--", program, t.TempDir())
