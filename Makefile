@@ -82,7 +82,7 @@ generate:
 
 check-generated:
 	@before=$$($(GENERATED)) && go generate ./... && [ "$$before" = "$$($(GENERATED))" ] || \
-		{ echo 'The BPF objects were stale or do not compile: run "make generate" and commit the result.' >&2; exit 1; }
+		{ echo 'The generated files were stale, or their sources do not compile: run "make generate" and commit the result.' >&2; exit 1; }
 
 # make bench BENCH='-runs 3 events' picks benchmarks. They see only their own processes.
 bench: build

@@ -98,4 +98,4 @@ spec:
         - name: config
           configMap: {name: stackweave}
         - name: token
-          secret: {secretName: stackweave-token, defaultMode: 256}
+          secret: {secretName: stackweave-token, defaultMode: 256} # 0400

@@ -1,4 +1,4 @@
-/* Calls one routine of BLAS over and over. */
+/* Calls five routines of BLAS over and over. */
 #include <stdlib.h>
 
 #include "cases.h"

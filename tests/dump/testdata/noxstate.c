@@ -1,4 +1,4 @@
-// noxstate runs a debugger that cannot write a thread's extended state, as gdb 13 cannot on a CPU with AMX.
+// noxstate keeps a debugger from writing a thread's extended state, as a CPU with AMX keeps gdb 13 from it.
 #include <elf.h>
 #include <errno.h>
 #include <linux/filter.h>

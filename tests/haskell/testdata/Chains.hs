@@ -1,7 +1,7 @@
 {-# LANGUAGE BangPatterns #-}
 -- Call chains that the tests know. Usage: chains MODE MILLISECONDS
 -- Each function does something after its call, so that its frame stays on the stack.
--- All but `unexported` are exported, since GHC gives symbols to exported names only.
+-- The functions of the chains, but for `unexported`, are exported, since GHC gives symbols to exported names only.
 module Main
   ( main, outer, middle, burn, descend, deep, transaction, guarded, handler, lazily, wide, square
   , viaUnsafe, viaSafe, viaBrief, viaCallback, calledBack, worker, churn, exposed

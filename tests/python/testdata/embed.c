@@ -1,4 +1,4 @@
-/* Runs a script through libpython, and gives it a function that calls back: embed SCRIPT ARG... */
+/* Runs a script through libpython: embed SCRIPT ARG... */
 #include <Python.h>
 
 __attribute__((noinline)) static int run_script(int argc, char **argv) { return Py_BytesMain(argc, argv) + 0 * argc; }

@@ -1,4 +1,4 @@
-// Each case spends its time at the end of a known chain: node chains.js CASE [SECONDS]
+// Each case spends its time at the end of a known chain: node chains.js CASE [SECONDS [ADDON]]
 'use strict';
 const { Worker, isMainThread, workerData } = require('worker_threads');
 const vm = require('vm');

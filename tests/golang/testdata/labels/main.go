@@ -1,4 +1,4 @@
-// Labels does known amounts of work under pprof labels. Each argument names a kind of work.
+// Labels does known amounts of work under pprof labels: labels DURATION KIND...
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Pure spends a fixed amount of CPU time in the part of Go's runtime that its argument names.
+// Pure spends a fixed amount of CPU time in each part of Go's runtime that its arguments name.
 package main
 
 import (
