@@ -70,10 +70,10 @@ func timeUnder(program, mode string, attach hook) float64 {
 	cmd := exec.Command(program, mode, strconv.Itoa(eventsPerRun))
 	var output strings.Builder
 	cmd.Stdout = &output
-	gate := must(cmd.StdinPipe())
+	input := must(cmd.StdinPipe())
 	check(cmd.Start())
 	attached := attach(cmd.Process.Pid)
-	check(gate.Close())
+	check(input.Close())
 	check(cmd.Wait())
 	check(attached.Close())
 	return must(strconv.ParseFloat(strings.TrimSpace(output.String()), 64))

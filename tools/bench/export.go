@@ -11,7 +11,7 @@ import (
 
 func init() { benchmarks["export"] = benchExport }
 
-// benchExport shows how reading a profile and writing every format grows with its stacks, and holds report against pprof.
+// benchExport shows how reading a profile and writing five formats grows with its stacks, and holds report against pprof.
 func benchExport(s *session) {
 	const few, many = 100_000, 1_000_000
 	// A child's peak starts at its parent's, which other benchmarks have raised.

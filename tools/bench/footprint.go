@@ -29,7 +29,7 @@ type footprint struct {
 func (s *session) recordBeside(workload *exec.Cmd, flags ...string) (f footprint) {
 	statistics := must(ebpf.EnableStats(unix.BPF_STATS_RUN_TIME))
 	defer func() { _ = statistics.Close() }()
-	gate := must(workload.StdinPipe())
+	input := must(workload.StdinPipe())
 	check(workload.Start())
 	go func() { _, _ = workload.Process.Wait() }()
 	var stderr bytes.Buffer
@@ -52,7 +52,7 @@ func (s *session) recordBeside(workload *exec.Cmd, flags ...string) (f footprint
 		}
 		if programs == nil && hasPerfEvent(directory) {
 			programs = samplingPrograms(directory)
-			check(gate.Close())
+			check(input.Close())
 		}
 		// The peak that wait reports would include that of the process which forked it.
 		f.inBPF, f.peakBytes = max(f.inBPF, runTime(programs)), max(f.peakBytes, numberAfter(directory+"/status", "VmHWM:")<<10)

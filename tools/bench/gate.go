@@ -64,8 +64,7 @@ func (s *session) plantedGofmt(goRoot string) string {
 	text = strings.NewReplacer(plantedSite, plantedSite+"planted(s)\n", "import (\n", "import (\n\"syscall\"\n").Replace(text)
 	check(os.WriteFile(s.path("printer.go"), []byte(text+plantedFault), 0o644))
 	check(os.WriteFile(s.path("overlay.json"), must(json.Marshal(map[string]any{"Replace": map[string]string{printer: s.path("printer.go")}})), 0o644))
-	run(exec.Command("go", "build", "-overlay", s.path("overlay.json"), "-o", s.path("gofmt"), "cmd/gofmt"))
-	return s.path("gofmt")
+	return s.buildGo("gofmt", "-overlay", s.path("overlay.json"), "cmd/gofmt")
 }
 
 func (s *session) recordings(name string, count int, command ...string) (files []string) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	"github.com/stackweave/stackweave/userspace/collector"
 )
 
 func init() {
@@ -25,4 +27,16 @@ func (s *session) scriptChain(name, head, link, tail string) string {
 	}
 	check(os.WriteFile(s.path(name), []byte(head+links.String()+tail), 0o600))
 	return s.path(name)
+}
+
+// compareScript takes a command that spins under 30 frames of a language, once its standard input is closed.
+func (s *session) compareScript(language, script string) {
+	withPointers := s.chainProgram("pointers", "-fno-omit-frame-pointer")
+	var ours, theirs []float64
+	for range s.runs {
+		workload, _ := underOurWalk(script, collector.Options{})
+		costs := inTurns(workload, underFramePointers(withPointers+" 100"))
+		ours, theirs = append(ours, costs[0].nanosecondsPerSample), append(theirs, costs[1].nanosecondsPerSample)
+	}
+	printRatio("kernel time per sample, 30 "+language+" frames and the C around them", "ns", "100 frame pointers", ours, theirs)
 }

@@ -42,6 +42,13 @@ func onEveryCPU(script string) *exec.Cmd {
 	return cmd
 }
 
+// onEveryCPUAfterInput is onEveryCPU for loops that begin once standard input is closed.
+func onEveryCPUAfterInput(script string) *exec.Cmd {
+	cmd := onEveryCPU(script)
+	cmd.Args[2] = "read -r _; " + cmd.Args[2]
+	return cmd
+}
+
 func endGroup(cmd *exec.Cmd) {
 	check(syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL))
 	_ = cmd.Wait()
@@ -124,7 +131,7 @@ func meanDepth(profile *stack.Profile) float64 {
 func samplingPrograms(process string) []string {
 	return slices.DeleteFunc(must(filepath.Glob(process+"/fdinfo/*")), func(path string) bool {
 		info, _ := os.ReadFile(path)
-		return !strings.Contains(string(info), "prog_type:\t7\n")
+		return !strings.Contains(string(info), "prog_type:\t7\n") // BPF_PROG_TYPE_PERF_EVENT
 	})
 }
 
@@ -140,16 +147,15 @@ func underFramePointers(script string) *sampled {
 	// A value is the samples, their bytes of frames, and the frames.
 	buffer := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: 8 * (2 + kernelStackLimit), MaxEntries: 1}))
 	program := must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.PerfEvent, License: "Dual MIT/GPL", Instructions: framePointerWalk(buffer)}))
-	w := &sampled{cmd: onEveryCPU(script)}
-	w.cmd.Args[2] = "read -r _; " + w.cmd.Args[2]
-	gate := must(w.cmd.StdinPipe())
+	w := &sampled{cmd: onEveryCPUAfterInput(script)}
+	input := must(w.cmd.StdinPipe())
 	check(w.cmd.Start())
 	// The event follows the command's processes, so the program needs no filter.
 	event := must(unix.PerfEventOpen(&unix.PerfEventAttr{
 		Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_CPU_CLOCK, Sample: uint64(time.Second / benchFrequency), Bits: unix.PerfBitInherit,
 	}, w.cmd.Process.Pid, -1, -1, unix.PERF_FLAG_FD_CLOEXEC))
 	check(unix.IoctlSetInt(event, unix.PERF_EVENT_IOC_SET_BPF, program.FD()))
-	check(gate.Close())
+	check(input.Close())
 	w.read = func() (time.Duration, int64) {
 		stats := must(program.Stats())
 		return stats.Runtime, int64(stats.RunCount)

@@ -24,6 +24,7 @@ func benchMemory(s *session) {
 		words := append(before, program, strconv.Itoa(rounds), strconv.Itoa(work))
 		return exec.Command(words[0], words[1:]...)
 	}
+	// A trial finds how much other work makes a round take roundNanoseconds.
 	work := int(trialWork * roundNanoseconds / timeRound(command(probedRounds, trialWork), nil))
 	alone := func() float64 { return timeRound(command(allocationRounds, work), nil) }
 	const what = "time per allocation, at about a million a second, under "
@@ -48,14 +49,14 @@ var roundLine = regexp.MustCompile(`round: (\S+)`)
 func timeRound(cmd *exec.Cmd, attach func(pid int) func()) float64 {
 	var output strings.Builder
 	cmd.Stdout, cmd.Stderr = &output, &output
-	gate := must(cmd.StdinPipe())
-	defer func() { _ = gate.Close() }()
+	input := must(cmd.StdinPipe())
+	defer func() { _ = input.Close() }()
 	check(cmd.Start())
 	if attach != nil {
 		awaitSystemCall(cmd.Process.Pid, "0 0x0 ") // read of standard input
 		defer attach(cmd.Process.Pid)()
 	}
-	check(gate.Close())
+	check(input.Close())
 	err := cmd.Wait()
 	found := roundLine.FindStringSubmatch(output.String())
 	if err != nil || found == nil {

@@ -34,9 +34,9 @@ const (
 // benchParked measures how much each mode slows a busy Go server, and what parked costs with very many green threads.
 // The server takes every CPU, so the recorder's own time is part of the slowdown.
 func benchParked(s *session) {
-	run(exec.Command("go", "build", "-o", s.path("server"), "tools/bench/testdata/server/main.go"))
+	program := s.buildGo("server", "tools/bench/testdata/server/main.go")
 	slowdown := func(what, idle, flags, output string, settling time.Duration) {
-		server := startServer(s.path("server"), idle)
+		server := startServer(program, idle)
 		defer server.end()
 		var cost recorderCost
 		var wall, cpu [2][]float64
@@ -57,9 +57,9 @@ func benchParked(s *session) {
 	}
 	slowdown("-e parked beside 100,000 idle goroutines", crowdSize, "-e parked", "profile.pb.gz", crowdSettling)
 	// The other design: a probe where a goroutine parks. It would need a second where one is woken, so this is its least cost.
-	slowdown("a probe on runtime.gopark beside the same", crowdSize, "-e uprobe:"+s.path("server")+":runtime.gopark", "profile.pb.gz", settling)
+	slowdown("a probe on runtime.gopark beside the same", crowdSize, "-e uprobe:"+program+":runtime.gopark", "profile.pb.gz", settling)
 	// With one stack in very many, what is left is the kernel's trap, which no design could avoid.
-	slowdown("the same probe, taking next to no stacks", crowdSize, "-c 1000000 -e uprobe:"+s.path("server")+":runtime.gopark", "profile.pb.gz", settling)
+	slowdown("the same probe, taking next to no stacks", crowdSize, "-c 1000000 -e uprobe:"+program+":runtime.gopark", "profile.pb.gz", settling)
 
 	pid, end := startReady(s.build("haskell", "ghc", "-O", "-threaded", "-outputdir", s.path("objects"), "tests/haskell/testdata/Server.hs"), crowdSize)
 	defer end()

@@ -1,13 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"strconv"
 	"strings"
-
-	"github.com/stackweave/stackweave/userspace/collector"
 )
 
 // debianPython is the interpreter that is measured, unless $PYTHON names another.
@@ -26,25 +25,10 @@ func (s *session) pythonChain(depth int) string {
 	}
 	fmt.Fprintf(&source, "def handle_request_%d(a):\n    while a: a = a %% 1000 + 1\nimport sys\nsys.stdin.read()\nhandle_request_1(1)\n", depth-1)
 	check(os.WriteFile(s.path("chain.py"), []byte(source.String()), 0o600))
-	if python := os.Getenv("PYTHON"); python != "" {
-		return python + " " + s.path("chain.py")
-	}
-	return debianPython + " " + s.path("chain.py")
+	return cmp.Or(os.Getenv("PYTHON"), debianPython) + " " + s.path("chain.py")
 }
 
 func benchWalkPython(s *session) { s.compareScript("Python", s.pythonChain(30)) }
-
-// compareScript takes a command that spins under 30 frames of a language, once its standard input is closed.
-func (s *session) compareScript(language, script string) {
-	withPointers := s.chainProgram("pointers", "-fno-omit-frame-pointer")
-	var ours, theirs []float64
-	for range s.runs {
-		workload, _ := underOurWalk(script, collector.Options{})
-		costs := inTurns(workload, underFramePointers(withPointers+" 100"))
-		ours, theirs = append(ours, costs[0].nanosecondsPerSample), append(theirs, costs[1].nanosecondsPerSample)
-	}
-	printRatio("kernel time per sample, 30 "+language+" frames and the C around them", "ns", "100 frame pointers", ours, theirs)
-}
 
 // benchPySpy needs "MATRIX=python-spy tools/setup matrix".
 func benchPySpy(s *session) {

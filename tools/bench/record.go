@@ -1,14 +1,18 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os/exec"
 	"strconv"
+	"strings"
+	"time"
 )
 
 func init() {
 	benchmarks["record"] = benchRecord
 	benchmarks["start"] = benchStart
+	benchmarks["unprivileged"] = benchUnprivileged
 }
 
 func benchRecord(s *session) {
@@ -17,8 +21,7 @@ func benchRecord(s *session) {
 	var ours, theirs []float64
 	var last footprint
 	for range min(s.runs, mostRuns) {
-		loop := onEveryCPU(script)
-		loop.Args[2] = "read -r _; " + loop.Args[2]
+		loop := onEveryCPUAfterInput(script)
 		last = s.recordBeside(loop, "-F", frequency, "-d", seconds, "-o", s.path("flamegraph.html"))
 		endGroup(loop)
 
@@ -43,4 +46,28 @@ func benchStart(s *session) {
 	s.compare("record -- true, start to finish", "ms", "perf record",
 		milliseconds(s.stackweave, "record", "-o", s.path("flamegraph.html"), "--", "true"),
 		milliseconds("perf", "--buildid-dir", s.path("cache"), "record", "--call-graph", "dwarf", "-o", s.path("perf.data"), "--", "true"))
+}
+
+// benchUnprivileged records a compiler without CAP_BPF, beside perf with copies of the same size.
+func benchUnprivileged(s *session) {
+	const frequency, mostRuns = "999", 3
+	var summary bytes.Buffer
+	withoutBPF := func(command ...string) time.Duration {
+		cmd := exec.Command("setpriv", append([]string{"--bounding-set=-all,+perfmon", "--"}, command...)...)
+		cmd.Stderr = &summary
+		return run(cmd).cpu
+	}
+	script := s.compileScript("g++")
+	var ours, theirs []float64
+	for range min(s.runs, mostRuns) {
+		perf := withoutBPF("perf", "record", "--no-buildid-cache", "--call-graph", "dwarf,64512", "-m", "4M", "-e", "cpu-clock", "-F", frequency,
+			"-o", s.path("perf.data"), "--", "sh", "-c", script)
+		perf += withoutBPF("perf", "script", "--no-inline", "-i", s.path("perf.data"))
+		summary.Reset()
+		own := withoutBPF(s.stackweave, "record", "-F", frequency, "-o", s.path("out.folded"), "--", "sh", "-c", script)
+		ours, theirs = append(ours, own.Seconds()), append(theirs, perf.Seconds())
+	}
+	printRatio("CPU time of a compilation and its recording", "s", "perf record and perf script", ours, theirs)
+	first, _, _ := strings.Cut(summary.String(), "\n")
+	fmt.Printf("    %s\n", first)
 }

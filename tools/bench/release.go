@@ -57,13 +57,12 @@ func benchReleaseWalk(s *session) {
 		{"32 frames", native + " 32"}, {"100 frames", native + " 100"}, {"1,000 frames", native + " 1000"},
 		{"100 Haskell frames", s.haskellChain() + " 100"}, {"clang-16", s.compileScript("clang-16")},
 	} {
-		workload := onEveryCPU(c[1])
-		workload.Args[2] = "read -r _; " + workload.Args[2]
-		gate := must(workload.StdinPipe())
+		workload := onEveryCPUAfterInput(c[1])
+		input := must(workload.StdinPipe())
 		check(workload.Start())
 		ours, endOurs := s.recordUntilEnded(workload.Process.Pid)
 		theirs, endTheirs := s.released().recordUntilEnded(workload.Process.Pid)
-		check(gate.Close())
+		check(input.Close())
 		time.Sleep(warmUp)
 		var a, b []float64
 		for range s.runs {
@@ -111,12 +110,11 @@ func benchReleaseCommands(s *session) {
 	}
 	compile := s.compileScript("g++")
 	s.beside("record of a compile loop for 5 s", timeAndMemory, func(s *session) []float64 {
-		loop := onEveryCPU(compile)
-		loop.Args[2] = "read -r _; " + loop.Args[2]
+		loop := onEveryCPUAfterInput(compile)
 		defer endGroup(loop)
 		return ofFootprint(s.recordBeside(loop, "-F", "999", "-d", "5", "-o", s.path("out.html")))
 	})
-	scale := s.build("scale", "gcc", "-O2", "-pthread", "tools/bench/testdata/scale.c")
+	scale := s.scaleProgram()
 	s.beside("record of 50,000 distinct stacks", timeAndMemory, func(s *session) []float64 {
 		return ofFootprint(s.recordBeside(exec.Command(scale, "stacks", "50000"), "-F", "10000", "-o", s.path("out.pb.gz")))
 	})

@@ -11,17 +11,13 @@ func init() { benchmarks["alloc-runtimes"] = benchRuntimeAllocators }
 // benchRuntimeAllocators times programs that do nothing but allocate, which is the worst case.
 func benchRuntimeAllocators(s *session) {
 	const goSource = "tests/golang/testdata/memory/"
-	inGo := func(name string, sources ...string) string {
-		run(exec.Command("go", append([]string{"build", "-o", s.path(name)}, sources...)...))
-		return s.path(name)
-	}
 	run(exec.Command("javac", "-d", s.scratch, "tests/hotspot/testdata/Allocate.java"))
 	for _, program := range []struct {
 		name    string
 		command []string
 	}{
-		{"Go with its profiler", []string{inGo("profiled", goSource+"main.go", goSource+"profiled.go")}},
-		{"Go without", []string{inGo("unprofiled", goSource+"main.go")}},
+		{"Go with its profiler", []string{s.buildGo("profiled", goSource+"main.go", goSource+"profiled.go")}},
+		{"Go without", []string{s.buildGo("unprofiled", goSource+"main.go")}},
 		{"Haskell", []string{s.build("allocate", "ghc", "-O", "-outputdir", s.scratch, "tests/haskell/testdata/Allocate.hs"), "1", "20000", "100"}},
 		{"Java", []string{"java", "-cp", s.scratch, "shop.Allocate"}},
 	} {

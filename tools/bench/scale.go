@@ -12,8 +12,12 @@ func init() {
 	benchmarks["scale-stacks"] = benchScaleStacks
 }
 
+func (s *session) scaleProgram() string {
+	return s.build("scale", "gcc", "-O2", "-pthread", "tools/bench/testdata/scale.c")
+}
+
 func benchScaleStacks(s *session) {
-	program := s.build("scale", "gcc", "-O2", "-pthread", "tools/bench/testdata/scale.c")
+	program := s.scaleProgram()
 	printGrowth("distinct stacks", 1_000_000, func(size int) footprint {
 		return s.recordBeside(exec.Command(program, "stacks", strconv.Itoa(size)), "-F", "10000", "-o", s.path("scale.pb.gz"))
 	})
@@ -22,7 +26,7 @@ func benchScaleStacks(s *session) {
 // benchScale records each workload at its usual size and at ten times that. A ratio up to 10 is growth with the work.
 func benchScale(s *session) {
 	const binaries = 1000
-	program := s.build("scale", "gcc", "-O2", "-pthread", "tools/bench/testdata/scale.c")
+	program := s.scaleProgram()
 	image := must(os.ReadFile(program))
 	for i := range binaries {
 		check(os.WriteFile(fmt.Sprint(program, "-", i), image, 0o700))

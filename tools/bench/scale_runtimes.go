@@ -25,13 +25,13 @@ for _ in range(int(sys.argv[1])): os.wait()`
 	printGrowth("compiled Java methods", 100_000, func(methods int) footprint {
 		return s.recordBeside(s.manyMethods(methods), "-F", "4999", "-o", s.path("scale.pb.gz"))
 	})
-	program := s.build("scale", "gcc", "-O2", "-pthread", "tools/bench/testdata/scale.c")
+	program := s.scaleProgram()
 	printGrowth("live sampled blocks", 1_000_000, func(blocks int) footprint {
 		return s.recordBeside(exec.Command(program, "blocks", strconv.Itoa(blocks)), "-e", "heap", "-c", "1", "-o", s.path("scale.pb.gz"))
 	})
-	run(exec.Command("go", "build", "-o", s.path("server"), "tools/bench/testdata/server/main.go"))
+	serverProgram := s.buildGo("server", "tools/bench/testdata/server/main.go")
 	printGrowth("goroutines in a dump", 1_000_000, func(goroutines int) footprint {
-		server := startServer(s.path("server"), strconv.Itoa(goroutines))
+		server := startServer(serverProgram, strconv.Itoa(goroutines))
 		defer server.end()
 		var output strings.Builder
 		dump := exec.Command(s.stackweave, "dump", "-p", strconv.Itoa(server.Process.Pid))

@@ -39,6 +39,12 @@ func (s *session) build(name, compiler string, args ...string) string {
 	return s.path(name)
 }
 
+// buildGo is build for the go command, which wants its flags first.
+func (s *session) buildGo(name string, args ...string) string {
+	run(exec.Command("go", append([]string{"build", "-o", s.path(name)}, args...)...))
+	return s.path(name)
+}
+
 // usage is what a command and the descendants that it waited for used.
 type usage struct {
 	wall, cpu time.Duration

@@ -10,17 +10,16 @@ import (
 	"strings"
 )
 
-func init() { benchmarks["symbolize"] = benchmarkSymbolize }
+func init() { benchmarks["symbolize"] = benchSymbolize }
 
-// benchmarkSymbolize names random addresses in a generated library, or in the file that $SYMBOLIZE_FILE names.
-func benchmarkSymbolize(s *session) {
+// benchSymbolize names random addresses in a generated library, or in the file that $SYMBOLIZE_FILE names.
+func benchSymbolize(s *session) {
 	const count = 100_000
 	library := os.Getenv("SYMBOLIZE_FILE")
 	if library == "" {
 		library = s.largeLibrary()
 	}
-	locate := s.path("locate")
-	run(exec.Command("go", "build", "-o", locate, "./tools/bench/testdata/locate"))
+	locate := s.buildGo("locate", "./tools/bench/testdata/locate")
 
 	file := must(elf.Open(library))
 	defer func() { _ = file.Close() }()

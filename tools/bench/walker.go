@@ -7,9 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,10 +16,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/unwind"
 )
 
-func init() {
-	benchmarks["walker"] = benchWalker
-	benchmarks["unprivileged"] = benchUnprivileged
-}
+func init() { benchmarks["walker"] = benchWalker }
 
 // stackCopy is a stack of a static program, whose one mapping is code.
 type stackCopy struct {
@@ -93,28 +88,4 @@ func (c *stackCopy) timePerFrame(walks int, cache *unwind.Cache) float64 {
 		check(fmt.Errorf("the walk ended early: %s", last.Incomplete))
 	}
 	return float64(end.Nano()-start.Nano()) / float64(walks*len(last.Frames))
-}
-
-// benchUnprivileged records a compiler without CAP_BPF, beside perf with copies of the same size.
-func benchUnprivileged(s *session) {
-	const frequency, mostRuns = "999", 3
-	var summary bytes.Buffer
-	withoutBPF := func(command ...string) time.Duration {
-		cmd := exec.Command("setpriv", append([]string{"--bounding-set=-all,+perfmon", "--"}, command...)...)
-		cmd.Stderr = &summary
-		return run(cmd).cpu
-	}
-	script := s.compileScript("g++")
-	var ours, theirs []float64
-	for range min(s.runs, mostRuns) {
-		perf := withoutBPF("perf", "record", "--no-buildid-cache", "--call-graph", "dwarf,64512", "-m", "4M", "-e", "cpu-clock", "-F", frequency,
-			"-o", s.path("perf.data"), "--", "sh", "-c", script)
-		perf += withoutBPF("perf", "script", "--no-inline", "-i", s.path("perf.data"))
-		summary.Reset()
-		own := withoutBPF(s.stackweave, "record", "-F", frequency, "-o", s.path("out.folded"), "--", "sh", "-c", script)
-		ours, theirs = append(ours, own.Seconds()), append(theirs, perf.Seconds())
-	}
-	printRatio("CPU time of a compilation and its recording", "s", "perf record and perf script", ours, theirs)
-	first, _, _ := strings.Cut(summary.String(), "\n")
-	fmt.Printf("    %s\n", first)
 }
