@@ -45,7 +45,7 @@ func benchLargeDumps(s *session) {
 		var output bytes.Buffer
 		cmd := exec.Command("sh", append([]string{"-c", script, s.stackweave}, args...)...)
 		cmd.Stdout, cmd.Env = &output, append(cmd.Environ(), "DEBUGINFOD_URLS=")
-		megabytes = float64(run(cmd).peakBytes) / 1e6
+		megabytes = float64(run(cmd).peakBytes) / megabyte
 		return output.Bytes(), megabytes
 	}
 	for _, flags := range []string{"", "--tree", "--json", "--whole-heap"} {

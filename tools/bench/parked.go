@@ -121,7 +121,7 @@ type recorderCost struct {
 }
 
 func (c recorderCost) String() string {
-	return fmt.Sprintf("the recorder takes %.2f s of CPU to start, then %.1f%% of one, and %d MB; %s", c.start.Seconds(), 100*c.share, c.peakBytes>>20, c.summary)
+	return fmt.Sprintf("the recorder takes %.2f s of CPU to start, then %.1f%% of one, and %d MB; %s", c.start.Seconds(), 100*c.share, c.peakBytes/megabyte, c.summary)
 }
 
 // recordWhile records a process, and calls a function once the recording has settled.

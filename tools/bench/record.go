@@ -36,7 +36,7 @@ func benchRecord(s *session) {
 		ours, theirs = append(ours, last.cpu.Seconds()), append(theirs, perf.Seconds())
 	}
 	printRatio("CPU time for 2 minutes of a compile loop", "s", "perf record and perf script --no-inline", ours, theirs)
-	fmt.Printf("    %s; %.2f s in BPF, at most %d MB resident\n", last.summary, last.inBPF.Seconds(), last.peakBytes>>20)
+	fmt.Printf("    %s; %.2f s in BPF, at most %d MB resident\n", last.summary, last.inBPF.Seconds(), last.peakBytes/megabyte)
 }
 
 func benchStart(s *session) {

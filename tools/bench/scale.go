@@ -58,5 +58,5 @@ func benchScale(s *session) {
 func printGrowth(what string, size int, measure func(size int) footprint) {
 	usual, large := measure(size/10), measure(size)
 	fmt.Printf("  %d %s: %.2f s of CPU, %.1f times that of a tenth; %d MB resident, %.1f times\n    %s\n", size, what,
-		large.cpu.Seconds(), float64(large.cpu)/float64(usual.cpu), large.peakBytes>>20, float64(large.peakBytes)/float64(usual.peakBytes), large.summary)
+		large.cpu.Seconds(), float64(large.cpu)/float64(usual.cpu), large.peakBytes/megabyte, float64(large.peakBytes)/float64(usual.peakBytes), large.summary)
 }

@@ -35,10 +35,10 @@ func benchSymbolize(s *session) {
 			frames[side] = 0
 			cmd.Stdin, cmd.Stdout = strings.NewReader(addresses.String()), &frames[side]
 			used := run(cmd)
-			times[side], peaks[side] = append(times[side], used.cpu.Seconds()), append(peaks[side], float64(used.peakBytes)/1e6)
+			times[side], peaks[side] = append(times[side], used.cpu.Seconds()), append(peaks[side], float64(used.peakBytes)/megabyte)
 		}
 	}
-	fmt.Printf("  %d addresses in %d MB of DWARF: %d frames, llvm-symbolizer %d\n", count, dwarfSize(file)/1e6, (frames[0]-count)/2, (frames[1]-count)/2)
+	fmt.Printf("  %d addresses in %d MB of DWARF: %d frames, llvm-symbolizer %d\n", count, dwarfSize(file)/megabyte, (frames[0]-count)/2, (frames[1]-count)/2)
 	printRatio("CPU time", "s", "llvm-symbolizer", times[0], times[1])
 	printRatio("peak memory", "MB", "llvm-symbolizer", peaks[0], peaks[1])
 }

@@ -27,7 +27,7 @@ func benchTimeline(s *session) {
 
 	show := func(what, file string, args ...string) {
 		u := run(exec.Command(s.stackweave, args...))
-		fmt.Printf("  %s: %.1f s of CPU, %d MB at the peak, a file of %d MB\n", what, u.cpu.Seconds(), u.peakBytes>>20, must(os.Stat(file)).Size()>>20)
+		fmt.Printf("  %s: %.1f s of CPU, %d MB at the peak, a file of %d MB\n", what, u.cpu.Seconds(), u.peakBytes/megabyte, must(os.Stat(file)).Size()/megabyte)
 	}
 	full := s.path("full.trace.json")
 	show("a full timeline recorded as .trace.json, with the program's own CPU", full, "record", "-o", full, "--", program, "switches", overflowing)
