@@ -1,7 +1,8 @@
 package runtimes
 
 import (
-	"maps"
+	"cmp"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -12,8 +13,8 @@ import (
 const (
 	// maxCodeBytes is for one process. A JVM with 100,000 compiled methods that are all sampled needs a third of it.
 	maxCodeBytes = 256 << 20
-	// entryBytes is about what a code object or a shared part takes beside its tables, and locationBytes a position.
-	entryBytes, locationBytes = 400, 120
+	// entryBytes is about what a code object or a shared part takes beside its tables, and locationBytes a location beside its lines.
+	entryBytes, locationBytes = 400, 100
 	// The kernel takes us to know what stacks have shown within CODE_EPOCHS, and a harvest ends its epoch before it ages ours.
 	longestIdle = source.CodeEpochs + 2
 )
@@ -27,7 +28,9 @@ type Codes struct {
 	known map[source.CodeID]*knownCode
 	// shared has what several code objects have in common, such as their script.
 	shared map[source.CodeID]*sharedPart
-	bytes  int
+	// asked has the shared parts that the ReadCode under way has got or given.
+	asked []*sharedPart
+	bytes int
 }
 
 type usage struct {
@@ -38,12 +41,21 @@ type usage struct {
 type knownCode struct {
 	Code
 	usage
-	locations map[uint32]*stack.Location
+	// located is in order of position.
+	located []located
+	// parts are the shared ones that it may hold, so they are in memory for as long as it is.
+	parts []*sharedPart
+}
+
+type located struct {
+	position uint32
+	location *stack.Location
 }
 
 type sharedPart struct {
 	value any
 	usage
+	holders int
 }
 
 func (c *Codes) charge(u *usage, bytes int) { u.bytes, c.bytes = u.bytes+bytes, c.bytes+bytes }
@@ -65,6 +77,7 @@ func (in *Instance) Locate(frame source.ScriptFrame) *stack.Location {
 	}
 	known := c.known[frame.CodeID]
 	if known == nil {
+		c.asked = nil
 		code, err := in.Build.ReadCode(in, frame.CodeID)
 		if err != nil {
 			return Nameless(frame)
@@ -72,19 +85,34 @@ func (in *Instance) Locate(frame source.ScriptFrame) *stack.Location {
 		if c.known == nil {
 			c.known = map[source.CodeID]*knownCode{}
 		}
-		known = &knownCode{Code: code, locations: map[uint32]*stack.Location{}}
+		known = &knownCode{Code: code, parts: slices.Compact(c.asked)}
+		for _, part := range known.parts {
+			part.holders++
+		}
 		c.known[frame.CodeID] = known
-		c.charge(&known.usage, sizeOf(code))
+		c.charge(&known.usage, sizeOf(code)+cap(known.parts)*int(unsafe.Sizeof(known)))
 	}
 	known.idle = 0
-	location, located := known.locations[frame.Position]
-	if !located {
-		location = known.Locate(frame.Position)
-		known.locations[frame.Position] = location
-		if c.charge(&known.usage, locationBytes); location != nil && len(location.Lines) > 0 {
-			c.charge(&known.usage, len(location.Lines)*int(unsafe.Sizeof(stack.Line{}))+len(location.Lines[0].Function))
+	return c.locate(known, frame.Position)
+}
+
+// locate shares one location among neighbouring positions that read alike, as the instructions of one line do.
+func (c *Codes) locate(known *knownCode, position uint32) *stack.Location {
+	i, found := slices.BinarySearchFunc(known.located, position, func(l located, position uint32) int { return cmp.Compare(l.position, position) })
+	if found {
+		return known.located[i].location
+	}
+	location, bytes := known.Locate(position), 0
+	if location != nil && len(location.Lines) > 0 {
+		bytes = locationBytes + len(location.Lines)*int(unsafe.Sizeof(stack.Line{})) + len(location.Lines[0].Function)
+		for _, neighbour := range known.located[max(0, i-1):min(i+1, len(known.located))] {
+			if other := neighbour.location; other != nil && other.Kind == location.Kind && other.Address == location.Address && slices.Equal(other.Lines, location.Lines) {
+				location, bytes = other, 0
+			}
 		}
 	}
+	known.located = slices.Insert(known.located, i, located{position, location})
+	c.charge(&known.usage, bytes+int(unsafe.Sizeof(located{})))
 	return location
 }
 
@@ -94,11 +122,11 @@ func (c *Codes) Shared(id source.CodeID) any {
 	if part == nil {
 		return nil
 	}
-	part.idle = 0
+	part.idle, c.asked = 0, append(c.asked, part)
 	return part.value
 }
 
-// Share keeps a part for as long as new code objects ask for it.
+// Share keeps a part for as long as code objects hold it, or new ones ask for it.
 func (c *Codes) Share(id source.CodeID, value any) {
 	if c.shared == nil {
 		c.shared = map[source.CodeID]*sharedPart{}
@@ -108,7 +136,7 @@ func (c *Codes) Share(id source.CodeID, value any) {
 	if old := c.shared[id]; old != nil {
 		part.bytes = old.bytes
 	}
-	c.shared[id] = part
+	c.shared[id], c.asked = part, append(c.asked, part)
 	c.charge(&part.usage, sizeOf(value))
 }
 
@@ -122,13 +150,20 @@ func (c *Codes) Shrink() int { return c.drop(0, 1) }
 func (c *Codes) drop(epochs, longest int) int {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	isOld := func(u *usage) bool {
-		if u.idle += epochs; u.idle > longest {
-			c.bytes -= u.bytes
+	for id, known := range c.known {
+		if known.idle += epochs; known.idle > longest {
+			for _, part := range known.parts {
+				part.holders--
+			}
+			c.bytes -= known.bytes
+			delete(c.known, id)
 		}
-		return u.idle > longest
 	}
-	maps.DeleteFunc(c.known, func(_ source.CodeID, known *knownCode) bool { return isOld(&known.usage) })
-	maps.DeleteFunc(c.shared, func(_ source.CodeID, part *sharedPart) bool { return isOld(&part.usage) })
+	for id, part := range c.shared {
+		if part.idle += epochs; part.idle > longest && part.holders == 0 {
+			c.bytes -= part.bytes
+			delete(c.shared, id)
+		}
+	}
 	return c.bytes
 }

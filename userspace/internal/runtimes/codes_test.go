@@ -39,3 +39,35 @@ func TestCodesAreBoundedByBytes(t *testing.T) {
 		t.Errorf("%d MB are left after %d reads; want only the object in use, read once", held, process.reads)
 	}
 }
+
+// bundled is a process whose code objects are all of one script.
+type bundled struct{ scriptsRead int }
+
+func (*bundled) Description() any { return nil }
+
+func (b *bundled) ReadCode(in *Instance, _ source.CodeID) (Code, error) {
+	if script := (source.CodeID{Address: 1 << 40}); in.Codes.Shared(script) == nil {
+		b.scriptsRead++
+		in.Codes.Share(script, new(greedy))
+	}
+	return Fixed{}, nil
+}
+
+func TestSharedPartStaysWhileCodeHoldsIt(t *testing.T) {
+	process := new(bundled)
+	in := &Instance{Build: process, Codes: new(Codes)}
+	for range 2 * longestIdle {
+		if in.Locate(source.ScriptFrame{}); in.Codes.Age() < 1<<20 {
+			t.Fatal("the script is held, and is not counted")
+		}
+	}
+	if in.Locate(source.ScriptFrame{CodeID: source.CodeID{Address: 1}}); process.scriptsRead != 1 {
+		t.Errorf("the script was read %d times", process.scriptsRead)
+	}
+	for range longestIdle {
+		in.Codes.Age()
+	}
+	if held := in.Codes.Age(); held != 0 {
+		t.Errorf("%d bytes are left once nothing is sampled", held)
+	}
+}

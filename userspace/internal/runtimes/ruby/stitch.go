@@ -13,8 +13,8 @@ import (
 const (
 	// ownerMark is the system name of a frame that only lends its class to the one before. No function has such a name.
 	ownerMark = "\x00ruby owner"
-	// maxQualified bounds the entries of qualified.
-	maxQualified = 1 << 15
+	// maxQualified bounds the entries of qualified, which outlive their processes, to a few megabytes.
+	maxQualified = 1 << 13
 )
 
 // callers are the interpreter's functions that only make calls, by how their names begin.

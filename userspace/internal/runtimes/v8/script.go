@@ -115,7 +115,7 @@ func lineStartsOf(text []uint16) []int32 {
 			}
 		}
 	}
-	return slices.Clip(starts)
+	return slices.Clone(starts)
 }
 
 // lineAndColumn counts from zero, in the source.
