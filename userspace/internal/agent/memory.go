@@ -5,6 +5,8 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,8 +21,9 @@ const (
 	burstGCPercent = 100
 	worthReturning = 2 << 20
 
-	// Under a limit, codeMemory is set aside for the pages of our file that are in use. The heap gets leastHeap in any case.
-	codeMemory, leastHeap = 14 << 20, 16 << 20
+	// Under a limit, growthMemory is set aside for the code and the tables that come in before the next look. The heap
+	// gets leastHeap in any case.
+	growthMemory, leastHeap = 3 << 20, 12 << 20
 	// fixedMemory is what the agent needs beside tables and symbols: its code, the other maps, and an interval.
 	fixedMemory      = 36 << 20
 	leastMemoryLimit = fixedMemory + 12<<20
@@ -54,13 +57,30 @@ func (m *memory) start(limit int64) {
 // hold keeps the heap within what our code and the maps leave of the limit, for as long as the agent samples.
 func (m *memory) hold(ctx context.Context, mapBytes func() int64) {
 	for m.limit != 0 && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(max(m.limit-codeMemory-mapBytes(), leastHeap))
+		debug.SetMemoryLimit(max(m.limit-growthMemory-residentCode()-mapBytes(), leastHeap))
 		select {
 		case <-time.After(time.Second):
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// residentCode returns the bytes of our own file that are in memory. That is most of it at the start, and for as long as
+// another process runs the same file.
+func residentCode() (resident int64) {
+	program, _ := os.Executable()
+	text, _ := os.ReadFile("/proc/self/smaps")
+	var isOurs bool
+	for line := range strings.Lines(string(text)) {
+		if line[0] < 'A' || line[0] > 'Z' { // a mapping, not one of its fields
+			isOurs = strings.HasSuffix(strings.TrimSuffix(line[:len(line)-1], proc.DeletedSuffix), program)
+		} else if size, isSize := strings.CutPrefix(line, "Rss:"); isSize && isOurs {
+			kilobytes, _ := strconv.ParseInt(strings.Fields(size)[0], 10, 64)
+			resident += kilobytes << 10
+		}
+	}
+	return resident
 }
 
 // dropCode gives back the pages of our own file. Most were needed only to start. The rest come back as they are used,
