@@ -16,7 +16,8 @@ const (
 	// maxThreads bounds the recorded threads whose time off a CPU can be followed at once.
 	maxThreads = 1 << 15
 	// longestBorrowed is LONGEST_BORROWED_NS.
-	longestBorrowed = 10 * time.Millisecond
+	longestBorrowed   = 10 * time.Millisecond
+	rehearsalPatience = 5 * time.Second
 )
 
 // sleeps counts the time off a CPU that the kernel leaves to us: that of sleeps which outlast an epoch.
@@ -80,6 +81,11 @@ func (s *sleeps) configure(c *Collector, config *bpf.Config) {
 
 // start begins to follow the scheduler.
 func (s *sleeps) start(c *Collector) (io.Closer, error) {
+	if o := &c.options; o.Command == nil && len(o.PIDs) == 0 {
+		if err := rehearse(c); err != nil {
+			return nil, err
+		}
+	}
 	var attached trigger.Group
 	for _, program := range []string{bpf.WakingProgram, bpf.SwitchProgram} {
 		if c.kernel.Program(program) == nil {
@@ -107,6 +113,19 @@ func (s *sleeps) start(c *Collector) (io.Closer, error) {
 	}
 	s.origin = bpf.Now()
 	return attached, nil
+}
+
+// rehearse walks the sleeping threads once, and waits for the tables and runtimes that they need. Without those, every
+// switch on a busy machine would be handed over, and the ring would overflow. Chosen processes are preloaded instead.
+func rehearse(c *Collector) error {
+	if err := c.kernel.ForEachTask(bpf.SleepersProgram); err != nil {
+		return err
+	}
+	c.receiver.flush()
+	for deadline := time.Now().Add(rehearsalPatience); time.Now().Before(deadline) && (c.files.IsCompiling() || c.kernel.IsReloading()); {
+		time.Sleep(2 * time.Millisecond)
+	}
+	return c.kernel.ForgetSleeps()
 }
 
 // lasting lists the sleeps in progress. It must be called between the end of an epoch and the flush of the ring.

@@ -155,6 +155,8 @@ type Files struct {
 
 	count, symbolBytes, evictions, cachedNames atomic.Int64
 
+	// awaited counts the tables that have been earned and are not made yet.
+	awaited     atomic.Int32
 	tableBytes  atomic.Int64
 	refused     atomic.Bool
 	lastHarvest time.Time

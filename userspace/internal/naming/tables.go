@@ -11,7 +11,7 @@ const (
 	bytesPerHandOver, goBytesPerHandOver = 8 << 20, 512 << 10
 )
 
-// NeedTable notes a hand-over that went through a file. It is urgent if the hand-over came to nothing.
+// NeedTable notes a hand-over that went through a file. An urgent one earns the table at once.
 func (fs *Files) NeedTable(f *File, urgent bool) {
 	if fs.options.Walker == nil {
 		return
@@ -27,8 +27,15 @@ func (fs *Files) NeedTable(f *File, urgent bool) {
 		return
 	}
 	f.compiling = true
-	go fs.compile(f)
+	fs.awaited.Add(1)
+	go func() {
+		defer fs.awaited.Add(-1)
+		fs.compile(f)
+	}()
 }
+
+// IsCompiling reports whether a table that hand-overs have earned is still to be made.
+func (fs *Files) IsCompiling() bool { return fs.awaited.Load() > 0 }
 
 // priceOfTable is in hand-overs.
 func (f *File) priceOfTable() int64 {

@@ -1,8 +1,11 @@
 package bpf
 
 import (
+	"errors"
 	"maps"
 	"time"
+
+	"github.com/cilium/ebpf"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 )
@@ -76,6 +79,15 @@ type AllocationConfig struct {
 	Alloc, Heap int
 	// Interval is the mean number of bytes between samples, and Blocks how many sampled ones can be live.
 	Interval, Blocks uint32
+}
+
+// wantsLines reports whether a load has failed in a way that lines would explain, and if so turns them on.
+func (c *Config) wantsLines(failure error) bool {
+	if _, refused := errors.AsType[*ebpf.VerifierError](failure); !refused || c.withLines {
+		return false
+	}
+	c.withLines = true
+	return true
 }
 
 // configure relies on the byte of -1 being NO_EVENT.

@@ -17,6 +17,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
+const sleepsInBatch = 1024
+
 // EventSetting says how many hits of an event share a stack, and what each is worth.
 type EventSetting = bpfEventSetting
 
@@ -50,8 +52,7 @@ func decodeSplit(record *bpfSplitRecord) source.Split {
 
 // Sleeps lists the sleeps that began in an earlier epoch and still last. Each one's end will come through the ring.
 func (k *Kernel) Sleeps() (sleeps []source.Sleep, err error) {
-	const batch = 1024
-	tasks, values := make([]uint64, batch), make([]bpfSleep, batch)
+	tasks, values := make([]uint64, sleepsInBatch), make([]bpfSleep, sleepsInBatch)
 	var cursor ebpf.MapBatchCursor
 	for err == nil {
 		var count int
@@ -66,6 +67,18 @@ func (k *Kernel) Sleeps() (sleeps []source.Sleep, err error) {
 		return sleeps, fmt.Errorf("list sleeping threads: %w", err)
 	}
 	return sleeps, nil
+}
+
+// ForgetSleeps empties the map of sleeps. SwitchProgram must not be attached.
+func (k *Kernel) ForgetSleeps() (err error) {
+	tasks, values := make([]uint64, sleepsInBatch), make([]bpfSleep, sleepsInBatch)
+	for cursor := new(ebpf.MapBatchCursor); err == nil; {
+		_, err = k.Map("sleeps").BatchLookupAndDelete(cursor, tasks, values, nil)
+	}
+	if !errors.Is(err, ebpf.ErrKeyNotExist) {
+		return fmt.Errorf("forget sleeping threads: %w", err)
+	}
+	return nil
 }
 
 // Attach starts a program that names its own hook.

@@ -55,8 +55,7 @@ func Load(config Config) (_ *Kernel, err error) {
 	k := &Kernel{reloader: reloader{config: config, wanted: loaded, loaded: loaded}}
 	k.fixedBytes = sync.OnceValue(k.measureMaps)
 	if k.collection, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: types}); err != nil {
-		if _, refused := errors.AsType[*ebpf.VerifierError](err); refused && !config.withLines {
-			config.withLines = true
+		if config.wantsLines(err) {
 			return Load(config)
 		}
 		return nil, fmt.Errorf("load BPF programs: %w", cmp.Or(refusal(), err))

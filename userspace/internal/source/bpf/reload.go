@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -31,9 +32,10 @@ func setOf(list runtimes.List, holds func(*runtimes.Runtime) bool) (set runtimeS
 // reloader loads the programs again as runtimes are met.
 type reloader struct {
 	config Config
-	// loading lets one load run at a time. pending counts those that have been asked for.
-	loading sync.Mutex
-	pending sync.WaitGroup
+	// loading lets one load run at a time. pending and unfinished count those that have been asked for.
+	loading    sync.Mutex
+	pending    sync.WaitGroup
+	unfinished atomic.Int32
 
 	mutex          sync.Mutex
 	wanted, loaded runtimeSet
@@ -50,7 +52,9 @@ func (k *Kernel) needRuntime(number int) {
 		return
 	}
 	r.wanted |= 1 << number
+	r.unfinished.Add(1)
 	r.pending.Go(func() {
+		defer r.unfinished.Add(-1)
 		r.loading.Lock()
 		defer r.loading.Unlock()
 		r.mutex.Lock()
@@ -60,7 +64,7 @@ func (k *Kernel) needRuntime(number int) {
 		if isDone {
 			return
 		}
-		if err := k.reload(wanted); err != nil {
+		if err := k.reload(r.config, wanted); err != nil {
 			r.mutex.Lock()
 			defer r.mutex.Unlock()
 			r.failure = fmt.Errorf("load the walk for %s: %w", r.config.Runtimes[number].Name, err)
@@ -72,6 +76,9 @@ func (k *Kernel) needRuntime(number int) {
 func (k *Kernel) AwaitRuntimes() {
 	k.reloader.pending.Wait()
 }
+
+// IsReloading reports whether a runtime that has been met is still to be loaded.
+func (k *Kernel) IsReloading() bool { return k.reloader.unfinished.Load() > 0 }
 
 // RuntimeFailure returns why a runtime that was met could not be loaded, or nil.
 func (k *Kernel) RuntimeFailure() error {
@@ -87,10 +94,8 @@ func (r *reloader) close() {
 	r.pending.Wait()
 }
 
-func (k *Kernel) reload(loaded runtimeSet) error {
+func (k *Kernel) reload(config Config, loaded runtimeSet) error {
 	types := kernelTypes()
-	config := k.reloader.config
-	config.withLines = true // no start waits for this load
 	spec, err := specFor(config, loaded, false)
 	if err != nil {
 		return err
@@ -102,7 +107,9 @@ func (k *Kernel) reload(loaded runtimeSet) error {
 		return strings.HasPrefix(name, ".rodata") || strings.HasSuffix(name, nextSuffix)
 	})
 	next, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: shared, Cache: types})
-	if err != nil {
+	if config.wantsLines(err) {
+		return k.reload(config, loaded)
+	} else if err != nil {
 		return err
 	}
 	defer next.Close()
