@@ -113,7 +113,7 @@ type Collector struct {
 	processes *processes
 	receiver  *receiver
 	counters  counters
-	timeline  timeline
+	timed     timedRecords
 	notes     notes
 
 	// harvesting guards what follows.

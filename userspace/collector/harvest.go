@@ -65,7 +65,7 @@ func (c *Collector) harvest() {
 	tallies = append(tallies, c.memory.live(c)...)
 	tallies = append(tallies, c.receiver.flush()...)
 	c.memory.countOnce(tallies)
-	timed, traced := c.takeTimeline(lasting, now)
+	timed, traced := c.takeTimed(lasting, now)
 	all := c.resolve(append(tallies, timed...))
 	profile := c.profileOf(all)
 	c.trace(traced, all, profile.Samples)

@@ -79,10 +79,6 @@ func (m *memory) preload(o *Options) (err error) {
 	return nil
 }
 
-type closerFunc func() error
-
-func (f closerFunc) Close() error { return f() }
-
 // start begins to probe the allocators.
 func (m *memory) start(c *Collector, target trigger.Target) (io.Closer, error) {
 	var group trigger.Group
@@ -113,7 +109,7 @@ func (m *memory) start(c *Collector, target trigger.Target) (io.Closer, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("record memory: %w", err), group.Close())
 	}
-	return closerFunc(func() error {
+	return trigger.CloserFunc(func() error {
 		err := c.kernel.CountAllocations(false)
 		m.own.stop()
 		return errors.Join(err, group.Close())

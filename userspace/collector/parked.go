@@ -70,7 +70,7 @@ func (c *Collector) narrowed() func() []int {
 
 func (g *greenWaits) begin() io.Closer {
 	g.sampler.Begin()
-	return closerFunc(func() error {
+	return trigger.CloserFunc(func() error {
 		g.sampler.Stop()
 		return nil
 	})

@@ -70,9 +70,9 @@ func (r *receiver) run() {
 			tallies = append(tallies, record)
 			held += tallyBytes
 		case source.Hit, source.Sleep:
-			c.timeline.add(record)
+			c.timed.add(record)
 		case source.Flushed:
-			c.timeline.markFlushed()
+			c.timed.markFlushed()
 			flushed := tallies
 			r.finisher.afterAll(func() { r.flushed <- flushed })
 			tallies, held = nil, 0

@@ -44,8 +44,8 @@ type Event struct {
 	Waker *Waker
 }
 
-// timeline holds the records that have a time, from the receiver to the next harvest.
-type timeline struct {
+// timedRecords holds the records that have a time, from the receiver to the next harvest.
+type timedRecords struct {
 	mutex sync.Mutex
 	hits  []source.Hit
 	ended []source.Sleep
@@ -60,14 +60,14 @@ type timeline struct {
 
 // bootTime is the zero of the kernel's clock. No two readings of it agree, and events must keep their distances from one
 // harvest to the next, so the first stands until the machine's clock is set.
-func (t *timeline) bootTime() time.Time {
+func (t *timedRecords) bootTime() time.Time {
 	if boot := time.Now().Round(0).Add(-bpf.Now()); boot.Sub(t.boot).Abs() > time.Second {
 		t.boot = boot
 	}
 	return t.boot
 }
 
-func (t *timeline) markFlushed() {
+func (t *timedRecords) markFlushed() {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	t.flushedHits, t.flushedEnded = len(t.hits), len(t.ended)
@@ -78,7 +78,7 @@ func (t *timeline) markFlushed() {
 	clear(t.begun)
 }
 
-func (t *timeline) add(record any) {
+func (t *timedRecords) add(record any) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if sleep, ok := record.(source.Sleep); ok && sleep.End == 0 {
@@ -100,9 +100,9 @@ func (t *timeline) add(record any) {
 	}
 }
 
-// takeTimeline takes what came before the last flush, and returns what is to be counted and what is to be traced.
-func (c *Collector) takeTimeline(lasting []source.Sleep, now time.Duration) ([]source.Tally, []source.Hit) {
-	t := &c.timeline
+// takeTimed takes what came before the last flush, and returns what is to be counted and what is to be traced.
+func (c *Collector) takeTimed(lasting []source.Sleep, now time.Duration) ([]source.Tally, []source.Hit) {
+	t := &c.timed
 	t.mutex.Lock()
 	hits, ended := t.hits[:t.flushedHits], t.ended[:t.flushedEnded]
 	c.lostHere += t.lost
@@ -140,7 +140,7 @@ func (c *Collector) trace(hits []source.Hit, all []counted, samples []stack.Samp
 		named[all[i].key] = i
 	}
 	slices.SortStableFunc(hits, func(a, b source.Hit) int { return cmp.Compare(a.Time, b.Time) })
-	boot := c.timeline.bootTime()
+	boot := c.timed.bootTime()
 	events := make([]Event, 0, len(hits))
 	for _, hit := range hits {
 		if i, known := named[tallyKeyOf(hit.Tally)]; known {

@@ -64,7 +64,7 @@ func (a *agent) serveChart(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	from, to, err := p.span("")
+	from, to, err := p.timeRange("")
 	if err != nil {
 		return err
 	}

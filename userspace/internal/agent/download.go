@@ -31,8 +31,8 @@ func (a *agent) fileName(p parameters, format export.Format, found answer) strin
 	if labels := p.Values["label"]; len(labels) > 0 {
 		parts = append(parts, strings.NewReplacer("!=", " not ", "!~", " not ").Replace(strings.Join(labels, " ")))
 	}
-	if parts = append(parts, spanName(found.profile)...); found.base != nil {
-		parts = append(append(parts, "vs"), spanName(found.base)...)
+	if parts = append(parts, rangeName(found.profile)...); found.base != nil {
+		parts = append(append(parts, "vs"), rangeName(found.base)...)
 	}
 	for i, part := range parts {
 		parts[i] = fmt.Sprintf("%.48s", strings.Trim(notInFileNames.ReplaceAllString(part, "-"), "-."))
@@ -40,7 +40,7 @@ func (a *agent) fileName(p parameters, format export.Format, found answer) strin
 	return strings.Join(parts, "_") + "." + ending(format)
 }
 
-func spanName(p *stack.Profile) []string {
+func rangeName(p *stack.Profile) []string {
 	return []string{p.Start.UTC().Format("20060102T150405Z"), p.Duration.Round(time.Second).String()}
 }
 

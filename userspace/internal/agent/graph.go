@@ -10,7 +10,7 @@ import (
 )
 
 // serveGraph gives the page the data of its flame graph. There, a duration is the time that was recorded, which rates
-// are taken over. What the answer spans is in a header.
+// are taken over. What the answer covers is in a header.
 func (a *agent) serveGraph(w http.ResponseWriter, r *http.Request) error {
 	p, err := parametersOf(r, append(frameParameters(), "from", "to", "base_from", "base_to", "by")...)
 	if err != nil {
@@ -20,19 +20,19 @@ func (a *agent) serveGraph(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var spans []string
+	var ranges []string
 	for _, side := range []struct {
 		prefix  string
 		profile *stack.Profile
 	}{{"", found.profile}, {"base_", found.base}} {
 		if profile := side.profile; profile != nil {
-			from, to, _ := p.span(side.prefix) // the answer has checked it
-			spans = append(spans, fmt.Sprintf("%d-%d", profile.Start.UnixMilli(), profile.Start.Add(profile.Duration).UnixMilli()))
+			from, to, _ := p.timeRange(side.prefix) // the answer has checked it
+			ranges = append(ranges, fmt.Sprintf("%d-%d", profile.Start.UnixMilli(), profile.Start.Add(profile.Duration).UnixMilli()))
 			profile.Duration = a.history.Recorded(from, to)
 		}
 	}
 	found.sayCoarsened(w.Header())
-	w.Header().Set("Stackweave-Spans", strings.Join(spans, " "))
+	w.Header().Set("Stackweave-Spans", strings.Join(ranges, " "))
 	w.Header().Set("Content-Type", "application/json")
 	return flamegraph.WriteData(w, found.profile, flamegraph.Options{Base: found.base, Rates: true})
 }

@@ -33,7 +33,7 @@ func (a *agent) serveLabels(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	from, to, err := p.span("")
+	from, to, err := p.timeRange("")
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (a *agent) unknownLabels(ctx context.Context, p parameters) (unknown, known
 			unknown = append(unknown, name)
 		}
 	}
-	from, to, err := p.span("")
+	from, to, err := p.timeRange("")
 	if err != nil || len(unknown) == 0 {
 		return nil, nil
 	}

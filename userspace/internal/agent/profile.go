@@ -134,7 +134,7 @@ func (a *agent) answer(ctx context.Context, p parameters, addresses bool) (found
 
 func (a *agent) sum(ctx context.Context, p parameters, prefix string, detail aggregate.Detail) (profile *stack.Profile, err error) {
 	query := history.Query{Detail: detail}
-	if query.From, query.To, err = p.span(prefix); err != nil {
+	if query.From, query.To, err = p.timeRange(prefix); err != nil {
 		return nil, err
 	}
 	if query.Filter, err = p.filter(); err != nil {

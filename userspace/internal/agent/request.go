@@ -46,8 +46,8 @@ func parametersIn(values url.Values) parameters {
 	return parameters{values, time.Now().Add(time.Millisecond)}
 }
 
-// span returns the range that the parameters "from" and "to" give, with a prefix before their names.
-func (p parameters) span(prefix string) (from, to time.Time, err error) {
+// timeRange returns the range that the parameters "from" and "to" give, with a prefix before their names.
+func (p parameters) timeRange(prefix string) (from, to time.Time, err error) {
 	if from, err = p.moment(prefix+"from", "-5m"); err != nil {
 		return from, to, err
 	}

@@ -59,8 +59,8 @@ func FuzzParameters(f *testing.F) {
 	f.Fuzz(func(t *testing.T, query string) {
 		values, _ := url.ParseQuery(query)
 		p, sample := parametersIn(values), stack.Sample{Process: "app", Stack: []*stack.Location{{}}}
-		from, to, spanErr := p.span("")
-		if spanErr == nil && !from.Before(to) {
+		from, to, rangeErr := p.timeRange("")
+		if rangeErr == nil && !from.Before(to) {
 			t.Errorf("a range from %s to %s", from, to)
 		}
 		picked, labelErr := p.filter()
@@ -71,7 +71,7 @@ func FuzzParameters(f *testing.F) {
 		frames.Apply(&stack.Profile{Samples: []stack.Sample{sample}})
 		_, detailErr := p.detail()
 		_, formatErr := p.format()
-		for _, err := range []error{spanErr, labelErr, framesErr, detailErr, formatErr} {
+		for _, err := range []error{rangeErr, labelErr, framesErr, detailErr, formatErr} {
 			if _, mistake := errors.AsType[badRequest](err); err != nil && !mistake {
 				t.Errorf("%v is not blamed on the request", err)
 			}

@@ -91,7 +91,7 @@ func (t *Table) bounded() bool { return t.options.MaxBytes > 0 }
 // Add adds the samples of a profile that pass the filter. Events are matched by name. A gauge is not added to: it takes
 // the state of the profile that ends last, or of those that end together the one that is added last.
 func (t *Table) Add(profile *stack.Profile, filter Filter) {
-	t.addSpan(profile.Start, profile.Duration)
+	t.addTime(profile.Start, profile.Duration)
 	for _, note := range profile.Notes {
 		t.addNote(note)
 	}
@@ -140,8 +140,8 @@ func (t *Table) rowOf(r row) uint32 {
 	return number
 }
 
-// addSpan widens the table's span. Profiles that do not say when they were taken follow one another.
-func (t *Table) addSpan(start time.Time, duration time.Duration) {
+// addTime widens the time that the table covers. Profiles that do not say when they were taken follow one another.
+func (t *Table) addTime(start time.Time, duration time.Duration) {
 	switch end := t.start.Add(t.duration); {
 	case start.IsZero() && t.start.IsZero():
 		t.duration += duration

@@ -30,6 +30,8 @@ func (s sequence) Close() (err error) {
 	return err
 }
 
-type closerFunc func() error
+// CloserFunc makes a function a member of a Group.
+type CloserFunc func() error
 
-func (f closerFunc) Close() error { return f() }
+// Close calls the function.
+func (f CloserFunc) Close() error { return f() }

@@ -43,7 +43,7 @@ func (e *Event) untilWritten(files fileSet, probes io.Closer, note func(string))
 			leased, _ = nil, remove() // Close returns the error
 		}
 	})
-	return closerFunc(func() error {
+	return CloserFunc(func() error {
 		stop()
 		return remove()
 	})

@@ -87,7 +87,7 @@ func (r *raiser) attach(processes func() []int, plant func([]site, *ebpf.Program
 		return nil, err
 	}
 	var reading sync.WaitGroup
-	attached = slices.Insert(attached, 0, io.Closer(closerFunc(func() error {
+	attached = slices.Insert(attached, 0, io.Closer(CloserFunc(func() error {
 		defer reading.Wait()
 		return reader.Close()
 	})))

@@ -3,7 +3,7 @@
 import { amount, bandClasses, Plot, sum } from "./plot.js";
 import { element, find } from "./elements.js";
 
-/** @typedef {import("./time.js").Span} Span */
+/** @typedef {import("./time.js").TimeRange} TimeRange */
 /** @typedef {import("./time.js").Zone} Zone */
 
 /**
@@ -34,16 +34,16 @@ import { element, find } from "./elements.js";
 /**
  * @typedef {object} Actions
  * @property {() => boolean} comparing Whether the next drag is for the baseline.
- * @property {(span: Span, baseline: boolean, nudged: boolean) => void} select A nudge moves a selection by one step.
+ * @property {(timeRange: TimeRange, baseline: boolean, nudged: boolean) => void} select A nudge moves a selection by one step.
  * @property {() => void} clear
- * @property {(span: Span) => void} showCrashes
+ * @property {(timeRange: TimeRange) => void} showCrashes
  * @property {(process: string) => void} filter
  */
 
 const { dom, text } = Flamegraph;
 
-/** Returns the span of a run of steps. @param {Step[]} steps */
-export const spanOf = (steps) => (steps.length > 0 ? { from: steps[0].start, to: steps[steps.length - 1].end } : null);
+/** Returns the range of a run of steps. @param {Step[]} steps */
+export const timeRangeOf = (steps) => (steps.length > 0 ? { from: steps[0].start, to: steps[steps.length - 1].end } : null);
 
 /** @param {Step[]} steps */
 export const crashesIn = (steps) => sum(steps.flatMap((step) => Object.values(step.crashes ?? {})));
@@ -54,8 +54,8 @@ export const countCrashes = (count) => (count === 1 ? "1 crash" : `${count.toLoc
 export class Chart {
   /** @type {{data: Data, zone: Zone, plot: Plot} | null} */
   #shown = null;
-  /** @type {{selection: Span | null, baseline: Span | null}} */
-  #spans = { selection: null, baseline: null };
+  /** @type {{selection: TimeRange | null, baseline: TimeRange | null}} */
+  #timeRanges = { selection: null, baseline: null };
   /** @type {{anchor: number, baseline: boolean} | null} */
   #drag = null;
   #element = find("chart", SVGSVGElement);
@@ -84,21 +84,21 @@ export class Chart {
     if (data) this.#draw(data, zone);
   }
 
-  /** @param {Span | null} selection @param {Span | null} baseline */
+  /** @param {TimeRange | null} selection @param {TimeRange | null} baseline */
   mark(selection, baseline) {
-    this.#spans = { selection, baseline };
-    this.#shown?.plot.mark(this.#spans);
+    this.#timeRanges = { selection, baseline };
+    this.#shown?.plot.mark(this.#timeRanges);
   }
 
   /** @param {Data} data @param {Zone} zone */
   #draw(data, zone) {
     this.#shown = { data, zone, plot: new Plot(this.#element, data, zone) };
-    this.#shown.plot.mark(this.#spans);
+    this.#shown.plot.mark(this.#timeRanges);
   }
 
   /** @param {Data} data */
   #keys({ processes, steps }) {
-    const classes = bandClasses(processes), whole = spanOf(steps), crashes = crashesIn(steps);
+    const classes = bandClasses(processes), whole = timeRangeOf(steps), crashes = crashesIn(steps);
     const keys = processes.map((process, band) =>
       dom.button(`key ${classes[band]}`, process, "Show only this process", () => this.#actions.filter(process)));
     if (steps.some((step) => step.values[processes.length] > 0)) {
@@ -120,14 +120,14 @@ export class Chart {
     });
     const crashes = Object.entries(step.crashes ?? {}).map(([process, count]) =>
       dom.element("div", "key crash", count === 1 ? `${process} crashed` : `${process} crashed ${count} times`));
-    this.#tip.replaceChildren(dom.element("div", "", zone.span({ from: step.start, to: step.end })), ...crashes, ...rows.reverse());
+    this.#tip.replaceChildren(dom.element("div", "", zone.range({ from: step.start, to: step.end })), ...crashes, ...rows.reverse());
     const onLeft = plot.x(step.start) > plot.x(data.to) / 2, room = element("timeline").clientWidth - this.#tip.offsetWidth;
     this.#tip.style.left = `${Math.max(0, Math.min(room, onLeft ? plot.x(step.start) - this.#tip.offsetWidth : plot.x(step.end) + 24))}px`;
   }
 
   /** Widens a range to whole steps, which are what the history can give. @param {number} a @param {number} b */
   #snap(a, b) {
-    return spanOf(this.#shown?.data.steps.filter((step) => step.end > Math.min(a, b) && step.start <= Math.max(a, b)) ?? []);
+    return timeRangeOf(this.#shown?.data.steps.filter((step) => step.end > Math.min(a, b) && step.start <= Math.max(a, b)) ?? []);
   }
 
   /** Returns the step whose crash mark an event is on. @param {PointerEvent} event */
@@ -151,7 +151,7 @@ export class Chart {
     const { data, plot } = this.#shown, time = plot.time(event);
     if (this.#drag) {
       this.#tip.hidden = true;
-      plot.mark({ ...this.#spans, [this.#drag.baseline ? "baseline" : "selection"]: this.#snap(this.#drag.anchor, time) });
+      plot.mark({ ...this.#timeRanges, [this.#drag.baseline ? "baseline" : "selection"]: this.#snap(this.#drag.anchor, time) });
     } else {
       this.#describe(this.#crashAt(event) ?? data.steps.find((step) => step.start <= time && time < step.end));
     }
@@ -159,14 +159,14 @@ export class Chart {
 
   /** @param {PointerEvent} event */
   #release(event) {
-    const drag = this.#drag, span = drag && this.#shown && this.#snap(drag.anchor, this.#shown.plot.time(event));
+    const drag = this.#drag, timeRange = drag && this.#shown && this.#snap(drag.anchor, this.#shown.plot.time(event));
     this.#endDrag();
-    if (span) this.#actions.select(span, drag.baseline, false);
+    if (timeRange) this.#actions.select(timeRange, drag.baseline, false);
   }
 
   #endDrag() {
     this.#drag = null;
-    this.#shown?.plot.mark(this.#spans);
+    this.#shown?.plot.mark(this.#timeRanges);
   }
 
   /** @param {KeyboardEvent} event */
@@ -175,7 +175,7 @@ export class Chart {
     if (by === undefined || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     if (by === 0) return this.#actions.clear();
-    const { selection } = this.#spans;
+    const { selection } = this.#timeRanges;
     const inside = steps.filter((step) => selection && step.end > selection.from && step.start < selection.to);
     let first = steps.length - 1, last = first;
     if (inside.length > 0) {

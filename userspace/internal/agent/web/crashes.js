@@ -1,9 +1,9 @@
 // The list of the crashes in a range.
 
 import { element, find } from "./elements.js";
-import { countCrashes, crashesIn, spanOf } from "./chart.js";
+import { countCrashes, crashesIn, timeRangeOf } from "./chart.js";
 
-/** @typedef {import("./time.js").Span} Span */
+/** @typedef {import("./time.js").TimeRange} TimeRange */
 
 /**
  * @typedef {object} Crash
@@ -20,7 +20,7 @@ export class CrashList {
   #panel = find("crashes", HTMLDetailsElement);
   #onChoose;
 
-  /** @param {(span: Span, process: string) => void} onChoose Given the step that holds a crash. */
+  /** @param {(timeRange: TimeRange, process: string) => void} onChoose Given the step that holds a crash. */
   constructor(onChoose) {
     this.#onChoose = onChoose;
   }
@@ -29,7 +29,7 @@ export class CrashList {
     this.#panel.open = true;
   }
 
-  /** @param {import("./chart.js").Data | null} data @param {Span | null} range @param {import("./time.js").Zone} zone */
+  /** @param {import("./chart.js").Data | null} data @param {TimeRange | null} range @param {import("./time.js").Zone} zone */
   show(data, range, zone) {
     const steps = data?.steps.filter((step) => range && step.end > range.from && step.start < range.to) ?? [];
     const crashes = data?.crashes.filter(({ time }) => range && range.from <= time && time <= range.to) ?? [];
@@ -40,8 +40,8 @@ export class CrashList {
       element("crash-zone").textContent = `Time (${zone.label(range?.to ?? 0)})`;
       element("crash-rest").textContent = count > crashes.length ? `Not listed: ${countCrashes(count - crashes.length)}. The crash event has the stacks.` : "";
       element("crash-rows").replaceChildren(...crashes.map(({ time, process, pid, signal, frames }) => {
-        const span = spanOf(steps.filter((step) => step.crashes && step.end >= time).slice(0, 1)) ?? range;
-        const link = dom.button("", zone.exact(time), "Show its stack", () => span && this.#onChoose(span, process));
+        const timeRange = timeRangeOf(steps.filter((step) => step.crashes && step.end >= time).slice(0, 1)) ?? range;
+        const link = dom.button("", zone.exact(time), "Show its stack", () => timeRange && this.#onChoose(timeRange, process));
         link.dataset.key = `${time} ${pid}`;
         return dom.element("tr", "", ...[link, process, String(pid), signal, frames.join(" ← ")].map((cell) => dom.element("td", "", cell)));
       }));

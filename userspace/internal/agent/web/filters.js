@@ -4,7 +4,7 @@ import { element, input, offer, onSubmit, select } from "./elements.js";
 import { Route } from "./route.js";
 import { matcher, query, withoutValueOf } from "./view.js";
 
-/** @typedef {import("./time.js").Span} Span */
+/** @typedef {import("./time.js").TimeRange} TimeRange */
 
 const { dom } = Flamegraph;
 
@@ -13,7 +13,7 @@ export class Filters {
   #route = new Route("api/v1/labels");
   /** @type {string[]} */
   #labels = [];
-  /** @type {{range: Span, event: string, labels: string[]} | null} What the flame graph shows. */
+  /** @type {{range: TimeRange, event: string, labels: string[]} | null} What the flame graph shows. */
   #scope = null;
   #name = select("label-name");
   #value = input("label-value");
@@ -54,7 +54,7 @@ export class Filters {
     })));
   }
 
-  /** Offers only what has samples in the flame graph's range and event, beside its filters. @param {Span} range @param {string} event @param {string[]} labels */
+  /** Offers only what has samples in the flame graph's range and event, beside its filters. @param {TimeRange} range @param {string} event @param {string[]} labels */
   offerFor(range, event, labels) {
     this.#scope = { range, event, labels };
     return this.#offer();

@@ -2,7 +2,7 @@
 
 import { element, say } from "./elements.js";
 import { Route } from "./route.js";
-import { parseSpan } from "./view.js";
+import { parseTimeRange } from "./view.js";
 
 /** @typedef {import("./time.js").Zone} Zone */
 /** @typedef {{data: FlameData, headers: Headers}} Answer */
@@ -55,20 +55,20 @@ export class Graph {
     }
   }
 
-  /** Gives the times that the answer really spans: the history has no finer steps. */
+  /** Gives the times that the answer really covers: the history has no finer steps. */
   #caption() {
     if (!this.#shown) return [];
     const { app: { view: { measure } }, answer: { data, headers }, zone } = this.#shown;
-    const [span, base] = (headers.get("Stackweave-Spans") ?? "").split(" ").map(parseSpan);
-    if (!span || data.duration === 0) return ["Nothing was recorded in this range."];
+    const [timeRange, base] = (headers.get("Stackweave-Spans") ?? "").split(" ").map(parseTimeRange);
+    if (!timeRange || data.duration === 0) return ["Nothing was recorded in this range."];
     const level = measure.seconds > 0 ? text.rate(measure.whole, measure) : text.quantity(measure.whole, measure.event);
-    const unrecorded = span.to - span.from - data.duration / 1e6 > 1000 ? `, over the ${text.amount(data.duration, "nanoseconds")} that were recorded` : "";
-    const parts = [dom.element("strong", "", level), `${measure.seconds > 0 ? " on average" : ""}, ${zone.span(span)} ${zone.label(span.to)}${unrecorded}.`];
+    const unrecorded = timeRange.to - timeRange.from - data.duration / 1e6 > 1000 ? `, over the ${text.amount(data.duration, "nanoseconds")} that were recorded` : "";
+    const parts = [dom.element("strong", "", level), `${measure.seconds > 0 ? " on average" : ""}, ${zone.range(timeRange)} ${zone.label(timeRange.to)}${unrecorded}.`];
     if (!data.difference) return parts;
     if (!base || data.baseDuration === 0) return [...parts, " Nothing was recorded in the baseline."];
     const measured = measure.baseWhole / measure.baseScale * measure.event.restated;
     const before = measure.seconds > 0 ? text.rate(measured * data.duration / data.baseDuration, measure) : text.quantity(measured, measure.event);
-    return [...parts, " ", dom.element("span", "baseline-name", "Baseline"), " ", dom.element("strong", "", before), `, ${zone.span(base)}.`];
+    return [...parts, " ", dom.element("span", "baseline-name", "Baseline"), " ", dom.element("strong", "", before), `, ${zone.range(base)}.`];
   }
 
   /** @param {string} format */

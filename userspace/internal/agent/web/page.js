@@ -8,11 +8,11 @@ import { pointerReleased } from "./pointer.js";
 import { RangeForm } from "./range.js";
 import { Route } from "./route.js";
 import { localZone, second, Zone } from "./time.js";
-import { Chart, spanOf } from "./chart.js";
+import { Chart, timeRangeOf } from "./chart.js";
 import { formatView, matcher, parseView, query } from "./view.js";
 
 /** @typedef {import("./view.js").View} View */
-/** @typedef {import("./time.js").Span} Span */
+/** @typedef {import("./time.js").TimeRange} TimeRange */
 /** @typedef {import("./chart.js").Data} Data */
 
 const refreshEvery = 10 * second;
@@ -37,25 +37,25 @@ const graph = new Graph((state, step) => remember({ graph: state }, step));
 const crashes = new CrashList((selection, process) => showCrashes(selection, filters.with("comm", "=", process)));
 const chart = new Chart({
   comparing: () => comparing,
-  select: (span, baseline, nudged) => go({ ...stopped(span), [baseline ? "baseline" : "selection"]: span }, !nudged),
+  select: (timeRange, baseline, nudged) => go({ ...stopped(timeRange), [baseline ? "baseline" : "selection"]: timeRange }, !nudged),
   clear,
   showCrashes: (selection) => showCrashes(selection, view.labels),
   filter: (process) => filters.add("comm", "=", process),
 });
 const [selectionForm, baselineForm] = ["selection", "baseline"].map((key) =>
-  new RangeForm(key, agentTime, (span) => go({ ...stopped(span), [key]: span }), (problem) => say("problem", problem)));
+  new RangeForm(key, agentTime, (timeRange) => go({ ...stopped(timeRange), [key]: timeRange }), (problem) => say("problem", problem)));
 
 function agentTime() {
   return Date.now() + (data ? data.now - loadedAt : 0);
 }
 
-/** Stops the chart from moving on, so that a link shows the same later, and widens it to hold a span. @param {Span} span */
-function stopped(span) {
-  const { from, to } = data ?? span;
-  const room = Math.round((span.to - span.from) / 4);
+/** Stops the chart from moving on, so that a link shows the same later, and widens it to hold a range. @param {TimeRange} timeRange */
+function stopped(timeRange) {
+  const { from, to } = data ?? timeRange;
+  const room = Math.round((timeRange.to - timeRange.from) / 4);
   return {
-    from: String(span.to < from || span.from < from - room ? Math.max(second, span.from - room) : from),
-    to: String(span.to > to ? span.to : to),
+    from: String(timeRange.to < from || timeRange.from < from - room ? Math.max(second, timeRange.from - room) : from),
+    to: String(timeRange.to > to ? timeRange.to : to),
     live: view.to === "now" ? view.from : view.live,
   };
 }
@@ -64,7 +64,7 @@ function clear() {
   go({ selection: null, baseline: null, ...(view.live ? { from: view.live, to: "now", live: "" } : {}) });
 }
 
-/** @param {Span} selection @param {string[]} labels */
+/** @param {TimeRange} selection @param {string[]} labels */
 function showCrashes(selection, labels) {
   crashes.open();
   go({ ...stopped(selection), selection, labels, baseline: null, event: "crash", graph: {} });
@@ -73,8 +73,8 @@ function showCrashes(selection, labels) {
 /** The flame graph's range. It takes only finished intervals, so that a link or a download has the same samples. */
 function range() {
   if (!data) return null;
-  const span = view.selection ? { from: view.selection.from, to: Math.min(view.selection.to, data.ends) } : spanOf(data.steps);
-  return span && span.from < span.to ? span : null;
+  const timeRange = view.selection ? { from: view.selection.from, to: Math.min(view.selection.to, data.ends) } : timeRangeOf(data.steps);
+  return timeRange && timeRange.from < timeRange.to ? timeRange : null;
 }
 
 /** @param {Partial<View>} change @param {boolean} step Whether Back should undo it by itself. */
@@ -111,7 +111,7 @@ function showControls() {
   say("hint", comparing ? "Drag over the range to compare with, or type it." : "");
   selectionForm.show(shown, zone);
   baselineForm.show(view.baseline ?? before, zone);
-  element("fixed").textContent = data ? zone.span(data) : "";
+  element("fixed").textContent = data ? zone.range(data) : "";
   const preset = view.to === "now" && [...select("window").options].some((option) => option.value === view.from);
   select("window").value = preset ? view.from : "";
   offer(select("event"), [...new Set([...(data?.events ?? ["cpu-clock"]), view.event])]);
@@ -129,9 +129,9 @@ function showControls() {
   crashes.show(data, range(), zone);
 }
 
-/** @param {Span} span @param {string[]} labels */
-function graphQuery(span, labels) {
-  const parameters = query(span, view.event, labels);
+/** @param {TimeRange} timeRange @param {string[]} labels */
+function graphQuery(timeRange, labels) {
+  const parameters = query(timeRange, view.event, labels);
   if (view.by) parameters.set("by", view.by);
   if (view.baseline) {
     parameters.set("base_from", String(view.baseline.from));
@@ -152,10 +152,10 @@ async function load(current, unasked) {
   if (!current()) return;
   if (data !== answer.data) [data, loadedAt] = [answer.data, Date.now()];
   showControls();
-  const span = range(), labels = data.ownHidden ? [...view.labels, matcher("comm", "!=", data.own)] : view.labels;
-  if (!span) return graph.clear("Nothing was recorded in this range.");
-  const asked = graphQuery(span, labels);
-  const [found] = await Promise.all([graph.route.get(asked), filters.offerFor(span, view.event, labels)]);
+  const timeRange = range(), labels = data.ownHidden ? [...view.labels, matcher("comm", "!=", data.own)] : view.labels;
+  if (!timeRange) return graph.clear("Nothing was recorded in this range.");
+  const asked = graphQuery(timeRange, labels);
+  const [found] = await Promise.all([graph.route.get(asked), filters.offerFor(timeRange, view.event, labels)]);
   if (unasked) await pointerReleased();
   if (current()) graph.show(asked, found, view.graph, new Zone(view.zone));
 }

@@ -2,7 +2,7 @@
 
 import { day, hour, minute, second } from "./time.js";
 
-/** @typedef {import("./time.js").Span} Span */
+/** @typedef {import("./time.js").TimeRange} TimeRange */
 /** @typedef {import("./time.js").Zone} Zone */
 /** @typedef {import("./chart.js").Data} Data */
 /** @typedef {import("./chart.js").Step} Step */
@@ -89,15 +89,15 @@ export class Plot {
     return Math.round(from + Math.min(1, Math.max(0, share)) * (to - from));
   }
 
-  /** @param {Record<string, Span | null>} spans By class. */
-  mark(spans) {
+  /** @param {Record<string, TimeRange | null>} timeRanges By class. */
+  mark(timeRanges) {
     this.#overlay.replaceChildren();
-    for (const [className, span] of Object.entries(spans)) {
-      if (span && span.to >= this.#data.from && span.from <= this.#data.to) this.#overlay.append(this.#cover(className, span));
+    for (const [className, timeRange] of Object.entries(timeRanges)) {
+      if (timeRange && timeRange.to >= this.#data.from && timeRange.from <= this.#data.to) this.#overlay.append(this.#cover(className, timeRange));
     }
   }
 
-  /** @param {string} className @param {Span} span */
+  /** @param {string} className @param {TimeRange} timeRange */
   #cover(className, { from, to }) {
     return shape("rect", { class: className, x: this.x(from), width: Math.max(1, this.x(to) - this.x(from)), y: margin.top, height: this.#height });
   }

@@ -2,40 +2,40 @@
 
 import { element, input, onSubmit } from "./elements.js";
 
-/** @typedef {import("./time.js").Span} Span */
+/** @typedef {import("./time.js").TimeRange} TimeRange */
 /** @typedef {import("./time.js").Zone} Zone */
 
 const advice = "Type a time as 2026-01-31 14:05:00, 14:05, -2h or now.";
 
 export class RangeForm {
-  /** @type {{span: Span, zone: Zone} | null} */
+  /** @type {{timeRange: TimeRange, zone: Zone} | null} */
   #shown = null;
   #form;
   #fields;
 
   /**
    * @param {string} id Of the form. Its fields have -from and -to after it.
-   * @param {() => number} now @param {(span: Span) => void} onSpan @param {(problem: string) => void} onProblem
+   * @param {() => number} now @param {(timeRange: TimeRange) => void} onTimeRange @param {(problem: string) => void} onProblem
    */
-  constructor(id, now, onSpan, onProblem) {
+  constructor(id, now, onTimeRange, onProblem) {
     this.#form = element(id);
     this.#fields = { from: input(`${id}-from`), to: input(`${id}-to`) };
     onSubmit(id, () => {
-      const span = this.#read(now());
-      const problem = Number.isNaN(span.from + span.to) ? advice : span.from < span.to ? "" : "A range must begin before it ends.";
+      const timeRange = this.#read(now());
+      const problem = Number.isNaN(timeRange.from + timeRange.to) ? advice : timeRange.from < timeRange.to ? "" : "A range must begin before it ends.";
       onProblem(problem);
       if (problem) return;
       this.reset();
-      onSpan(span);
+      onTimeRange(timeRange);
     });
   }
 
-  /** What the user is typing stays, until reset(). @param {Span | null} span @param {Zone} zone */
-  show(span, zone) {
-    if (!span || (this.#shown && Object.values(this.#fields).some((field) => field.value !== field.dataset.shown))) return;
-    this.#shown = { span, zone };
+  /** What the user is typing stays, until reset(). @param {TimeRange | null} timeRange @param {Zone} zone */
+  show(timeRange, zone) {
+    if (!timeRange || (this.#shown && Object.values(this.#fields).some((field) => field.value !== field.dataset.shown))) return;
+    this.#shown = { timeRange, zone };
     for (const key of /** @type {const} */ (["from", "to"])) {
-      const field = this.#fields[key], text = zone.exact(span[key]).slice(0, 19);
+      const field = this.#fields[key], text = zone.exact(timeRange[key]).slice(0, 19);
       if (field.value !== text) field.value = text;
       field.dataset.shown = text;
     }
@@ -55,8 +55,8 @@ export class RangeForm {
   #read(now) {
     const [from, to] = /** @type {const} */ (["from", "to"]).map((key) => {
       if (!this.#shown) return NaN;
-      const field = this.#fields[key], { span, zone } = this.#shown;
-      const time = field.value === zone.exact(span[key]).slice(0, 19) ? span[key] : zone.parse(field.value, now, span[key]);
+      const field = this.#fields[key], { timeRange, zone } = this.#shown;
+      const time = field.value === zone.exact(timeRange[key]).slice(0, 19) ? timeRange[key] : zone.parse(field.value, now, timeRange[key]);
       field.ariaInvalid = String(Number.isNaN(time));
       return time;
     });

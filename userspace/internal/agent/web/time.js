@@ -1,6 +1,6 @@
 // Times as people read and type them, in one time zone.
 
-/** @typedef {{from: number, to: number}} Span Unix times in milliseconds. */
+/** @typedef {{from: number, to: number}} TimeRange Unix times in milliseconds. */
 
 export const second = 1000, minute = 60 * second, hour = 60 * minute, day = 24 * hour;
 export const localZone = new Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -54,8 +54,8 @@ export class Zone {
     return this.exact(time).slice(11, seconds ? 19 : 16);
   }
 
-  /** @param {Span} span */
-  span({ from, to }) {
+  /** @param {TimeRange} timeRange */
+  range({ from, to }) {
     const otherDay = this.date(to) === this.date(from) ? "" : `${this.date(to)} `;
     return `${this.date(from)} ${this.clock(from)} – ${otherDay}${this.clock(to)}`;
   }

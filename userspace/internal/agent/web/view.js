@@ -1,6 +1,6 @@
 // The view is all that the page shows, and lives in the address so that a link restores it.
 
-/** @typedef {import("./time.js").Span} Span */
+/** @typedef {import("./time.js").TimeRange} TimeRange */
 
 /**
  * @typedef {object} View
@@ -12,8 +12,8 @@
  * @property {string} by "thread" to keep threads apart.
  * @property {string} own "show" for the agent's own threads in an event that leaves them out.
  * @property {string} zone The time zone, or empty for the browser's.
- * @property {Span | null} selection The flame graph's range, if not the whole chart.
- * @property {Span | null} baseline The range that it is compared with.
+ * @property {TimeRange | null} selection The flame graph's range, if not the whole chart.
+ * @property {TimeRange | null} baseline The range that it is compared with.
  * @property {FlameState} graph The flame graph's own state.
  */
 
@@ -21,7 +21,7 @@ const graphKeys = Flamegraph.keys.filter((key) => key !== "event");
 const optionalKeys = /** @type {const} */ (["live", "by", "own", "zone"]);
 
 /** @param {string | null} text */
-export function parseSpan(text) {
+export function parseTimeRange(text) {
   const match = /^(\d{1,14})-(\d{1,14})$/.exec(text ?? "");
   return match && { from: Number(match[1]), to: Number(match[2]) };
 }
@@ -39,8 +39,8 @@ export function parseView(hash) {
     event: parameters.get("event") ?? "cpu-clock",
     labels: parameters.getAll("label"),
     live, by, own, zone,
-    selection: parseSpan(parameters.get("selection")),
-    baseline: parseSpan(parameters.get("baseline")),
+    selection: parseTimeRange(parameters.get("selection")),
+    baseline: parseTimeRange(parameters.get("baseline")),
     graph: Object.fromEntries(graphKeys.map((key) => [key, parameters.get(key)]).filter(([, value]) => value)),
   };
 }
@@ -56,8 +56,8 @@ export function query({ from, to }, event, labels) {
 /** @param {View} view */
 export function formatView(view) {
   const parameters = query(view, view.event, view.labels);
-  const spans = Object.entries({ selection: view.selection, baseline: view.baseline }).map(([key, span]) => [key, span && `${span.from}-${span.to}`]);
-  for (const [key, value] of [...optionalKeys.map((key) => [key, view[key]]), ...spans, ...graphKeys.map((key) => [key, view.graph[key]])]) {
+  const timeRanges = Object.entries({ selection: view.selection, baseline: view.baseline }).map(([key, timeRange]) => [key, timeRange && `${timeRange.from}-${timeRange.to}`]);
+  for (const [key, value] of [...optionalKeys.map((key) => [key, view[key]]), ...timeRanges, ...graphKeys.map((key) => [key, view.graph[key]])]) {
     if (key && value) parameters.set(key, value);
   }
   return `#${parameters}`;
