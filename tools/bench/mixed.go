@@ -19,6 +19,7 @@ func init() {
 	benchmarks["mixed-off-cpu"] = func(s *session) { s.compareAgents(s.mixedNode, "-e", "cpu-clock,off-cpu") }
 	benchmarks["mixed-cap"] = func(s *session) { s.compareAgents(s.mixedNode, "--memory-limit", "64M") }
 	benchmarks["agent-compile"] = func(s *session) { s.compareAgents(s.compileNode) }
+	benchmarks["agent-restart"] = benchAgentRestart
 }
 
 // cache is where tools/setup puts things.
@@ -105,4 +106,36 @@ func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 	for _, a := range agents {
 		printCompleteness(a.get("/api/v1/profile?from=-1d"))
 	}
+}
+
+// benchAgentRestart starts two agents on the mixed node. One finds the names that an earlier agent has cached there.
+func benchAgentRestart(s *session) {
+	for _, loop := range s.mixedNode() {
+		check(loop.Start())
+		defer endGroup(loop)
+	}
+	// At this rate it meets as many addresses as it would in half an hour.
+	earlier := s.startAgent(s.path("warm"), "-F", "999")
+	time.Sleep(35 * time.Second)
+	earlier.stop(syscall.SIGTERM)
+	var cpu [2][]float64
+	var cached []float64
+	for run := range s.runs {
+		var agents [2]*runningAgent
+		var before [2]float64
+		for i, directory := range []string{"warm", fmt.Sprint("cold", run)} {
+			agents[i] = s.startAgent(s.path(directory))
+			before[i] = agents[i].threadMilliseconds()
+		}
+		time.Sleep(4 * agentInterval)
+		cached = append(cached, agents[0].metrics()["cached_names_total"])
+		for i, a := range agents {
+			cpu[i] = append(cpu[i], a.threadMilliseconds()-before[i])
+		}
+		for _, a := range agents {
+			a.stop(syscall.SIGTERM)
+		}
+	}
+	printRatio("user-space CPU time after a restart", "ms", "a first start", cpu[0], cpu[1])
+	fmt.Printf("    %.0f names came from the cache\n", median(cached))
 }

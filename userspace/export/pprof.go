@@ -2,7 +2,7 @@ package export
 
 // pprof is read and written by hand, not with github.com/google/pprof/profile, for two reasons. That package drops the
 // fields from 1000, which stored history has. And it builds a second copy of each profile, which raises the agent's peak of
-// memory whenever it stores, pushes or answers: BenchmarkPprof gives the ratios, and docs/outputs.md quotes them.
+// memory whenever it stores, pushes or answers: BenchmarkPprof gives the ratios, and docs/performance.md quotes them.
 // pprof_library_test.go holds both directions against the package.
 
 // Field numbers of pprof's profile.proto. Those from 1000 are ours: they hold what a stack.Profile knows and pprof has
