@@ -29,12 +29,13 @@ var defaultLibraryPath = []string{
 type fileSet []*os.File
 
 // add takes the results of an open, and reports whether that worked. It closes a file that it has or has no room for.
+// There is room for one more than maxProbedFiles, which shows that the limit was passed.
 func (s *fileSet) add(file *os.File, err error) bool {
 	if err != nil {
 		return false
 	}
 	info, err := file.Stat()
-	if err != nil || len(*s) == maxProbedFiles || slices.ContainsFunc(*s, func(other *os.File) bool {
+	if err != nil || len(*s) > maxProbedFiles || slices.ContainsFunc(*s, func(other *os.File) bool {
 		otherInfo, _ := other.Stat()
 		return os.SameFile(info, otherInfo)
 	}) {

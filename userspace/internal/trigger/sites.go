@@ -12,6 +12,8 @@ import (
 // maxSites bounds the places of one user probe.
 const maxSites = 1024
 
+const tooManyFilesNote = "The probe of %s is incomplete: more than %d files match, and the rest are not probed."
+
 // site is one instruction to probe. Its offset and its semaphore's are places in the file.
 type site struct {
 	file              *os.File
@@ -27,9 +29,14 @@ type site struct {
 func (s site) cookie(event uint8) uint64 { return s.weight.cookie(event | uint8(s.role)) }
 
 // findSites resolves a user probe. The sites need the files to stay open.
-func (e *Event) findSites(pids []int) (files fileSet, sites []site, err error) {
+func (e *Event) findSites(pids []int, note func(string)) (files fileSet, sites []site, err error) {
 	if files, err = findFiles(e.place, pids); err != nil {
 		return nil, nil, err
+	}
+	if len(files) > maxProbedFiles {
+		_ = files[maxProbedFiles:].Close()
+		files = files[:maxProbedFiles]
+		note(fmt.Sprintf(tooManyFilesNote, e.Type.Event, maxProbedFiles))
 	}
 	for _, file := range files {
 		found, fileErr := e.sitesIn(file)

@@ -34,7 +34,7 @@ func (e *Event) attachUserProbe(program *ebpf.Program, target Target) (io.Closer
 			return all
 		}
 	}
-	files, sites, err := e.findSites(target.Processes())
+	files, sites, err := e.findSites(target.Processes(), target.Note)
 	if err != nil {
 		return nil, err
 	}
