@@ -52,7 +52,7 @@ func (l *Labeller) container(cgroup string) container {
 	c = container{id: id, podUID: podUID, docker: strings.Contains(cgroup, "docker"), looked: time.Now()}
 	roots := []string{l.options.Root, path.Join(l.options.Root, nodeRoot)}
 	for _, root := range roots {
-		if id == "" || c.readBundle(root) || c.readDocker(root) || podUID == "" && c.readPodman(root, cgroup) {
+		if id == "" || c.readBundle(root) || c.readDocker(root) || podUID == "" && c.readPodman(&l.podman, root, cgroup) {
 			break
 		}
 	}

@@ -50,6 +50,7 @@ type Labeller struct {
 
 	mutex      sync.Mutex
 	containers map[string]container
+	podman     podman
 	// sets lets processes with equal labels share one map.
 	sets map[string]map[string]string
 }
@@ -62,6 +63,7 @@ func New(options Options) (*Labeller, error) {
 	}
 	l := &Labeller{
 		options: options, cgroupRoot: cgroupRoot(options.Root), containers: map[string]container{}, sets: map[string]map[string]string{},
+		podman: podman{nameIn: nameIn, users: map[string]*podmanUser{}},
 		node: map[string]string{
 			metaKernelRelease: unix.ByteSliceToString(system.Release[:]),
 			metaKernelMachine: unix.ByteSliceToString(system.Machine[:]),
