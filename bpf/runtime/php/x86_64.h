@@ -1,4 +1,4 @@
-/* The registers that PHP's interpreter pins, and the code of OPcache's JIT. thread_x86.go does the same. */
+/* The registers that PHP's interpreter pins, and the code of OPcache's JIT. step_x86.go does the same. */
 #pragma once
 
 #include "../../core/memory.h"
