@@ -56,7 +56,7 @@ type TVar struct {
 
 // haskellIn returns the copy of GHC's runtime in a readable file, or nil.
 func (s *space) haskellIn(f *file) *haskell.Build {
-	return runtimes.BuildIn[*haskell.Build](&runtimes.Entry{Found: s.cache.Recognise(f.cached)})
+	return runtimes.BuildAmong[*haskell.Build](s.cache.Recognise(f.cached))
 }
 
 // findHaskell returns the file with GHC's runtime, or nil, and one of the file's mappings.

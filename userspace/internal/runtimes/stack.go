@@ -36,9 +36,12 @@ func AppendLocations(locations []*stack.Location, entries []Entry) []*stack.Loca
 }
 
 // BuildIn returns the build of a type that an entry's file holds, or the type's zero value.
-func BuildIn[B Build](entry *Entry) (build B) {
-	for i := range entry.Found {
-		if build, ok := entry.Found[i].Build.(B); ok {
+func BuildIn[B Build](entry *Entry) B { return BuildAmong[B](entry.Found) }
+
+// BuildAmong returns the build of a type among what was found in a file, or the type's zero value.
+func BuildAmong[B Build](found []Found) (build B) {
+	for i := range found {
+		if build, ok := found[i].Build.(B); ok {
 			return build
 		}
 	}
