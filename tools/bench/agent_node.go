@@ -15,8 +15,6 @@ import (
 	"time"
 )
 
-const megabyte = 1e6
-
 // busyNode starts two compilers in a loop, PostgreSQL under pgbench, and pandoc. It returns what ends them.
 func (s *session) busyNode(niceness int) (end func()) {
 	database := s.database()

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -20,11 +17,6 @@ func init() {
 	benchmarks["mixed-cap"] = func(s *session) { s.compareAgents(s.mixedNode, "--memory-limit", "64M") }
 	benchmarks["agent-compile"] = func(s *session) { s.compareAgents(s.compileNode) }
 	benchmarks["agent-restart"] = benchAgentRestart
-}
-
-// cache is where tools/setup puts things.
-func cache(name string) string {
-	return must(filepath.Abs(filepath.Join(cmp.Or(os.Getenv("STACKWEAVE_CACHE"), ".cache"), name)))
 }
 
 func (s *session) compileNode() []*exec.Cmd {

@@ -2,13 +2,17 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 )
+
+const megabyte = 1e6
 
 // session is what one benchmark works with.
 type session struct {
@@ -32,6 +36,11 @@ func must[T any](value T, err error) T {
 }
 
 func (s *session) path(name string) string { return filepath.Join(s.scratch, name) }
+
+// cache is where tools/setup puts things.
+func cache(name string) string {
+	return must(filepath.Abs(filepath.Join(cmp.Or(os.Getenv("STACKWEAVE_CACHE"), ".cache"), name)))
+}
 
 // build runs a compiler that takes "-o FILE", and returns the file's path.
 func (s *session) build(name, compiler string, args ...string) string {
