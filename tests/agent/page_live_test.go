@@ -42,7 +42,7 @@ func testLive(p page, work []string) {
 	testkit.Run(p.t, work[0], "100")
 	testkit.Run(p.t, "sleep", "0.3")
 	fallen, fall := die(p, work[2])
-	aborted, _ := die(p, "sh", "-c", "ulimit -c 0; kill -ABRT $$")
+	aborted, _ := die(p, "sh", "-c", "kill -ABRT $$")
 	p.Expect("#legend", "2 crashes")
 	p.Until("$('.sw-status').innerText.startsWith('<img') && !$('.sw-status').innerText.includes('100.0%')")
 	p.Keys(browser.Escape)

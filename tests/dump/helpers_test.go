@@ -205,7 +205,7 @@ func attempt(t *testing.T, args ...string) outcome {
 func finish(t *testing.T, cmd *exec.Cmd) outcome {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr, cmd.Env = &stdout, &stderr, append(cmd.Environ(), "DEBUGINFOD_URLS=")
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if cmd.Dir == "" {
 		cmd.Dir = t.TempDir() // for any core that a crash leaves
 	}

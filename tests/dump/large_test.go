@@ -14,7 +14,7 @@ import (
 func overflowed(t *testing.T, crash, how string, kilobytes int, flags ...string) (text string, megabytes int) {
 	t.Helper()
 	cmd, peak := testkit.Weighed(t, testkit.Stackweave(t), slices.Concat([]string{"dump"}, flags,
-		[]string{"--on-crash", "--", "sh", "-c", `ulimit -c 0; ulimit -s $2; exec "$0" "$1"`, crash, how, strconv.Itoa(kilobytes)})...)
+		[]string{"--on-crash", "--", "sh", "-c", `ulimit -s $2; exec "$0" "$1"`, crash, how, strconv.Itoa(kilobytes)})...)
 	o := finish(t, cmd)
 	if o.status != 139 {
 		t.Fatalf("status %d: %s", o.status, o.stderr)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -23,11 +22,6 @@ const (
 	named   = `^caller;_start;__libc_start_main;[^;]+;main;exported;hidden;spin`
 	unnamed = `;main;exported;libhot\.so\+0x[0-9a-f]+(;|$)`
 )
-
-func TestMain(m *testing.M) {
-	_ = os.Unsetenv("DEBUGINFOD_URLS")
-	m.Run()
-}
 
 // in runs a script in a directory. $src is where the sources are.
 func in(t *testing.T, directory, script string) {

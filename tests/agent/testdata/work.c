@@ -22,7 +22,7 @@ __attribute__((noinline)) static void outer(long milliseconds) {
 }
 
 int main(int argc, char **argv) {
-	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+	setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}); // unlike 0, this also stops a core that is piped
 	outer(argc > 1 ? atol(argv[1]) : 0);
 	return 0;
 }
