@@ -301,7 +301,9 @@ func TestCommandOutlivesUs(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	t.Parallel()
-	testkit.NeedRoot(t)
+	if !testkit.Confined(t) {
+		return
+	}
 	stripped := build(t, "gcc", "family.c", "", "-static", "-s")
 	for message, args := range map[string][]string{
 		"too dear for the whole machine": {"-e", "heap", "-d", "1s"},
