@@ -72,3 +72,13 @@ func enterLoopbackNetwork() error {
 	request.SetUint16(unix.IFF_UP)
 	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
 }
+
+// OwnCgroup mounts the v2 cgroup that a Confined test runs in, and returns its directory. It does that from a new cgroup
+// namespace, since a mount from the first would reset the options of the machine's hierarchy, such as nsdelegate.
+func OwnCgroup(t *testing.T) string {
+	t.Helper()
+	directory := t.TempDir()
+	Run(t, "unshare", "--cgroup", "mount", "-t", "cgroup2", "none", directory)
+	t.Cleanup(func() { _ = unix.Unmount(directory, unix.MNT_DETACH) })
+	return directory
+}

@@ -86,7 +86,7 @@ func TestCgroup(t *testing.T) {
 	if !testkit.Confined(t) {
 		return
 	}
-	group, err := os.MkdirTemp(mount(t, "cgroup2"), "stackweave-test-")
+	group, err := os.MkdirTemp(testkit.OwnCgroup(t), "stackweave-test-")
 	child := filepath.Join(group, "child")
 	if err != nil || os.Mkdir(child, 0o755) != nil {
 		t.Fatal("make cgroups: ", err)

@@ -156,10 +156,8 @@ func TestCgroup(t *testing.T) {
 	if !testkit.Confined(t) {
 		return
 	}
-	m, hierarchy := withoutCapabilities(t), t.TempDir()
-	testkit.Run(t, "mount", "-t", "cgroup2", "none", hierarchy)
-	t.Cleanup(func() { _ = syscall.Unmount(hierarchy, syscall.MNT_DETACH) })
-	group, err := os.MkdirTemp(hierarchy, "stackweave-test-")
+	m := withoutCapabilities(t)
+	group, err := os.MkdirTemp(testkit.OwnCgroup(t), "stackweave-test-")
 	if err != nil {
 		t.Fatal(err)
 	}
