@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"net"
 	"net/http"
 	"runtime"
@@ -99,18 +98,8 @@ func TestAccess(t *testing.T) {
 }
 
 func TestOtherAddressesNeedAToken(t *testing.T) {
-	if !testkit.Confined(t) {
+	if !testkit.ConfinedWithLoopback(t) {
 		return
-	}
-	// This thread gets a network of its own, with only loopback, so that no port opens to the world. It ends with the test.
-	runtime.LockOSThread()
-	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-		t.Fatal(err)
-	}
-	socket, loopback := must(unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0))(t), must(unix.NewIfreq("lo"))(t)
-	loopback.SetUint16(unix.IFF_UP)
-	if err := errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Close(socket)); err != nil {
-		t.Fatal(err)
 	}
 	if output, err := command(t, t.TempDir(), "--listen", "0.0.0.0:0").CombinedOutput(); err == nil || !strings.Contains(string(output), "--token-file") {
 		t.Errorf("%v: %s", err, output)

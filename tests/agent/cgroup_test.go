@@ -2,7 +2,6 @@ package agent
 
 import (
 	"os"
-	"strings"
 	"sync"
 	"testing"
 
@@ -15,14 +14,7 @@ const guestVariable = "STACKWEAVE_IN_GUEST"
 // Mounting a v1 hierarchy changes every process's cgroup file, so it is done only in a guest.
 func TestShortProcessesHaveTheirOwnCgroups(t *testing.T) {
 	if os.Getenv(guestVariable) == "" {
-		testkit.Need(t, "qemu-system-x86_64")
-		output, err := testkit.Command(t, "../../tools/guest", "6.1", "env", guestVariable+"=1", os.Args[0], "-test.v", "-test.run", "^"+t.Name()+"$").CombinedOutput()
-		if strings.Contains(string(output), "run tools/setup kernels") {
-			testkit.Skip(t, "%s", output)
-		}
-		if err != nil || !strings.Contains(string(output), "--- PASS") {
-			t.Fatalf("%v:\n%s", err, output)
-		}
+		testkit.RunInGuest(t, "6.1", nil, guestVariable+"=1")
 		return
 	}
 	var mutex sync.Mutex

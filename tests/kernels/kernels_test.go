@@ -4,7 +4,6 @@ package kernels
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -42,14 +41,8 @@ func TestGuests(t *testing.T) {
 	for _, series := range []string{"6.1", "6.12"} {
 		t.Run(series, func(t *testing.T) {
 			t.Parallel()
-			cmd := exec.CommandContext(t.Context(), "../../tools/guest", series, "-f", programs, "env", programsVariable+"="+programs,
-				"CI=true", os.Args[0], "-test.v", "-test.run", "^TestGuests$")
-			output, err := cmd.CombinedOutput()
-			if strings.Contains(string(output), "run tools/setup kernels") {
-				testkit.Skip(t, "%s", output)
-			}
-			if t.Logf("%s", output); err != nil || !strings.Contains(string(output), "Linux "+series+".") {
-				t.Errorf("the tests did not pass on Linux %s: %v", series, err)
+			if output := testkit.RunInGuest(t, series, []string{programs}, programsVariable+"="+programs); !strings.Contains(output, "Linux "+series+".") {
+				t.Errorf("the guest did not run Linux %s", series)
 			}
 		})
 	}

@@ -186,14 +186,6 @@ func TestLinux510(t *testing.T) {
 		}
 		return
 	}
-	testkit.Need(t, "qemu-system-x86_64")
 	service, stackweave := withoutCapabilities(t).service, testkit.Stackweave(t)
-	output, err := exec.CommandContext(t.Context(), "../../tools/guest", "5.10", "-f", service, "-f", stackweave, "env", serviceVariable+"="+service,
-		"STACKWEAVE_BINARY="+stackweave, "CI=true", os.Args[0], "-test.v", "-test.run", "^TestLinux510$").CombinedOutput()
-	if strings.Contains(string(output), "run tools/setup kernels") {
-		testkit.Skip(t, "%s", output)
-	}
-	if t.Logf("%s", output); err != nil {
-		t.Error(err)
-	}
+	testkit.RunInGuest(t, "5.10", []string{service, stackweave}, serviceVariable+"="+service, "STACKWEAVE_BINARY="+stackweave)
 }
