@@ -10,14 +10,20 @@ import (
 // Record runs "stackweave record" with the arguments, and returns the profile and the summary.
 func Record(t testing.TB, args ...string) (profile Folded, summary string) {
 	t.Helper()
-	NeedRoot(t)
 	output := filepath.Join(t.TempDir(), "profile.folded")
-	_, summary = Run(t, Stackweave(t), append([]string{"record", "-o", output}, args...)...)
+	_, summary = recordTo(t, output, args)
+	return ReadFolded(t, output), summary
+}
+
+func recordTo(t testing.TB, output string, args []string) (stdout, summary string) {
+	t.Helper()
+	NeedRoot(t)
+	stdout, summary = Run(t, Stackweave(t), append([]string{"record", "-o", output}, args...)...)
 	// A program that the kernel refuses must not pass for one that works.
 	if strings.Contains(summary, "without BPF") {
 		t.Fatal(summary)
 	}
-	return ReadFolded(t, output), summary
+	return stdout, summary
 }
 
 // Recording is a saved profile that can hold several events.
@@ -26,9 +32,8 @@ type Recording struct{ Path, Stdout, Summary string }
 // RecordEvents is Record for a profile that is kept as a file, with all its events and labels.
 func RecordEvents(t testing.TB, args ...string) Recording {
 	t.Helper()
-	NeedRoot(t)
 	r := Recording{Path: filepath.Join(t.TempDir(), "profile.pb.gz")}
-	r.Stdout, r.Summary = Run(t, Stackweave(t), append([]string{"record", "-o", r.Path}, args...)...)
+	r.Stdout, r.Summary = recordTo(t, r.Path, args)
 	return r
 }
 

@@ -97,8 +97,10 @@ func TestIgnoredSignalsStayIgnored(t *testing.T) {
 func TestTraceEndsWithItsReaderThoughSIGPIPEIsIgnored(t *testing.T) {
 	testkit.NeedRoot(t)
 	target := testkit.Start(t, "sh", "-c", "while :; do sleep 0.05; done")
-	testkit.Run(t, "sh", "-c", `env --ignore-signal=PIPE "$0" record -e page-faults --trace -p $1 | head -n 1`,
+	// With pipefail the status is record's too.
+	line, _ := testkit.Run(t, "bash", "-o", "pipefail", "-c", `env --ignore-signal=PIPE "$0" record -e page-faults --trace -p $1 | head -n 1`,
 		testkit.Stackweave(t), strconv.Itoa(target.Process.Pid))
+	testkit.RequireText(t, line, "page-faults")
 }
 
 func TestAgentLeavesSignalsIgnored(t *testing.T) {
