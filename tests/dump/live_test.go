@@ -212,3 +212,12 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestTopIsPrintedWithoutAFile(t *testing.T) {
+	testkit.NeedRoot(t)
+	pid := strconv.Itoa(testkit.Start(t, "sleep", "600").Process.Pid)
+	requireText(t, dumpText(t, "-p", pid, "--top", "1"), "share  function\n")
+	if o := attempt(t, "-p", pid, "--top", "1", "--json"); o.status == 0 || !strings.Contains(o.stderr, "cannot share standard output") {
+		t.Errorf("with --json: %+v", o)
+	}
+}

@@ -96,3 +96,12 @@ func TestSourceFilesAreNotTrusted(t *testing.T) {
 		find(t, output(t, stackweave, "report", "a.pprof", "--list", "work", "--source-dir", "tree"), want)
 	}
 }
+
+func TestProgressIsWipedBeforeTheTop(t *testing.T) {
+	testkit.NeedRoot(t)
+	command := fmt.Sprintf("%s record --top 1 -o %s/a.folded -- true", testkit.Stackweave(t), t.TempDir())
+	shown, _ := testkit.Run(t, testkit.Need(t, "script"), "--quiet", "--return", "--command", command, os.DevNull)
+	if !strings.Contains(shown, "symbolizing\r\x1b[Kcpu-clock: ") {
+		t.Errorf("the terminal got %q", shown)
+	}
+}
