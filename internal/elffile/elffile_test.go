@@ -44,15 +44,18 @@ func TestHostileHeadersCostLittle(t *testing.T) {
 		copy(data[at:], encode(values...))
 		return data
 	}
-	const sectionZero, sizeField = 64 + 3, 32
-	manySections := patch(60, uint16(0))
+	// These are offsets in the file's header, of the first section header, and within a section header.
+	const phentsize, shentsize, shnum = 54, 58, 60
+	const sectionZero = 64 + 3
+	const flagsField, sizeField = 8, 32
+	manySections := patch(shnum, uint16(0))
 	copy(manySections[sectionZero+sizeField:], encode(uint64(1<<28)))
 	for name, data := range map[string][]byte{
 		"one long name, many times": image("\x00"+string(bytes.Repeat([]byte("n"), 500_000))+"\x00", 60_000, 0, nil),
 		"a huge table of names":     patch(sectionZero+sectionHeaderSize+sizeField, uint64(1<<36)),
-		"compressed names":          patch(sectionZero+sectionHeaderSize+8, uint64(elf.SHF_COMPRESSED)),
-		"huge section headers":      patch(58, uint16(0xffff), uint16(0xfe00)),
-		"huge program headers":      patch(54, uint16(0xffff), uint16(0xfffe)),
+		"compressed names":          patch(sectionZero+sectionHeaderSize+flagsField, uint64(elf.SHF_COMPRESSED)),
+		"huge section headers":      patch(shentsize, uint16(0xffff), uint16(0xfe00)),
+		"huge program headers":      patch(phentsize, uint16(0xffff), uint16(0xfffe)),
 		"an extended count":         manySections,
 	} {
 		var before, after runtime.MemStats

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"debug/elf"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"testing"
@@ -14,10 +13,7 @@ import (
 
 // smallLibrary returns a library of a few kB, with a build id, a run path and compressed sections.
 func smallLibrary(t testing.TB, compression string) []byte {
-	source := filepath.Join(t.TempDir(), "library.c")
-	if err := os.WriteFile(source, []byte("struct { long a, b, c, d, e, f, g, h; } s; long f(void) { return s.a; }"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	source := testkit.TempFile(t, "library.c", "struct { long a, b, c, d, e, f, g, h; } s; long f(void) { return s.a; }")
 	path := testkit.Build(t, "library.so", "gcc", "-g", "-shared", "-fPIC", "-nostdlib", source,
 		"-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16,--build-id=0x5eed,--enable-new-dtags,-rpath,/opt/shop,--no-as-needed", "-lm", "-lc")
 	testkit.Run(t, "objcopy", "--compress-debug-sections="+compression, path)

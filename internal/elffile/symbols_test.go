@@ -11,10 +11,7 @@ import (
 )
 
 func TestSymbolsWithin(t *testing.T) {
-	source := t.TempDir() + "/main.c"
-	if err := os.WriteFile(source, []byte("int main(void) {}"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	source := testkit.TempFile(t, "main.c", "int main(void) {}")
 	image, _ := os.ReadFile(testkit.Build(t, "program", "gcc", "-static", source))
 	file, err := Open(bytes.NewReader(image), int64(len(image)))
 	if err != nil {

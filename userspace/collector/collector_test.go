@@ -51,6 +51,7 @@ func (s shell) run(format string, args ...any) {
 	s.output.Scan()
 }
 
+// burner builds a program that burns as many milliseconds of CPU as its argument says.
 func burner(t *testing.T, name string, flags ...string) string {
 	return testkit.Build(t, name, "gcc", append(flags, "-O2", "../../tests/record/testdata/chain.c")...)
 }
@@ -114,7 +115,7 @@ func TestFlushesAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 	all.RequireShare(t, 0.97, `^burner;_start;.*;main;work;burn`)
 }
 
-// Each epoch sends a stack anew, and that one is still without its script frames while the epoch before is harvested.
+// Each epoch sends a stack anew. A harvest of the epoch before must not use that copy, which has no script frames yet.
 func TestFlushesAtAnyTimeKeepScriptFrames(t *testing.T) {
 	const calls = 50_000
 	python := testkit.Need(t, "/usr/bin/python3")

@@ -8,7 +8,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// separate leaves "shop" stripped, its debug file in "shop.debug", and its build id in two parts for a path.
+// separate splits "full" into a stripped "shop" and its debug file "shop.debug". It sets $id to the build id, as a path
+// below .build-id, and defines place, which moves a file into a directory that need not exist.
 const separate = `objcopy --only-keep-debug full shop.debug; strip -o shop full
 	id=$(readelf -n shop | sed -n 's/.*Build ID: \(..\)/\1\//p')
 	place() { install -D $1 $2; rm $1; }
@@ -59,7 +60,7 @@ func TestFindingDebugFiles(t *testing.T) {
 }
 
 func TestAgain(t *testing.T) {
-	directory := workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full; "+separate+"place shop.debug debug/.build-id/$id.debug")
+	directory := workshop(t, buildFull+"; "+separate+"place shop.debug debug/.build-id/$id.debug")
 	unnamed := locateAddress(open(t, filepath.Join(directory, "shop"), Options{}), symbolsOf(filepath.Join(directory, "full"))["hidden"].Value)
 	marker := stack.NewMarker("elided")
 	again := func(options Options) (int, []*stack.Location) {
@@ -79,7 +80,7 @@ func TestAgain(t *testing.T) {
 // Other profilers save the addresses at which the code ran.
 func TestAgainWithRunTimeAddresses(t *testing.T) {
 	const loadedAt = 0x7f0000000000
-	path := filepath.Join(workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full"), "full")
+	path := filepath.Join(workshop(t, buildFull), "full")
 	object, hidden := *open(t, path, Options{}).segments[0], symbolsOf(path)["hidden"].Value+loadedAt
 	object.Start, object.Limit = object.Start+loadedAt, object.Limit+loadedAt
 	profile := &stack.Profile{Samples: []stack.Sample{{Stack: []*stack.Location{{Object: &object, Address: hidden + 1}}}}}

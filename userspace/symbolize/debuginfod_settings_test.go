@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stackweave/stackweave/internal/testkit"
 )
 
 // fetches reports whether a new client, with a cache of its own, gets the debug file of the program in a directory.
@@ -33,8 +35,7 @@ func TestDebuginfodVariables(t *testing.T) {
 				send(w, r)
 			}
 		})
-		headers := filepath.Join(t.TempDir(), "headers")
-		check(t, os.WriteFile(headers, []byte("Authorization: Bearer a:b\r\n \nno header\nX-Team:shop"), 0o600))
+		headers := testkit.TempFile(t, "headers", "Authorization: Bearer a:b\r\n \nno header\nX-Team:shop")
 		if t.Setenv("DEBUGINFOD_HEADERS_FILE", headers); !fetches(t, directory, url) {
 			t.Error("the headers were not sent")
 		}

@@ -14,7 +14,8 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 )
 
-const buildSeparate = "gcc -O2 -g -fPIC -shared library.c -o full; " + separate + "mv shop.debug served; "
+// buildSeparate leaves a stripped library in "shop", and its debug file in "served".
+const buildSeparate = buildFull + "; " + separate + "mv shop.debug served; "
 
 func useServers(t *testing.T, patience time.Duration, urls ...string) Options {
 	t.Setenv("DEBUGINFOD_URLS", strings.Join(urls, " "))
@@ -36,7 +37,7 @@ func TestRealDebuginfod(t *testing.T) {
 		return
 	}
 	t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
-	directory := workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full; cp full twin; dwz -m common -M /nowhere/common full twin; "+
+	directory := workshop(t, buildFull+"; cp full twin; dwz -m common -M /nowhere/common full twin; "+
 		separate+"mkdir served; mv shop.debug common served")
 	url := testkit.Debuginfod(t, filepath.Join(directory, "served"), 2)
 	dead := fmt.Sprintf("http://%s", closedPort(t))

@@ -32,7 +32,7 @@ func TestNamesFromD(t *testing.T) {
 
 var modifiersOfThis = regexp.MustCompile(`^( (const|immutable|shared|inout))+`)
 
-// withoutParameters takes from c++filt's text the brackets that follow no "!", and lie within no others.
+// withoutParameters removes the lists of parameters from c++filt's text. A template's arguments, which follow "!", stay.
 func withoutParameters(text string) string {
 	var kept []byte
 	for i := 0; i < len(text); i++ {

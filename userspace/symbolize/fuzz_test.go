@@ -104,7 +104,7 @@ func TestDamagedFiles(t *testing.T) {
 }
 
 func TestCompressionBombCostsOnlyItsLines(t *testing.T) {
-	directory := workshop(t, `gcc -O2 -g -fPIC -shared library.c -o full; head -c 30000000 /dev/zero > zeros
+	directory := workshop(t, buildFull+`; head -c 30000000 /dev/zero > zeros
 		objcopy --update-section .debug_info=zeros full large; objcopy --compress-debug-sections=zstd large bomb
 		{ echo; cat zeros zeros; } | xz -0 > zeros.xz; objcopy -S --add-section .gnu_debugdata=zeros.xz full mini`)
 	for _, name := range []string{"bomb", "mini"} {
@@ -134,7 +134,7 @@ func TestEntriesThatShareAHugeName(t *testing.T) {
 }
 
 func TestFileThatShrinks(t *testing.T) {
-	path := filepath.Join(workshop(t, "gcc -O2 -g -fPIC -shared library.c -o full"), "full")
+	path := filepath.Join(workshop(t, buildFull), "full")
 	file := open(t, path, Options{})
 	offsets := everyOffset(file)
 	file.LocateAll(offsets[:1])

@@ -18,8 +18,7 @@ func shop(t *testing.T, flags ...string) (library string, marks map[uint64]strin
 		names = append(names, strings.TrimPrefix(mark, "# is "))
 		return "mark" + strings.Repeat("x", len(names)) + ": nop"
 	})
-	path := filepath.Join(t.TempDir(), "shop.s")
-	check(t, os.WriteFile(path, []byte(source), 0o600))
+	path := testkit.TempFile(t, "shop.s", source)
 	marked := testkit.Build(t, "marked.so", "gcc", append(flags, "-shared", "-nostdlib", path)...)
 	symbols := symbolsOf(marked)
 	marks = map[uint64]string{}
@@ -31,6 +30,7 @@ func shop(t *testing.T, flags ...string) (library string, marks map[uint64]strin
 	return library, marks
 }
 
+// requireShopNames checks the name at each mark: in column 0 the plain one, and in column 1 that with -finfo-table-map.
 func requireShopNames(t *testing.T, library string, marks map[uint64]string, column int) {
 	t.Helper()
 	file := open(t, library, Options{})
@@ -55,7 +55,7 @@ func TestHaskellCodeBetweenSymbols(t *testing.T) {
 // One linker writes relative addresses in place, and the other leaves them to the loader.
 func TestHaskellInfoTableMapOfALibrary(t *testing.T) {
 	testkit.Need(t, "ld.lld-16")
-	for _, linker := range [][]string{nil, {"-B/usr/lib/llvm-16/bin", "-fuse-ld=lld"}} {
+	for _, linker := range [][]string{nil, strings.Fields(useLLD)} {
 		library, marks := shop(t, append(linker, "-Wa,--defsym,IPE=1")...)
 		requireShopNames(t, library, marks, 1)
 	}

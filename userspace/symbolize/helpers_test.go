@@ -14,6 +14,9 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
+// buildFull leaves a library with its symbols and DWARF in "full".
+const buildFull = "gcc -O2 -g -fPIC -shared library.c -o full"
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)

@@ -1,8 +1,6 @@
 package symbolize
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -45,15 +43,14 @@ func TestKernelAgreesWithKallsyms(t *testing.T) {
 }
 
 func TestKallsyms(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "kallsyms")
-	check(t, os.WriteFile(path, []byte(`0000000000000000 A per_cpu_start
+	path := testkit.TempFile(t, "kallsyms", `0000000000000000 A per_cpu_start
 ffffffff81000000 T startup_64
 ffffffff81000000 T _stext
 ffffffff81000100 t walk.isra.0
 ffffffff81000200 D table
 ffffffffc0002000 t bpf_prog_0123456789abcdef_count	[bpf]
 ffffffffc0001000 t xfs_read	[xfs]
-`), 0o644))
+`)
 	kernel := NewKernel()
 	kernel.source = &kallsyms{path: path}
 	for address, want := range map[uint64]string{0xffffffff81000010: "startup_64_[k]", 0xffffffff810001ff: "walk_[k]", 0xffffffff81000200: "0xffffffff81000200_[k]",

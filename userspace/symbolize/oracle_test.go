@@ -74,7 +74,7 @@ func agree(ours *stack.Location, theirs []oracleFrame, file *File) bool {
 	}
 	for i, line := range ours.Lines {
 		frame := theirs[i]
-		// It repeats a relative directory of compilation, and does not qualify names.
+		// llvm-symbolizer repeats a relative directory of compilation, and does not qualify names.
 		sameName := line.SystemName == frame.FunctionName || strings.HasSuffix(line.Function, "::"+frame.FunctionName) ||
 			i == len(theirs)-1 && slices.Contains(aliasesAt(file, ours.FunctionStart), Demangle(frame.FunctionName))
 		if !sameName || !strings.HasSuffix(path.Clean(frame.FileName), line.File) || line.File == "" ||

@@ -1,25 +1,21 @@
 package agent
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/stackweave/stackweave/internal/testkit"
 )
 
 func configure(t *testing.T, text string, args ...string) (*Options, []string, error) {
 	t.Helper()
-	name := filepath.Join(t.TempDir(), "agent.yaml")
-	if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	options, flags := &Options{}, pflag.NewFlagSet("agent", pflag.ContinueOnError)
 	options.AddFlags(flags)
-	if err := flags.Parse(append(args, "--config", name)); err != nil {
+	if err := flags.Parse(append(args, "--config", testkit.TempFile(t, "agent.yaml", text))); err != nil {
 		t.Fatal(err)
 	}
 	warnings, err := options.ReadConfig(flags)

@@ -39,6 +39,7 @@ func TestSocketUserAgreesWithProcfs(t *testing.T) {
 	}
 }
 
+// socketTable makes up the net/tcp of a /proc, in which the i-th socket has the local port i and the user i.
 func socketTable(t testing.TB, sockets int) (directory string, table []byte) {
 	table = []byte("  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode\n")
 	for i := range sockets {
@@ -68,7 +69,8 @@ func parseSockets(t testing.TB, directory string) procfs.NetTCP {
 
 // BenchmarkSocketUser looks for the last of a busy server's sockets, as each new connection to the agent has it do.
 func BenchmarkSocketUser(b *testing.B) {
-	directory, table := socketTable(b, 0xC351)
+	const lastPort = 0xC350
+	directory, table := socketTable(b, lastPort+1)
 	b.Run("ours", func(b *testing.B) {
 		for b.Loop() {
 			if _, err := findSocket(bytes.NewReader(table), "0100007F:C350 0200007F:1C03"); err != nil {

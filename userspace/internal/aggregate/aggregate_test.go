@@ -47,6 +47,15 @@ func fold(profile *stack.Profile, column int) map[string]int64 {
 	return folded
 }
 
+func sumOf(options Options, profiles ...*stack.Profile) *stack.Profile {
+	table := New(options)
+	for _, profile := range profiles {
+		table.Add(profile, Filter{})
+	}
+	return table.Profile()
+}
+
+// randomProfile has three processes. The greater the width, the more functions their stacks are drawn from.
 func randomProfile(random *rand.Rand, samples, width int) *stack.Profile {
 	profile := &stack.Profile{Types: []stack.SampleType{clock}}
 	for range samples {
@@ -136,9 +145,7 @@ func TestDeepStacksGiveWayFirst(t *testing.T) {
 	for i := range 300 {
 		profile.Samples = append(profile.Samples, sample(fmt.Sprint("deep", strings.Repeat(";f", 300), ";g", i), 1), sample(fmt.Sprint("flat;main;g", i), 1))
 	}
-	sum := New(Options{MaxBytes: 1 << 30, MaxFrames: 10_000})
-	sum.Add(profile, Filter{})
-	got := testkit.Folded(fold(sum.Profile(), 0))
+	got := testkit.Folded(fold(sumOf(Options{MaxBytes: 1 << 30, MaxFrames: 10_000}, profile), 0))
 	if flat, deep := got.Matching("^flat;"), got.Matching("^deep;"); len(flat) != 300 || len(deep) > 33 || deep.Total() != 300 {
 		t.Errorf("%d shallow stacks and %d deep ones", len(flat), len(deep))
 	}
@@ -173,10 +180,7 @@ func TestDifferentRatesAddUpAsTime(t *testing.T) {
 		slow.Samples = append(slow.Samples, sample(fmt.Sprint("a;f", i), 1))
 	}
 	fast := stack.SampleType{Event: "cpu-clock", Unit: "samples", Period: time.Second / 99}
-	sum := New(roomy)
-	sum.Add(slow, Filter{})
-	sum.Add(&stack.Profile{Types: []stack.SampleType{fast}, Samples: []stack.Sample{sample("b;g", 99)}}, Filter{})
-	got := sum.Profile()
+	got := sumOf(roomy, slow, &stack.Profile{Types: []stack.SampleType{fast}, Samples: []stack.Sample{sample("b;g", 99)}})
 	if totals := inclusive(fold(got, 0)); got.Types[0] != fast || totals["a"] != 99 || totals["b"] != 99 {
 		t.Errorf("a second of each became %d and %d of %v", totals["a"], totals["b"], got.Types)
 	}
@@ -187,9 +191,8 @@ func TestProcessesAreBounded(t *testing.T) {
 	for i := range maxProcesses + 500 {
 		profile.Samples = append(profile.Samples, sample(fmt.Sprint("p", i, ";f"), 1))
 	}
-	sum := New(Options{MaxBytes: 1 << 20, MaxFrames: 1000})
-	sum.Add(profile, Filter{})
-	if totals := inclusive(fold(sum.Profile(), 0)); totals["[rare]"] != 500 || totals["p0"] != 1 {
+	sum := sumOf(Options{MaxBytes: 1 << 20, MaxFrames: 1000}, profile)
+	if totals := inclusive(fold(sum, 0)); totals["[rare]"] != 500 || totals["p0"] != 1 {
 		t.Errorf("%d left over, and %d for the first", totals["[rare]"], totals["p0"])
 	}
 }

@@ -15,14 +15,6 @@ import (
 
 var live = stack.SampleType{Event: "heap", Unit: "bytes", Gauge: true}
 
-func sumOf(options Options, profiles ...*stack.Profile) *stack.Profile {
-	table := New(options)
-	for _, profile := range profiles {
-		table.Add(profile, Filter{})
-	}
-	return table.Profile()
-}
-
 func totalsBy(profile *stack.Profile, key func(stack.Sample) string) map[string]int64 {
 	totals := map[string]int64{}
 	for _, s := range profile.Samples {
@@ -138,8 +130,8 @@ func TestCoarseningKeepsTheTotalOfEachThreadAndEvent(t *testing.T) {
 	byThread := func(p *stack.Profile) map[string][2]int64 {
 		totals := map[string][2]int64{}
 		for _, s := range p.Samples {
-			so := totals[s.Process+s.Thread]
-			totals[s.Process+s.Thread] = [2]int64{so[0] + s.Values[0], so[1] + s.Values[1]}
+			before := totals[s.Process+s.Thread]
+			totals[s.Process+s.Thread] = [2]int64{before[0] + s.Values[0], before[1] + s.Values[1]}
 		}
 		return totals
 	}

@@ -59,11 +59,7 @@ func TestANewCursorOnAFullDisk(t *testing.T) {
 	}
 	// One disk has no room for the record's content, and the other none for its name.
 	for _, limit := range []string{"size=64k", "nr_inodes=8"} {
-		disk := t.TempDir()
-		if err := unix.Mount("tmpfs", disk, "tmpfs", 0, limit); err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = unix.Unmount(disk, unix.MNT_DETACH) })
+		disk := smallDisk(t, limit)
 		f := newFixture(t, filepath.Join(disk, "data"))
 		f.grow(1)
 		filler := filepath.Join(disk, "filler")

@@ -26,7 +26,7 @@ const step = 150 * time.Second
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// fixture is a history whose i-th interval has one sample, in the function "fi". So a sum shows which it holds.
+// fixture is a history whose i-th interval has one sample, in a function named "f" and i. So a sum shows which it holds.
 type fixture struct {
 	*History
 	t       *testing.T
@@ -311,15 +311,22 @@ func TestCursor(t *testing.T) {
 	}
 }
 
+// smallDisk mounts a tmpfs with a limit, for a test that is confined.
+func smallDisk(t *testing.T, limit string) string {
+	t.Helper()
+	disk := t.TempDir()
+	if err := unix.Mount("tmpfs", disk, "tmpfs", 0, limit); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = unix.Unmount(disk, unix.MNT_DETACH) })
+	return disk
+}
+
 func TestFullDisk(t *testing.T) {
 	if !testkit.Confined(t) {
 		return
 	}
-	disk := t.TempDir()
-	if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size=256k"); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = unix.Unmount(disk, unix.MNT_DETACH) })
+	disk := smallDisk(t, "size=256k")
 	f := newFixture(t, filepath.Join(disk, "data"))
 	f.grow(2)
 	filler := filepath.Join(disk, "filler")
@@ -392,7 +399,8 @@ func FuzzDecode(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	f.Add(data, []byte("\xc2\x3e\x00"+`{"events":[{"event":"e"}],"processes":[{"name":"p","values":[1]}]}`))
+	const totalsHeader = "\xc2\x3e\x00" // totalsTag and a length, as varints
+	f.Add(data, []byte(totalsHeader+`{"events":[{"event":"e"}],"processes":[{"name":"p","values":[1]}]}`))
 	f.Fuzz(func(_ *testing.T, file, first []byte) {
 		if profile, err := decode(bytes.NewReader(file), decodeProfile); err == nil {
 			_, _ = encode(profile)
@@ -421,7 +429,7 @@ func TestAMergeIsTheSameAfterARestart(t *testing.T) {
 		}
 		f.must(f.Tidy(t.Context(), at(f.added)))
 		if taken := f.sums.ended.table == nil; taken != (restarts == 0) {
-			t.Errorf("after %d restarts, that the merge took the sum is %v", restarts, taken)
+			t.Errorf("after %d restarts, the merge took the kept sum: %v", restarts, taken)
 		}
 		var err error
 		merged[restarts], err = os.ReadFile(f.glob("5m_*")[0])

@@ -42,6 +42,7 @@ func locationAt(offset uint64) *stack.Location {
 	return l
 }
 
+// span makes up a location for each offset in a range.
 func span(from, to uint64) (offsets []uint64, locations []*stack.Location) {
 	for offset := from; offset < to; offset++ {
 		offsets, locations = append(offsets, offset), append(locations, locationAt(offset))

@@ -71,6 +71,7 @@ func TestFreeListNeverOverlapsAndBecomesWholeAgain(t *testing.T) {
 				used[i] = value
 			}
 		}
+		// A positive step takes so many lines, and any other picks an extent to give back.
 		for _, lines := range rapid.SliceOf(rapid.IntRange(-40, 40)).Draw(t, "steps") {
 			if lines > 0 {
 				if e, ok := free.take(lines); ok {

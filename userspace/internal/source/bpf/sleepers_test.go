@@ -12,7 +12,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
-// The sleepers need the ring many times over, and its reader is late.
+// The stacks of the sleeping threads would fill the ring many times over, and its reader starts late.
 func TestSleepersWaitForRoomInTheRing(t *testing.T) {
 	testkit.NeedRoot(t)
 	const threads = 500

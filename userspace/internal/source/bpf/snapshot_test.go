@@ -6,7 +6,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// A zero rbp is a value, which marks a first frame. Only LOST_BP is none.
+// A zero rbp is known, and marks a thread's first frame. Only 1, the kernel's LOST_BP, means that it is unknown.
 func TestReachedFramePointer(t *testing.T) {
 	for bp, wantKnown := range map[uint64]bool{0: true, 1: false, 0x7ffc0000: true} {
 		var record bpfRegistersRecord

@@ -9,6 +9,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
 )
 
+const noSuchPID = 1<<22 + 1 // above the kernel's limit
+
 func TestRecordsOfTwoCPUsComeInOrder(t *testing.T) {
 	var s sorter
 	for _, time := range []uint64{30, 50, 10, 20} {
@@ -55,7 +57,6 @@ func TestProcessOutlivesItsMainThread(t *testing.T) {
 }
 
 func TestProcessSampledAfterItsExitIsForgotten(t *testing.T) {
-	const noSuchPID = 1<<22 + 1 // above the kernel's limit
 	all := processes{byPID: map[int]*process{}}
 	for _, pid := range []int{noSuchPID, os.Getpid()} {
 		all.get(pid).thread(noSuchPID)
@@ -72,7 +73,6 @@ func TestProcessSampledAfterItsExitIsForgotten(t *testing.T) {
 
 // Each CPU's events are switched on and off in turn, so a child can be sampled although no record tells of its fork.
 func TestSampleWithoutAForkHasNoOwner(t *testing.T) {
-	const noSuchPID = 1<<22 + 1
 	s := &Source{events: &events{}, processes: processes{byPID: map[int]*process{}}, begun: 10}
 	s.config.Events = []*trigger.Event{{}}
 	s.ended.Store(20)
