@@ -43,7 +43,7 @@ func verifyAll(t *testing.T, tracing bool) {
 	if k.reloader.config.withLines {
 		t.Error("the programs were refused without their lines, and so loaded twice")
 	}
-	if err := k.reload(1<<len(all.List) - 1); err != nil {
+	if err := k.reload(k.reloader.config, 1<<len(all.List)-1); err != nil {
 		t.Fatalf("with every runtime: %+v", err)
 	}
 	for _, name := range names {
