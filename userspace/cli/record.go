@@ -85,14 +85,14 @@ func (r *recording) run(cmd *cobra.Command, args []string) error {
 	err = source.Stop()
 	target.end(received)
 	stop = onLastLine.show(!r.trace.prints(), func() string { return "symbolizing" })
-	profile := source.Flush()
+	profile, unfinished := source.Finish()
 	if r.keeper != nil {
 		r.keeper.Finish(profile)
 	}
 	if r.out.prints() {
 		stop() // or the first line would begin with the progress
 	}
-	err = errors.Join(err, r.trace.finish(), r.out.write(profile))
+	err = errors.Join(err, unfinished, r.trace.finish(), r.out.write(profile))
 	stop()
 	printSummary(os.Stderr, profile, source.Stats())
 	if err != nil {

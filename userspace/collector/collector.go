@@ -5,7 +5,6 @@ package collector
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"sync"
@@ -21,7 +20,6 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/source"
 	"github.com/stackweave/stackweave/userspace/internal/source/bpf"
 	"github.com/stackweave/stackweave/userspace/internal/trigger"
-	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
 )
 
@@ -129,12 +127,14 @@ type Collector struct {
 	sleeps         sleeps
 	memory         memory
 	green          greenWaits
-	closed         bool
+	// closed is set once the source is.
+	closed bool
 
 	harvestSoon chan struct{}
 	harvestDue  *time.Timer
 	quit        chan struct{}
 	background  sync.WaitGroup
+	closing     sync.Once
 }
 
 // Start begins a recording. If a privilege or a kernel feature is missing, the error names it and the remedy.
@@ -218,77 +218,37 @@ func (c *Collector) Stop() error {
 	return err
 }
 
-// Flush returns the stacks that were taken since the last Flush, with their names.
-func (c *Collector) Flush() *stack.Profile {
-	c.harvesting.Lock()
-	defer c.harvesting.Unlock()
-	end := cmp.Or(c.stopped, time.Now())
-	c.sleeps.flushing = true
-	c.harvest()
-	c.sleeps.flushing = false
-	c.green.harvest(c, true)
-	profile := c.gathered.Last()
-	c.gathered = c.newGathered()
-	c.processes.nameLate(profile.Samples)
-	if c.kernel == nil {
-		profile.Notes = append(profile.Notes, c.withoutBPF)
-	} else if err := c.kernel.RuntimeFailure(); err != nil {
-		profile.Notes = append(profile.Notes, fmt.Sprintf("Some script frames are missing: %v.", err))
-	}
-	profile.Notes = append(profile.Notes, c.namer.TakeNotes()...)
-	profile.Types, profile.Start, profile.Duration = c.types(), c.since, end.Sub(c.since)
-	if lost := c.counters.read().Lost; lost > c.lostAtFlush {
-		note := fmt.Sprintf("%d samples were lost.", lost-c.lostAtFlush)
-		if lost-c.lostAtFlush == 1 {
-			note = "1 sample was lost."
-		}
-		profile.Notes = append(profile.Notes, note)
-		c.lostAtFlush = lost
-	}
-	if thinned := c.counters.read().Thinned; thinned > c.thinnedAtFlush {
-		profile.Notes = append(profile.Notes, fmt.Sprintf(thinnedNote, thinned-c.thinnedAtFlush))
-		c.thinnedAtFlush = thinned
-	}
-	profile.Notes = append(profile.Notes, c.receiver.finisher.Notes()...)
-	c.memory.flush(c, profile)
-	profile.Notes = append(profile.Notes, c.notes.take()...)
-	c.since = end
-	return profile
-}
-
-func (c *Collector) newGathered() *aggregate.Table {
-	return aggregate.New(aggregate.Options{Detail: aggregate.Everything, LimitContexts: true, MaxSpans: cmp.Or(c.options.MaxSpans, defaultMaxSpans)})
-}
-
-func (c *Collector) types() []stack.SampleType {
-	types := make([]stack.SampleType, len(c.events))
-	for i, event := range c.events {
-		types[i] = event.Type
-	}
-	return types
-}
-
 // Close stops the recording and frees all that it holds.
 func (c *Collector) Close() error {
 	err := c.Stop()
-	c.harvesting.Lock()
-	wasClosed := c.closed
+	c.closing.Do(func() {
+		if _ = c.cgroup.Close(); c.source == nil {
+			return
+		}
+		close(c.quit)
+		c.background.Wait()
+		c.harvesting.Lock()
+		defer c.harvesting.Unlock()
+		c.green.close()
+		err = errors.Join(err, c.closeSource())
+		c.processes.close()
+	})
+	return err
+}
+
+// closeSource needs harvesting. It leaves the processes, whose JIT code may yet be named.
+func (c *Collector) closeSource() error {
+	if c.closed {
+		return nil
+	}
 	c.counters.live.Lock()
 	c.closed = true
 	c.counters.live.Unlock()
-	c.harvesting.Unlock()
-	if wasClosed {
-		return nil
-	}
-	if _ = c.cgroup.Close(); c.source == nil {
-		return err
-	}
-	close(c.quit)
-	c.background.Wait()
-	c.green.close()
 	c.receiver.close()
-	c.processes.close()
+	if c.processes.describer != nil {
+		c.processes.describer.close()
+	}
 	c.files.Close()
 	c.namer.Close()
-	return errors.Join(err, c.source.Close())
+	return c.source.Close()
 }

@@ -145,8 +145,8 @@ func (m *memory) countOnce(tallies []source.Tally) {
 	}
 }
 
-// flush completes a profile, and begins the next.
-func (m *memory) flush(c *Collector, profile *stack.Profile) {
+// flush notes what a profile lacks, and begins the next.
+func (m *memory) flush(c *Collector) {
 	if !m.wanted() || c.closed {
 		return
 	}
@@ -155,10 +155,6 @@ func (m *memory) flush(c *Collector, profile *stack.Profile) {
 		m.untracked = [2]uint64{blocks, bytes}
 	}
 	m.own.forget()
-	// Bytes are what is shown, unless the user has asked for more than one thing.
-	if len(c.events) == 2 {
-		profile.DefaultEvent = c.events[0].Type.Event
-	}
 	m.ended = nil
 }
 

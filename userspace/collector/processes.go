@@ -172,9 +172,6 @@ func (p *processes) forgetUnused() int {
 }
 
 func (p *processes) close() {
-	if p.describer != nil {
-		p.describer.close()
-	}
 	for _, process := range p.byID {
 		process.names.Close()
 	}

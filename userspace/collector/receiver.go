@@ -12,7 +12,7 @@ import (
 )
 
 // maxHeldBytes of new stacks bring on a harvest, which takes several times as much while it names them.
-const maxHeldBytes = 24 << 20
+const maxHeldBytes = 16 << 20
 
 // takenStack is a stack before it has names.
 type takenStack struct {

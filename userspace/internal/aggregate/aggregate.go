@@ -86,6 +86,9 @@ func New(options Options) *Table {
 	return t
 }
 
+// Rows returns the most samples that the sum can have.
+func (t *Table) Rows() int { return len(t.rows.keys) }
+
 func (t *Table) bounded() bool { return t.options.MaxBytes > 0 }
 
 // Add adds the samples of a profile that pass the filter. Events are matched by name. A gauge is not added to: it takes
