@@ -40,14 +40,18 @@ func benchAgentDay(s *session) {
 	a := s.startAgent(s.path("day"))
 	defer a.stop(syscall.SIGTERM)
 	lastHour := fmt.Sprintf("%s/1h_*-%d.pb.gz", directory, now.Add(-10*time.Minute).Truncate(time.Hour).UnixMilli())
-	for deadline := time.Now().Add(10 * time.Minute); len(must(filepath.Glob(lastHour))) == 0; {
-		if time.Sleep(time.Second); time.Now().After(deadline) {
-			check(errors.New("the agent does not merge the day"))
+	awaitMerges := func() {
+		for deadline := time.Now().Add(10 * time.Minute); len(must(filepath.Glob(lastHour))) == 0; {
+			if time.Sleep(time.Second); time.Now().After(deadline) {
+				check(errors.New("the agent does not merge the day"))
+			}
 		}
 	}
+	awaitMerges()
 	hours := must(filepath.Glob(directory + "/1h_*"))
 	fmt.Printf("  %d samples in %d intervals; an hour's file has %.2f MB\n", samples, intervals, float64(must(os.Stat(hours[len(hours)/2])).Size())/megabyte)
-	for _, route := range []string{"/api/v1/profile?format=pprof", "/api/v1/profile?format=folded", "/page/graph?", "/page/timeline?"} {
+	routes := []string{"/api/v1/profile?format=pprof", "/api/v1/profile?format=folded", "/page/graph?", "/page/timeline?"}
+	for _, route := range routes {
 		var seconds []float64
 		var size int
 		before := a.metrics()["cpu_seconds_total"]
@@ -70,6 +74,22 @@ func benchAgentDay(s *session) {
 	_, peak, _ := strings.Cut(string(must(os.ReadFile(a.proc("status")))), "VmHWM:")
 	resident, _ := a.memory()
 	fmt.Printf("  resident memory: at most %s kB, and %.1f MB afterwards\n", strings.Fields(peak)[0], resident)
+
+	a.stop(syscall.SIGTERM)
+	check(os.Remove(must(filepath.Glob(lastHour))[0]))
+	for _, loop := range s.mixedNode() {
+		check(loop.Start())
+		defer endGroup(loop)
+	}
+	limited := s.startAgent(s.path("day"), "--memory-limit", "64M")
+	defer limited.stop(syscall.SIGTERM)
+	merging := limited.peakDuring(awaitMerges)
+	answering := limited.peakDuring(func() {
+		for _, route := range routes {
+			limited.get(route + "&from=-1d")
+		}
+	})
+	fmt.Printf("  --memory-limit 64M on the mixed node: at most %.1f MB until an hour is merged, and %.1f MB in the queries\n", merging, answering)
 }
 
 // realStacks returns a few seconds of a busy node, with the agent's labels.

@@ -133,9 +133,11 @@ func (a *runningAgent) proc(name string) string {
 
 // sumOfDescriptors adds up a field of what the kernel says of the agent's descriptors of one kind.
 func (a *runningAgent) sumOfDescriptors(kind, field string) (sum float64) {
+	seen := map[string]bool{} // a map has a second descriptor while a runtime is loaded
 	for _, path := range must(filepath.Glob(a.proc("fdinfo/*"))) {
 		info, _ := os.ReadFile(path)
-		if _, rest, ok := strings.Cut(string(info), "\n"+field+":"); ok && strings.Contains(string(info), kind+":") {
+		if _, rest, ok := strings.Cut(string(info), "\n"+field+":"); ok && strings.Contains(string(info), kind+":") && !seen[string(info)] {
+			seen[string(info)] = true
 			sum += must(strconv.ParseFloat(strings.Fields(rest)[0], 64))
 		}
 	}
@@ -153,4 +155,22 @@ func (a *runningAgent) memory() (resident, maps float64) {
 		}
 	}
 	return resident / megabyte, a.sumOfDescriptors("map_type", "memlock") / megabyte
+}
+
+// peakDuring returns the most megabytes, resident and in maps, that it sees while some work goes on.
+func (a *runningAgent) peakDuring(work func()) (peak float64) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	for {
+		resident, inMaps := a.memory()
+		peak = max(peak, resident+inMaps)
+		select {
+		case <-done:
+			return peak
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
 }

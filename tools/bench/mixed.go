@@ -55,7 +55,7 @@ func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 	for _, a := range agents {
 		defer a.stop(syscall.SIGTERM)
 	}
-	time.Sleep(time.Until(time.Now().Truncate(agentInterval).Add(7 * agentInterval / 2)))
+	warmUpPeak := agents[0].peakDuring(func() { time.Sleep(time.Until(time.Now().Truncate(agentInterval).Add(7 * agentInterval / 2))) })
 
 	const overBudget = `incomplete_samples_total{reason="over budget"}`
 	atStart := agents[0].metrics()[overBudget]
@@ -90,8 +90,8 @@ func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 	printRatio("resident memory plus maps", "MB", lastRelease, memory[0], memory[1])
 	_, inMaps := agents[0].memory()
 	seconds := len(memory[0]) / s.runs
-	fmt.Printf("    %.1f MB in the first run and %.1f MB in the last, at most %.1f MB; the maps take %.1f MB\n",
-		median(memory[0][:seconds]), median(memory[0][len(memory[0])-seconds:]), slices.Max(memory[0]), inMaps)
+	fmt.Printf("    %.1f MB in the first run and %.1f MB in the last, at most %.1f MB, and %.1f MB in the warm-up; the maps take %.1f MB\n",
+		median(memory[0][:seconds]), median(memory[0][len(memory[0])-seconds:]), slices.Max(memory[0]), warmUpPeak, inMaps)
 	metrics := agents[0].metrics()
 	fmt.Printf("    of %.0f samples of all events, %.0f are complete, %.0f lost and %.0f over budget, %.0f of those in the warm-up\n",
 		metrics["samples_total"], metrics["complete_samples_total"], metrics["lost_samples_total"], metrics[overBudget], atStart)

@@ -218,6 +218,15 @@ func (c *Collector) Stop() error {
 	return err
 }
 
+// Shrink frees the symbols and names of all files. They are read again as they are needed.
+func (c *Collector) Shrink() {
+	c.harvesting.Lock()
+	defer c.harvesting.Unlock()
+	if !c.closed {
+		c.files.DropSymbols()
+	}
+}
+
 // Close stops the recording and frees all that it holds.
 func (c *Collector) Close() error {
 	err := c.Stop()

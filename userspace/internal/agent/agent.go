@@ -52,9 +52,11 @@ func Run(ctx context.Context, options *Options, logger *log.Logger) (err error) 
 	}
 	a := &agent{options: options, log: logger, queries: make(chan struct{}, maxQueries)}
 	a.memory.start(options.memoryLimit)
-	a.history, err = history.Open(history.Options{
-		Directory: options.dataDirectory, MaxAge: options.retention, MaxBytes: options.maxSize, Log: logger,
-	})
+	kept := history.Options{Directory: options.dataDirectory, MaxAge: options.retention, MaxBytes: options.maxSize, Log: logger}
+	if options.memoryLimit != 0 {
+		kept.Room, kept.MakeRoom = roomForFiles(options.memoryLimit), a.makeRoom
+	}
+	a.history, err = history.Open(kept)
 	if errors.Is(err, os.ErrPermission) {
 		return fmt.Errorf("%w; run the agent as root, or name another --data-dir", err)
 	}
@@ -151,6 +153,13 @@ func (a *agent) finishIntervals(ctx context.Context, untidy chan<- struct{}) {
 
 // tidy has a goroutine of its own, so that neither a merge nor the queries that it waits for hold up an interval.
 func (a *agent) tidy(ctx context.Context, untidy <-chan struct{}) {
+	// The start takes all the room that a limit leaves.
+	if a.options.memoryLimit != 0 {
+		select {
+		case <-time.After(3 * settlingTime):
+		case <-ctx.Done():
+		}
+	}
 	for {
 		err := a.history.Tidy(ctx, time.Now())
 		a.memory.settle()

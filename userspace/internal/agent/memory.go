@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"strconv"
@@ -63,6 +64,15 @@ func (m *memory) hold(ctx context.Context, mapBytes func() int64) {
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+// makeRoom lends the room of the symbols to a query or a merge that would not fit beside them.
+func (a *agent) makeRoom(bytes int64) {
+	// Go's limit is also for its own tables, and for garbage.
+	if fits := int64(readMetric("/gc/heap/live:bytes"))+bytes < debug.SetMemoryLimit(-1)/4*3; !fits && a.sampling.Load() {
+		a.sampler.collector.Shrink()
+		runtime.GC()
 	}
 }
 

@@ -93,7 +93,7 @@ func (s *sampler) flushThen(change func()) {
 
 // watch returns what is sampled from now on, for a time.
 func (s *sampler) watch(ctx context.Context, duration time.Duration, filter aggregate.Filter, detail aggregate.Detail) (*stack.Profile, error) {
-	options := history.QueryBounds
+	options := s.history.QueryBounds()
 	options.Detail = detail | aggregate.Addresses
 	sum, admitted := aggregate.New(options), false
 	s.flushThen(func() {

@@ -28,6 +28,10 @@ type Options struct {
 	Directory string
 	MaxAge    time.Duration
 	MaxBytes  int64
+	// Room, unless zero, is the memory that one query or merge should make do with. MakeRoom is then told of each, with
+	// about how many bytes it will take.
+	Room     int64
+	MakeRoom func(bytes int64)
 	// Log gets reports of damage and of failed writes.
 	Log *log.Logger
 }

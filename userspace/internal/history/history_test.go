@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -437,5 +438,32 @@ func TestAMergeIsTheSameAfterARestart(t *testing.T) {
 	}
 	if !bytes.Equal(merged[0], merged[1]) {
 		t.Error("the merged files differ")
+	}
+}
+
+func TestLittleRoomCoarsensAnswersAndIsAskedFor(t *testing.T) {
+	const stacks, depth = 5000, 50
+	f, large := newFixture(t, t.TempDir()), interval(0)
+	for i := 1; i < stacks; i++ {
+		sample := interval(i).Samples[0]
+		sample.Stack = append(sample.Stack, slices.Repeat(large.Samples[0].Stack, depth)...)
+		large.Samples = append(large.Samples, sample)
+	}
+	f.Add(large)
+	f.must(f.Finish())
+	var asked int64
+	f.options.MakeRoom = func(bytes int64) { asked += bytes }
+	for _, room := range []int64{0, 6 << 20} {
+		f.options.Room = room
+		f.reopen()
+		sum, err := f.Query(t.Context(), Query{From: at(0), To: at(1)})
+		f.must(err)
+		var total int64
+		for _, sample := range sum.Samples {
+			total += sample.Values[0]
+		}
+		if isLimited := room != 0; total != stacks || len(sum.Samples) < stacks != isLimited || asked > 0 != isLimited {
+			t.Errorf("room %d: %d samples in %d stacks, and %d bytes asked for", room, total, len(sum.Samples), asked)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,8 +17,28 @@ const (
 	maxFineFiles = 1000
 )
 
-// QueryBounds are the bounds on the answer to a query.
-var QueryBounds = aggregate.Options{MaxBytes: 16 << 20, MaxFrames: 1 << 20}
+const (
+	maxAnswerBytes, leastAnswerBytes, answerBytesPerFrame = 16 << 20, 2 << 20, 16
+	// expansion is about how many times its size a file takes once it is decoded.
+	expansion = 35
+)
+
+// QueryBounds returns the bounds on the answer to a query.
+func (h *History) QueryBounds() aggregate.Options {
+	bytes := maxAnswerBytes
+	if h.options.Room != 0 {
+		bytes = int(min(max(h.options.Room/3, leastAnswerBytes), maxAnswerBytes))
+	}
+	return aggregate.Options{MaxBytes: bytes, MaxFrames: bytes / answerBytesPerFrame}
+}
+
+// makeRoom comes before some files are added up. A sum is there twice while it is coarsened or turned into a profile.
+func (h *History) makeRoom(files []*file, bounds aggregate.Options) {
+	if h.options.Room != 0 && len(files) > 0 {
+		largest := slices.MaxFunc(files, func(a, b *file) int { return cmp.Compare(a.size, b.size) })
+		h.options.MakeRoom(expansion*largest.size + min(expansion*sizeOf(files), 2*int64(bounds.MaxBytes)))
+	}
+}
 
 // Query asks for the sum of a range of the history.
 type Query struct {
@@ -35,7 +56,8 @@ func (h *History) Query(ctx context.Context, query Query) (*stack.Profile, error
 		files, open := h.plan(query.From, query.To, func(files []*file) bool {
 			return len(files) <= maxFineFiles && sizeOf(files) <= maxFineBytes
 		})
-		options := QueryBounds
+		options := h.QueryBounds()
+		h.makeRoom(files, options)
 		if options.Detail = query.Detail; slices.ContainsFunc(files, func(f *file) bool { return f.level > 0 }) {
 			options.Detail &^= aggregate.Addresses
 		}
@@ -134,7 +156,11 @@ func (h *History) each(ctx context.Context, files []*file, decoder decoder, visi
 }
 
 // eachAhead decodes each profile while the one before is being visited, which takes about as long.
+// It does not if there is no room for two.
 func (h *History) eachAhead(ctx context.Context, files []*file, visit func(*stack.Profile)) (err error) {
+	if h.QueryBounds().MaxBytes < maxAnswerBytes {
+		return h.each(ctx, files, decodeProfile, visit)
+	}
 	decoded := make(chan *stack.Profile)
 	go func() {
 		defer close(decoded)

@@ -42,6 +42,7 @@ func (h *History) Tidy(ctx context.Context, now time.Time) error {
 func (h *History) merge(ctx context.Context, parts []*file) error {
 	sum := h.sums.take(parts)
 	if sum == nil {
+		h.makeRoom(parts, mergedFile)
 		sum = aggregate.New(mergedFile)
 		if err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, aggregate.Filter{}) }); err != nil {
 			return err

@@ -189,10 +189,7 @@ func (fs *Files) TrimSymbols(processes ...*Process) {
 			f.forgetNames()
 		}
 		if held+f.memory() > room && f.names != nil {
-			f.forgetNames()
-			if content.object != nil {
-				content.object.Release()
-			}
+			f.dropSymbols()
 			evictions++
 		}
 		held += f.memory()
@@ -200,4 +197,21 @@ func (fs *Files) TrimSymbols(processes ...*Process) {
 	fs.count.Store(int64(len(all)))
 	fs.symbolBytes.Store(held)
 	fs.evictions.Add(evictions)
+}
+
+// DropSymbols is TrimSymbols with no room at all. It leaves script code, which may not be there to be read again.
+func (fs *Files) DropSymbols() {
+	for _, f := range fs.all() {
+		if f.names != nil {
+			f.dropSymbols()
+			fs.evictions.Add(1)
+		}
+	}
+}
+
+func (f *File) dropSymbols() {
+	f.forgetNames()
+	if content := f.content.Load(); content != nil && content.object != nil {
+		content.object.Release()
+	}
 }

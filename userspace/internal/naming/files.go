@@ -1,7 +1,7 @@
 // Package naming holds the one cache of open files and the one namer, for recordings, the agent and dump.
 //
 // Locks are taken in the order Files.mutex, File.mutex, and neither is held across I/O on a file. What only the namer
-// uses has no lock: Namer, WithdrawCold, Free and TrimSymbols must never run at the same time.
+// uses has no lock: Namer, WithdrawCold, Free, TrimSymbols and DropSymbols must never run at the same time.
 package naming
 
 import (
