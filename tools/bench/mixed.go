@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"syscall"
@@ -100,9 +101,14 @@ func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 	}
 }
 
-// benchAgentRestart starts two agents on the mixed node. One finds the names that an earlier agent has cached there.
+// benchAgentRestart starts two agents beside $RESTART_COMMAND, or on the mixed node. One finds the names that an earlier
+// agent has cached there.
 func benchAgentRestart(s *session) {
-	for _, loop := range s.mixedNode() {
+	node := s.mixedNode
+	if command := os.Getenv("RESTART_COMMAND"); command != "" {
+		node = func() []*exec.Cmd { return []*exec.Cmd{background(command)} }
+	}
+	for _, loop := range node() {
 		check(loop.Start())
 		defer endGroup(loop)
 	}

@@ -33,7 +33,7 @@ type agent struct {
 	url     string
 	memory  memory
 	threads threads
-	// queries holds a token for each query that is being worked out.
+	// queries holds a token for each query that is being worked out. Under a memory limit there is room for one.
 	queries    chan struct{}
 	deliveries deliveries
 
@@ -54,7 +54,7 @@ func Run(ctx context.Context, options *Options, logger *log.Logger) (err error) 
 	a.memory.start(options.memoryLimit)
 	kept := history.Options{Directory: options.dataDirectory, MaxAge: options.retention, MaxBytes: options.maxSize, Log: logger}
 	if options.memoryLimit != 0 {
-		kept.Room, kept.MakeRoom = roomForFiles(options.memoryLimit), a.makeRoom
+		kept.Room, kept.MakeRoom, a.queries = roomForFiles(options.memoryLimit), a.makeRoom, make(chan struct{}, 1)
 	}
 	a.history, err = history.Open(kept)
 	if errors.Is(err, os.ErrPermission) {
@@ -134,7 +134,7 @@ func (a *agent) finishIntervals(ctx context.Context, untidy chan<- struct{}) {
 			return
 		}
 		var err error
-		a.memory.burst(func() {
+		a.betweenQueries(func() {
 			a.sampler.flush()
 			err = a.history.Finish()
 		})

@@ -76,6 +76,15 @@ func (a *agent) makeRoom(bytes int64) {
 	}
 }
 
+// betweenQueries runs the end of an interval. Under a limit it waits for the query that has the room of the symbols.
+func (a *agent) betweenQueries(work func()) {
+	if a.memory.limit != 0 {
+		a.queries <- struct{}{}
+		defer func() { <-a.queries }()
+	}
+	a.memory.burst(work)
+}
+
 // residentCode returns the bytes of our own file that are in memory. That is most of it at the start, and for as long as
 // another process runs the same file.
 func residentCode() (resident int64) {

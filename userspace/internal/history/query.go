@@ -27,7 +27,7 @@ const (
 func (h *History) QueryBounds() aggregate.Options {
 	bytes := maxAnswerBytes
 	if h.options.Room != 0 {
-		bytes = int(min(max(h.options.Room/3, leastAnswerBytes), maxAnswerBytes))
+		bytes = int(min(max(h.options.Room/4, leastAnswerBytes), maxAnswerBytes))
 	}
 	return aggregate.Options{MaxBytes: bytes, MaxFrames: bytes / answerBytesPerFrame}
 }
