@@ -71,7 +71,7 @@ func TestRunsAreSharedAcrossLargeTables(t *testing.T) {
 // Each push gives a new frame size, so no two rows of a function are alike.
 func TestThreeMillionRows(t *testing.T) {
 	const functions, rows = 10, 300_000
-	source := writeSource(t, "rows.s", `
+	source := testkit.TempFile(t, "rows.s", `
 		.text
 	code:	.skip 3000000, 0x50
 		.section .eh_frame, "a"
@@ -79,7 +79,7 @@ func TestThreeMillionRows(t *testing.T) {
 		.irp function, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
 		.long 2f - 1f
 	1:	.long . - cie, code + \function * 300000 - ., 300000; .byte 0
-		.incbin "`+writeSource(t, "pushes", pushes(rows))+`"
+		.incbin "`+testkit.TempFile(t, "pushes", pushes(rows))+`"
 		.p2align 3, 0
 	2:
 		.endr
@@ -116,7 +116,7 @@ func TestTableOfLibLLVMIsSmall(t *testing.T) {
 }
 
 func TestGoAndItsCParts(t *testing.T) {
-	source := writeSource(t, "main.go", `package main
+	source := testkit.TempFile(t, "main.go", `package main
 		// __attribute__((noinline)) int in_c(void) { return 1; }
 		import "C"
 		func main() { println(C.in_c()) }`)

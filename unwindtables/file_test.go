@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -35,15 +34,6 @@ func readFile(t testing.TB, path string) []byte {
 		t.Fatal(err)
 	}
 	return data
-}
-
-func writeSource(t testing.TB, name, text string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }
 
 func openBytes(t testing.TB, image []byte) *File {
@@ -110,7 +100,7 @@ func TestClasses(t *testing.T) {
 		"version 3":   {"-Wa,--gdwarf-cie-version=3"},
 		"gold":        {"-fuse-ld=gold"},
 		"moved":       {"-Wl,-Ttext-segment=0x7000000"},
-		"terminators": {writeSource(t, "zero.s", `.section .eh_frame, "a"; .long 0`)},
+		"terminators": {testkit.TempFile(t, "zero.s", `.section .eh_frame, "a"; .long 0`)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := buildShapes(t, args...)
@@ -155,7 +145,7 @@ func TestMalformedRecordCostsOnlyItself(t *testing.T) {
 }
 
 func TestDebugFrame(t *testing.T) {
-	source := writeSource(t, "shapes.s", ".cfi_sections .debug_frame\n"+string(readFile(t, "testdata/shapes.s")))
+	source := testkit.TempFile(t, "shapes.s", ".cfi_sections .debug_frame\n"+string(readFile(t, "testdata/shapes.s")))
 	build := func(args ...string) string {
 		return testkit.Build(t, "shapes.so", "gcc", append(args, "-shared", "-nostdlib", source)...)
 	}
@@ -190,7 +180,7 @@ func TestFirstFrames(t *testing.T) {
 		}
 	})
 	t.Run("written in C", func(t *testing.T) {
-		source := writeSource(t, "start.c", "void work(void) {} void _start(void) { for (;;) work(); }")
+		source := testkit.TempFile(t, "start.c", "void work(void) {} void _start(void) { for (;;) work(); }")
 		f := openPath(t, testkit.Build(t, "start", "gcc", "-nostdlib", "-static", source))
 		requireRules(t, f, offsetsByName(t, f), map[string]string{"_start": "end", "work": "standard cfa=rsp+8"})
 	})
@@ -234,7 +224,7 @@ func TestDerivedShapes(t *testing.T) {
 }
 
 func TestHaskellHasNoRows(t *testing.T) {
-	source := writeSource(t, "Main.hs", "main = print (length (show (product [1 .. 30 :: Integer])))")
+	source := testkit.TempFile(t, "Main.hs", "main = print (length (show (product [1 .. 30 :: Integer])))")
 	f := openPath(t, testkit.Build(t, "haskell", "ghc", "-g", source))
 	offsets := offsetsByName(t, f)
 	if f.elf.Section(".debug_frame") == nil {

@@ -16,7 +16,7 @@ import (
 func smallImage(f *testing.F, source string, args ...string) []byte {
 	text := bytes.ReplaceAll(readFile(f, source), []byte(".skip 70000"), []byte(".skip 7"))
 	return readFile(f, testkit.Build(f, "seed", "gcc", append(args, "-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro",
-		writeSource(f, "seed.s", string(text)))...))
+		testkit.TempFile(f, "seed.s", string(text)))...))
 }
 
 func evaluateRow(row *Row) {

@@ -18,6 +18,9 @@ import (
 	"strings"
 )
 
+//go:embed probe/common.h
+var commonHead string
+
 //go:embed probe/frames.c
 var framesProbe string
 
@@ -71,7 +74,7 @@ func generate(probe, opening string, directories []string) ([]byte, error) {
 func runProbe(probe, scratch string, flags ...string) ([]byte, error) {
 	program := filepath.Join(scratch, "probe")
 	compile := exec.Command("gcc", append(flags, "-xc", "-", "-o", program)...)
-	compile.Stdin, compile.Stderr = strings.NewReader(probe), os.Stderr
+	compile.Stdin, compile.Stderr = strings.NewReader(commonHead+probe), os.Stderr
 	if err := compile.Run(); err != nil {
 		return nil, err
 	}

@@ -1,20 +1,5 @@
 /* Prints what one version's headers say about CPython's structures, as the body of a Go literal. */
-#define Py_BUILD_CORE 1
-#include <Python.h>
-#include <frameobject.h>
-#include <stddef.h>
-#include <stdio.h>
-
-#include <internal/pycore_interp.h>
-#include <internal/pycore_runtime.h>
-#if PY_MINOR_VERSION >= 11
-#include <internal/pycore_frame.h>
-#endif
-
-#define SAY(field, value) printf("%s: %zu,\n", #field, (size_t)(value))
-#define AT(field, type, member) SAY(field, offsetof(type, member))
-/* From 3.13 on the interpreter states an offset itself, and the headers say only where. */
-#define STATED(field, member) AT(field, _Py_DebugOffsets, member)
+static const char *layout = "layout";
 
 /* A bit field has no offset, so this sets one and looks for it. */
 static int bit_of_kind(void)
@@ -125,23 +110,4 @@ static void print_stated(void)
 	STATED(FrameCopy, interpreter_frame.tlbc_index);
 	STATED(CodeCopies, code_object.co_tlbc);
 #endif
-}
-
-int main(void)
-{
-#ifdef Py_GIL_DISABLED
-	printf("{minor: %d, freeThreaded: true}: {\n", PY_MINOR_VERSION);
-#else
-	printf("{minor: %d}: {\n", PY_MINOR_VERSION);
-#endif
-	puts("fixed: layout{");
-	print_fixed();
-	puts("},");
-	if (PY_MINOR_VERSION >= 13) {
-		puts("stated: layout{");
-		print_stated();
-		puts("},");
-	}
-	puts("},");
-	return 0;
 }

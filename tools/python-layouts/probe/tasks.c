@@ -1,28 +1,18 @@
 /* Prints what one version's headers say about the objects that lead to asyncio's tasks, as the body of a Go literal. */
-#define Py_BUILD_CORE 1
-#include <Python.h>
-#include <frameobject.h>
 #include <opcode.h>
-#include <stddef.h>
-#include <stdio.h>
 
-#include <internal/pycore_interp.h>
-#include <internal/pycore_runtime.h>
 #if PY_MINOR_VERSION >= 10
 #include <internal/pycore_moduleobject.h>
 #endif
 #if PY_MINOR_VERSION >= 11
 #include <internal/pycore_dict.h>
-#include <internal/pycore_frame.h>
 #include <internal/pycore_object.h>
 #endif
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>
 #endif
 
-#define SAY(field, value) printf("%s: %ld,\n", #field, (long)(value))
-#define AT(field, type, member) SAY(field, offsetof(type, member))
-#define STATED(field, member) AT(field, _Py_DebugOffsets, member)
+static const char *layout = "taskLayout";
 
 static void print_containers(void)
 {
@@ -105,22 +95,8 @@ static void print_stated(void)
 #endif
 }
 
-int main(void)
+static void print_fixed(void)
 {
-#ifdef Py_GIL_DISABLED
-	printf("{minor: %d, freeThreaded: true}: {\n", PY_MINOR_VERSION);
-#else
-	printf("{minor: %d}: {\n", PY_MINOR_VERSION);
-#endif
-	puts("fixed: taskLayout{");
 	print_containers();
 	print_coroutines();
-	puts("},");
-	if (PY_MINOR_VERSION >= 13) {
-		puts("stated: taskLayout{");
-		print_stated();
-		puts("},");
-	}
-	puts("},");
-	return 0;
 }
