@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,6 +13,8 @@ import (
 
 	"github.com/stackweave/stackweave/internal/printable"
 	"github.com/stackweave/stackweave/userspace/export"
+	"github.com/stackweave/stackweave/userspace/internal/excerpt"
+	"github.com/stackweave/stackweave/userspace/internal/proc"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/symbolize"
@@ -153,6 +156,7 @@ func (r *report) load(cmd *cobra.Command, paths []string) (in inputs, err error)
 			cmd.PrintErrf("stackweave: warning: %s has no samples\n", printable.String(path))
 		}
 	}
+	nameDeferred(profiles, all)
 	if r.symbolize {
 		if improved := r.symbolizeAgain(profiles); improved > 0 || len(r.debugDirs) > 0 {
 			cmd.PrintErrf("stackweave: %d addresses gained a name or a line\n", improved)
@@ -217,6 +221,19 @@ func readProfile(path string) (profile *stack.Profile, err error) {
 		err = cause.Err
 	}
 	return profile, err
+}
+
+// nameDeferred names the intervals of an agent's history from the excerpts beside them.
+func nameDeferred(profiles []*stack.Profile, paths []string) {
+	beside := map[string][]*stack.Profile{}
+	for i, path := range paths {
+		directory := filepath.Join(filepath.Dir(path), excerpt.Directory)
+		beside[directory] = append(beside[directory], profiles[i])
+	}
+	for directory, profiles := range beside {
+		namer := excerpt.Namer{Open: func(id string) (*os.File, error) { return proc.OpenRegular(filepath.Join(directory, id)) }}
+		namer.NameProfiles(profiles...)
+	}
 }
 
 func sumProfiles(profiles []*stack.Profile) *stack.Profile {

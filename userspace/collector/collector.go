@@ -12,6 +12,7 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/internal/doctor"
+	"github.com/stackweave/stackweave/userspace/internal/excerpt"
 	"github.com/stackweave/stackweave/userspace/internal/finish"
 	"github.com/stackweave/stackweave/userspace/internal/namecache"
 	"github.com/stackweave/stackweave/userspace/internal/naming"
@@ -85,6 +86,8 @@ type Options struct {
 	// later ones, in up to NameCacheBytes. Only one recording may use it at a time, and no other user may write to it.
 	NameCache      *os.Root
 	NameCacheBytes int64
+	// Excerpts is for Stackweave's agent. It lets a profile's locations be deferred: see stack.Object.Excerpt.
+	Excerpts *excerpt.Store
 	// DebugDirs are searched for debug files before /usr/lib/debug.
 	DebugDirs []string
 	// DebuginfodWait is how long naming may wait, in all, for the servers in $DEBUGINFOD_URLS.
@@ -195,7 +198,7 @@ func (c *Collector) listenTo(samples source.Source, walker source.Walker) {
 	}
 	c.files = naming.NewFiles(naming.Options{
 		Mirror: samples, Walker: walker, Runtimes: c.runtimes, Recognised: c.noteBuild, Limit: o.MemoryLimit, Names: names,
-		Symbols: symbolize.Options{DebugDirs: o.DebugDirs, Debuginfod: symbolize.NewDebuginfod(o.DebuginfodWait)},
+		Excerpts: o.Excerpts, Symbols: symbolize.Options{DebugDirs: o.DebugDirs, Debuginfod: symbolize.NewDebuginfod(o.DebuginfodWait)},
 	})
 	c.files.LoadVDSO()
 	c.processes = newProcesses(samples, c.files, o.Label)

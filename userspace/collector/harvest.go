@@ -6,6 +6,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
 	"github.com/stackweave/stackweave/userspace/internal/naming"
 	"github.com/stackweave/stackweave/userspace/internal/source"
+	"github.com/stackweave/stackweave/userspace/internal/trigger"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -126,7 +127,10 @@ func (c *Collector) profileOf(all []counted) *stack.Profile {
 	values, width := make([]int64, len(all)*len(profile.Types)), len(profile.Types)
 	requests := make([]naming.Request, len(all))
 	for i := range all {
-		requests[i] = naming.Request{Stack: &all[i].stack.Stack, Process: all[i].owner.process.names, Hits: all[i].hits}
+		// An allocator's frames are told by their names, and a crash is told at once.
+		event := c.events[all[i].key.event]
+		mayDefer := !event.IsMemory() && event.Kind != trigger.Crash
+		requests[i] = naming.Request{Stack: &all[i].stack.Stack, Process: all[i].owner.process.names, Hits: all[i].hits, MayDefer: mayDefer}
 	}
 	for i, locations := range c.namer.Name(requests) {
 		owner := all[i].owner

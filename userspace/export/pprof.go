@@ -53,6 +53,7 @@ const (
 	mappingHasInlines   = 10
 	mappingGoBuildID    = 1000
 	mappingFileHash     = 1001
+	mappingExcerpt      = 1002
 
 	locationID          = 1
 	locationMapping     = 2

@@ -280,7 +280,7 @@ func (e *pprofWriter) location(id uint64, l *stack.Location) {
 	e.message.Uint(locationID, id)
 	e.message.Uint(locationMapping, mapping)
 	e.message.Uint(locationAddress, l.Address)
-	for i := range l.Depth() {
+	for i := 0; i < l.Depth() && !l.IsDeferred(); i++ {
 		function, line := e.line(l, i)
 		e.part.Uint(lineFunction, function)
 		e.part.Int(lineNumber, int64(line.Line))
@@ -308,7 +308,8 @@ func (e *pprofWriter) mapping(id uint64, object stack.Object) {
 	e.message.Uint(mappingBuildID, e.text(object.BuildID))
 	e.message.Uint(mappingGoBuildID, e.text(object.GoBuildID))
 	e.message.Uint(mappingFileHash, e.text(object.FileHash))
-	e.message.Bool(mappingHasFunctions, true)
+	e.message.Uint(mappingExcerpt, e.text(object.Excerpt))
+	e.message.Bool(mappingHasFunctions, object.Excerpt == "") // pprof then looks the names up itself
 	e.message.Bool(mappingHasFiles, e.hasLines[id])
 	e.message.Bool(mappingHasLines, e.hasLines[id])
 	e.message.Bool(mappingHasInlines, e.hasLines[id])

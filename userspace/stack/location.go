@@ -33,6 +33,8 @@ type Object struct {
 	GoBuildID, FileHash string
 	// Note is a sentence about what the file holds but could not be read, or empty.
 	Note string
+	// Excerpt, unless empty, is the id of the file in an agent's history from which the locations are yet to be named.
+	Excerpt string
 }
 
 // Line is one function at a location. A zero field is not known.
@@ -71,6 +73,9 @@ type Location struct {
 func NewMarker(text string) *Location {
 	return &Location{Kind: Marker, Lines: []Line{{Function: "[" + text + "]"}}}
 }
+
+// IsDeferred reports whether the location has only its object and address for now: see Object.Excerpt.
+func (l *Location) IsDeferred() bool { return l.Object != nil && l.Object.Excerpt != "" && len(l.Lines) == 0 }
 
 // Depth is the number of names that the location shows: one, plus its inlined calls.
 func (l *Location) Depth() int { return max(1, len(l.Lines)) }

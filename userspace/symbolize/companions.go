@@ -118,6 +118,9 @@ func (c *companions) debugFile(wait bool) *elffile.File {
 		return nil
 	}
 	return c.obtain(&c.debug, c.buildID, wait, func() *opened {
+		if c.options.DebugFile != nil {
+			return given(c.options.DebugFile())
+		}
 		if found := c.search(c.buildIDPaths(c.buildID), c.isDebugFile); found != nil {
 			return found
 		}
@@ -129,6 +132,15 @@ func (c *companions) debugFile(wait bool) *elffile.File {
 		}
 		return c.search(append(c.chosenPaths(), c.linkPaths(path.Base(c.path)+".debug")...), c.isDebugFile)
 	}).elf()
+}
+
+func given(bytes *io.SectionReader) *opened {
+	if bytes != nil {
+		if file, err := elffile.Open(bytes, bytes.Size()); err == nil {
+			return &opened{File: file}
+		}
+	}
+	return nil
 }
 
 func (c *companions) isDebugFile(file *elffile.File) bool {
@@ -246,6 +258,9 @@ func (c *companions) buildIDPaths(id string) (paths []string) {
 
 // search returns the first acceptable file, in the process's root and then in ours.
 func (c *companions) search(paths []string, accept func(*elffile.File) bool) *opened {
+	if c.options.DebugFile != nil {
+		return nil
+	}
 	for _, open := range []func(string) (*os.File, error){c.options.Open, proc.OpenRegular} {
 		for i := 0; open != nil && i < len(paths); i++ {
 			if found := openELF(open, paths[i], accept); found != nil {

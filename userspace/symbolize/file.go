@@ -26,6 +26,8 @@ type Options struct {
 	DebugDirs []string
 	// Debuginfod is asked for the debug files that are not found. It may be nil.
 	Debuginfod *Debuginfod
+	// DebugFile, unless nil, returns the debug file, or nil if there is none. No file is then searched for.
+	DebugFile func() *io.SectionReader
 	// FunctionAt gives the bounds of the function at a file offset, as file offsets, from its call frame
 	// information. It bounds functions that have no symbol, or a symbol with no size. It may be nil.
 	FunctionAt func(offset uint64) (start, end uint64, ok bool)

@@ -101,7 +101,7 @@ func (a *agent) sample(ctx context.Context) (err error) {
 		defer cancel()
 		a.pusher.Close(grace)
 	}()
-	if a.sampler, err = startSampler(a.options, a.history, func(text string) { a.log.Print(text) }); err != nil {
+	if a.sampler, err = startSampler(a.options, a.history, len(a.pusher.Stats()) > 0, func(text string) { a.log.Print(text) }); err != nil {
 		return err
 	}
 	for _, note := range a.sampler.notes {

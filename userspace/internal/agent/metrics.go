@@ -90,6 +90,7 @@ func (a *agent) collectorMetrics(e *exposition) {
 func (a *agent) historyMetrics(e *exposition) {
 	stats := a.history.Stats()
 	single(e, "history_bytes", "The history's size on disk.", stats.Bytes)
+	single(e, "history_excerpt_bytes", "The part of that size which is excerpts of binaries.", stats.ExcerptBytes)
 	single(e, "history_files", "Profiles in the history.", stats.Files)
 	single(e, "history_intervals_total", "Intervals that were finished.", stats.Finished)
 	single(e, "history_unwritten_intervals", "Intervals that wait in memory for the disk.", stats.Unwritten)

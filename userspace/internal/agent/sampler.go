@@ -40,7 +40,7 @@ type sampler struct {
 	closed   bool
 }
 
-func startSampler(options *Options, h *history.History, warn func(string)) (*sampler, error) {
+func startSampler(options *Options, h *history.History, pushes bool, warn func(string)) (*sampler, error) {
 	labeller, err := labels.New(labels.Options{
 		Node: options.node, Revision: options.Version, Extra: options.labels, Rules: options.rules, Root: "/",
 	})
@@ -57,13 +57,18 @@ func startSampler(options *Options, h *history.History, warn func(string)) (*sam
 			events = append(events, event)
 		}
 	}
+	// What is pushed needs its names at once.
+	excerpts := h.Excerpts()
+	if pushes {
+		excerpts = nil
+	}
 	nameCache, _ := h.Subdirectory("names")
 	c, err := collector.Start(collector.Options{
 		Events: events, Frequency: options.frequency, Label: labeller.Label, ByThread: true, Runtimes: options.runtimes, Fallback: true,
 		Wakers:      options.wakers,
 		Crashed:     func(event collector.Event) { h.AddCrash(crashOf(event)) },
 		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories, MemoryOf: memoryOf, Warn: warn, MaxSpans: maxSpans,
-		NameCache: nameCache, NameCacheBytes: options.maxSize / nameCacheShare,
+		NameCache: nameCache, NameCacheBytes: options.maxSize / nameCacheShare, Excerpts: excerpts,
 	})
 	s := &sampler{collector: c, history: h, nameCache: nameCache, watchers: map[*aggregate.Table]aggregate.Filter{}}
 	if err != nil {
@@ -83,6 +88,9 @@ func (s *sampler) flushThen(change func()) {
 	defer s.mutex.Unlock()
 	if !s.closed {
 		profile := s.collector.Flush()
+		if len(s.watchers) > 0 {
+			s.history.Name(profile) // a watch can outlast an excerpt
+		}
 		s.history.Add(profile)
 		for sum, filter := range s.watchers {
 			sum.Add(profile, filter)

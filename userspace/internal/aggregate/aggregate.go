@@ -45,6 +45,9 @@ type Options struct {
 	MaxSpans, SpansPerProfile int
 	// KeepZeros keeps the samples that have no value.
 	KeepZeros bool
+	// Name, unless nil, replaces deferred locations with their named forms. It is called as late as can be: before the
+	// table coarsens, which must see the stacks that read alike as one, or else for its profile.
+	Name func([]*stack.Location)
 }
 
 // Filter picks the samples to add. The zero value picks all.
@@ -125,6 +128,7 @@ func (t *Table) Add(profile *stack.Profile, filter Filter) {
 			}
 		}
 		if t.bounded() && t.bytes() > t.options.MaxBytes+len(t.owners.list)*t.ownerBytes() {
+			t.nameDeferred()
 			t.coarsen(func(s size) bool { return s.bytes <= t.options.MaxBytes*2/3 })
 			stacks = &stackFinder{table: t} // coarsening numbers the locations anew
 		}
@@ -183,7 +187,10 @@ func (t *Table) Last() *stack.Profile {
 }
 
 // Profile returns the sum so far, which spans the times of all inputs. The caller owns its stacks and values.
-func (t *Table) Profile() *stack.Profile { return t.profile(func(uint32) {}) }
+func (t *Table) Profile() *stack.Profile {
+	t.nameDeferred()
+	return t.profile(func(uint32) {})
+}
 
 // profile tells copied of each row's stack.
 func (t *Table) profile(copied func(stack uint32)) *stack.Profile {
@@ -192,7 +199,7 @@ func (t *Table) profile(copied func(stack uint32)) *stack.Profile {
 		t.coarsen(func(s size) bool { return s.frames <= t.options.MaxFrames })
 		order = t.sortedRows()
 	}
-	profile := &stack.Profile{Start: t.start, Duration: t.duration, DefaultEvent: t.shown, Notes: slices.Concat(t.notes, t.coarsened.notes())}
+	profile := &stack.Profile{Start: t.start, Duration: t.duration, DefaultEvent: t.shown, Notes: slices.Concat(t.notes, t.deferredNotes(), t.coarsened.notes())}
 	width, keepZeros := len(t.columns), t.options.KeepZeros
 	values := make([]int64, len(order)*width)
 	for i, c := range t.columns {

@@ -15,6 +15,7 @@ const (
 	rowBytes      = 28
 	stackBytes    = 56
 	locationBytes = 340
+	deferredBytes = 110 // in place of locationBytes
 
 	// The shares that are tried run from 2^-finestOctave to where every group is [rare].
 	finestOctave   = 36
@@ -31,7 +32,8 @@ func (t *Table) bytesOf(rows, stacks, frames, locations int) int {
 }
 
 func (t *Table) bytes() int {
-	return t.bytesOf(len(t.rows.keys), len(t.stacks.keys), t.stacks.frames, len(t.locations.list))
+	return t.bytesOf(len(t.rows.keys), len(t.stacks.keys), t.stacks.frames, len(t.locations.list)-t.locations.deferred) +
+		t.locations.deferred*deferredBytes
 }
 
 // ownerBytes is an allowance for what coarsening cannot take from an owner: a [rare] row for each of a few groups.
@@ -67,16 +69,22 @@ func (d *draft) keeps(row int) bool {
 	return false
 }
 
-// coarsen samples the light stacks down, as if they had been taken at a lower rate, until the table fits.
-func (t *Table) coarsen(fits func(size) bool) {
+// asDraft returns the draft that changes nothing.
+func (t *Table) asDraft() *draft {
 	var d draft
 	for _, c := range t.columns {
 		d.totals = append(d.totals, c.totals)
 	}
-	measured, used := t.measure(&d)
+	return &d
+}
+
+// coarsen samples the light stacks down, as if they had been taken at a lower rate, until the table fits.
+func (t *Table) coarsen(fits func(size) bool) {
+	d := t.asDraft()
+	measured, used := t.measure(d)
 	if fits(measured) {
 		if measured.bytes < t.bytes()*7/8 { // rows that only a gauge's past states had
-			t.adopt(&d, used)
+			t.rebuild(d, t.locations.keep(used))
 		}
 		return
 	}
@@ -85,12 +93,12 @@ func (t *Table) coarsen(fits func(size) bool) {
 	}
 	groups := t.groups()
 	try := func(step int) bool {
-		t.draw(&d, groups, math.Exp2(float64(step)/stepsPerOctave-finestOctave))
-		measured, used = t.measure(&d)
+		t.draw(d, groups, math.Exp2(float64(step)/stepsPerOctave-finestOctave))
+		measured, used = t.measure(d)
 		return fits(measured)
 	}
 	try(sort.Search(octaves*stepsPerOctave, try))
-	t.adopt(&d, used)
+	t.rebuild(d, t.locations.keep(used))
 	t.coarsened |= CoarseStacks
 }
 
@@ -199,9 +207,10 @@ func (t *Table) measure(d *draft) (s size, used []bool) {
 	return s, used
 }
 
-// adopt rebuilds the rows, stacks and locations from what a draft keeps. Owners keep their numbers, and columns stay.
-func (t *Table) adopt(d *draft, used []bool) {
-	rows, paths, moved := t.rows.keys, t.stacks.keys, t.locations.keep(used)
+// rebuild makes the rows and stacks anew from what a draft keeps, given the new number of each location. Owners keep
+// their numbers, and columns stay.
+func (t *Table) rebuild(d *draft, moved []uint32) {
+	rows, paths := t.rows.keys, t.stacks.keys
 	t.rows, t.stacks = numbering[row]{}, stacks{}
 	for _, c := range t.columns {
 		c.totals = nil
@@ -218,7 +227,7 @@ func (t *Table) adopt(d *draft, used []bool) {
 		if d.keeps(old) {
 			number := t.rowOf(row{t.stacks.intern(renumber(paths[r.stack])), r.owner})
 			for i, c := range t.columns {
-				c.totals[number] = d.totals[i][old]
+				c.totals[number] = plus(c.totals[number], d.totals[i][old])
 			}
 		}
 	}

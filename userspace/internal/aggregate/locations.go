@@ -24,8 +24,10 @@ type locations struct {
 	addresses bool
 	numbering[fingerprint]
 	// list has the location of each number.
-	list    []*stack.Location
-	scratch []byte
+	list []*stack.Location
+	// deferred counts those in list that are.
+	deferred int
+	scratch  []byte
 }
 
 func newLocations(addresses bool) locations {
@@ -35,9 +37,20 @@ func newLocations(addresses bool) locations {
 }
 
 func (l *locations) intern(location *stack.Location) uint32 {
-	number, added := l.number(l.fingerprint(location))
+	key := l.fingerprint(location)
+	if number, known := l.find(key); known {
+		return number
+	}
+	return l.add(key, l.reduce(location))
+}
+
+// add takes a location that has been reduced.
+func (l *locations) add(key fingerprint, location *stack.Location) uint32 {
+	number, added := l.number(key)
 	if added {
-		l.list = append(l.list, l.reduce(location))
+		if l.list = append(l.list, location); location.IsDeferred() {
+			l.deferred++
+		}
 	}
 	return number
 }
@@ -45,11 +58,10 @@ func (l *locations) intern(location *stack.Location) uint32 {
 // keep forgets the locations that are not used, and returns the new numbers of the rest. Their order stays.
 func (l *locations) keep(used []bool) (moved []uint32) {
 	old, moved := *l, make([]uint32, len(used))
-	l.numbering, l.list = numbering[fingerprint]{}, nil
+	*l = locations{addresses: old.addresses}
 	for i, location := range old.list {
 		if used[i] || i == rareLocation {
-			moved[i], _ = l.number(old.keys[i])
-			l.list = append(l.list, location)
+			moved[i] = l.add(old.keys[i], location)
 		}
 	}
 	return moved
@@ -63,6 +75,7 @@ func (l *locations) fingerprint(location *stack.Location) fingerprint {
 	}
 	if object := location.Object; object != nil {
 		key = append(append(append(append(key, object.Path...), 0), object.BuildID...), 0)
+		key = append(key, object.Excerpt...)
 		if l.addresses {
 			key = word(word(word(append(key, object.FileHash...), object.Start), object.Limit), object.Offset)
 		}
@@ -95,7 +108,7 @@ func (l *locations) address(location *stack.Location) uint64 {
 
 // reduce leaves out what the table does not tell apart.
 func (l *locations) reduce(location *stack.Location) *stack.Location {
-	if l.addresses {
+	if l.addresses || location.IsDeferred() {
 		return location
 	}
 	reduced := *location

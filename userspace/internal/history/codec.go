@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"syscall"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -82,9 +81,7 @@ func (h *History) read(f *file, decoder decoder) (*stack.Profile, error) {
 		f.date(profile)
 		return profile, nil
 	}
-	missing := errors.Is(err, fs.ErrNotExist)
-	// Running out of descriptors, say, is no fault of the file's.
-	if _, system := errors.AsType[*fs.PathError](err); system && !missing && !errors.Is(err, syscall.EIO) {
+	if !isDamage(err) {
 		return nil, fmt.Errorf("read the history: %w", err)
 	}
 	h.mutex.Lock()
@@ -93,7 +90,7 @@ func (h *History) read(f *file, decoder decoder) (*stack.Profile, error) {
 		return nil, errSetAside
 	}
 	h.counters.Damaged++
-	if missing {
+	if errors.Is(err, fs.ErrNotExist) {
 		h.options.Log.Printf("history file %s is missing", f.name())
 	} else if aside, moveErr := h.store.setAside(f.name()); moveErr != nil {
 		h.options.Log.Printf("history file %s is damaged (%v) and is ignored; set it aside: %v", f.name(), err, moveErr)

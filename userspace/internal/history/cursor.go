@@ -153,8 +153,11 @@ func (c *Cursor) Next(ctx context.Context) (profile *stack.Profile, sent Progres
 				return nil, Progress{}, ctx.Err()
 			}
 		}
-		if profile, err := c.history.read(f, decodeProfile); !errors.Is(err, errSetAside) {
-			return profile, sent, err
+		if profile, err := c.history.read(f, decodeProfile); err == nil {
+			c.history.Name(profile)
+			return profile, sent, nil
+		} else if !errors.Is(err, errSetAside) {
+			return nil, sent, err
 		}
 	}
 }

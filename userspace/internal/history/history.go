@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
+	"github.com/stackweave/stackweave/userspace/internal/excerpt"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -58,8 +59,10 @@ type History struct {
 	losing    bool
 	coarsened map[string]uint64
 
-	crashes crashList
-	sums    runningSums
+	crashes  crashList
+	sums     runningSums
+	excerpts *excerpt.Store
+	namer    *excerpt.Namer
 }
 
 // Counters tells what has happened since the history was opened.
@@ -73,7 +76,8 @@ type Counters struct {
 type Stats struct {
 	Counters
 	Files, Unwritten int
-	Bytes            int64
+	// Bytes includes ExcerptBytes.
+	Bytes, ExcerptBytes int64
 	// Oldest is zero for an empty history.
 	Oldest time.Time
 	// Coarsened counts the merged files and answers that lost a detail, by its name.
@@ -99,6 +103,7 @@ func Open(options Options) (*History, error) {
 		h.next = max(h.next, f.last)
 	}
 	h.next++
+	h.openExcerpts()
 	h.checkNewest()
 	if err := h.loadCrashes(); err != nil {
 		options.Log.Print(err)
@@ -119,7 +124,10 @@ func (h *History) checkNewest() {
 }
 
 // Close releases the lock. The open interval is lost unless Finish was called.
-func (h *History) Close() error { return h.store.close() }
+func (h *History) Close() error {
+	h.namer.Release(0)
+	return h.store.close()
+}
 
 // Subdirectory makes and opens a directory that is as private as the history, and that its lock covers.
 func (h *History) Subdirectory(name string) (*os.Root, error) { return h.store.subdirectory(name) }
@@ -150,7 +158,7 @@ func (h *History) Finish() error {
 		if err != nil {
 			return err
 		}
-		h.sums.add(h.enqueue(data), *open)
+		h.sums.add(h.enqueue(data), *open, h.mergeBounds())
 	}
 	if err == nil {
 		err = cmp.Or(h.saveCursors(), h.writeWaiting(), h.saveCrashes(time.Now()))
@@ -260,9 +268,10 @@ func (h *History) dropExcess() (dropped bool) {
 
 // Stats returns the history's size and counters.
 func (h *History) Stats() Stats {
+	excerptBytes := h.excerpts.Bytes()
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	stats := Stats{Counters: h.counters, Coarsened: maps.Clone(h.coarsened)}
+	stats := Stats{Counters: h.counters, Bytes: excerptBytes, ExcerptBytes: excerptBytes, Coarsened: maps.Clone(h.coarsened)}
 	for f := range h.index.all() {
 		if f.unwritten != nil {
 			stats.Unwritten++

@@ -23,11 +23,11 @@ type runningSum struct {
 }
 
 // add takes each finished interval in turn, with its file.
-func (s *runningSums) add(f *file, profile stack.Profile) {
+func (s *runningSums) add(f *file, profile stack.Profile, bounds aggregate.Options) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if parts := s.growing.parts; len(parts) == 0 || !continues(parts, f) {
-		s.ended, s.growing = s.growing, runningSum{table: aggregate.New(mergedFile)}
+		s.ended, s.growing = s.growing, runningSum{table: aggregate.New(bounds)}
 	}
 	f.date(&profile)
 	s.growing.parts = append(s.growing.parts, f)

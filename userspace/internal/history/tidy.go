@@ -16,6 +16,12 @@ import (
 // mergedFile bounds a merge's memory, and what a query over a day has to read.
 var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 6 << 20, MaxFrames: 300_000, SpansPerProfile: 25}
 
+func (h *History) mergeBounds() aggregate.Options {
+	bounds := mergedFile
+	bounds.Name = h.namer.Name
+	return bounds
+}
+
 // Tidy merges the files that are due, and removes those past the limits of age and size.
 func (h *History) Tidy(ctx context.Context, now time.Time) error {
 	for {
@@ -43,7 +49,7 @@ func (h *History) merge(ctx context.Context, parts []*file) error {
 	sum := h.sums.take(parts)
 	if sum == nil {
 		h.makeRoom(parts, mergedFile)
-		sum = aggregate.New(mergedFile)
+		sum = aggregate.New(h.mergeBounds())
 		if err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, aggregate.Filter{}) }); err != nil {
 			return err
 		}
@@ -65,9 +71,11 @@ func (h *History) merge(ctx context.Context, parts []*file) error {
 }
 
 func (h *History) expire(now time.Time) error {
+	defer h.tidyExcerpts()
+	room := h.options.MaxBytes - h.excerpts.Bytes()
 	h.mutex.Lock()
 	expired := h.takeOld(now)
-	expired = append(expired, h.takeExcess()...)
+	expired = append(expired, h.takeExcess(room)...)
 	h.mutex.Unlock()
 	for _, f := range expired {
 		if err := h.store.remove(f.name()); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -103,7 +111,7 @@ func (h *History) spare(f *file) bool {
 }
 
 // takeExcess takes files out of the index until the rest fit. Spare files get up to half of the room.
-func (h *History) takeExcess() (excess []*file) {
+func (h *History) takeExcess(room int64) (excess []*file) {
 	for {
 		var total, spareTotal int64
 		oldest, oldestSpare := &file{first: math.MaxUint64}, &file{first: math.MaxUint64}
@@ -113,7 +121,7 @@ func (h *History) takeExcess() (excess []*file) {
 				oldest = f
 			}
 		}
-		if total <= h.options.MaxBytes || oldest.unwritten != nil || oldest.last+1 == h.next {
+		if total <= room || oldest.unwritten != nil || oldest.last+1 == h.next {
 			return excess
 		}
 		for f := range h.index.all() {
@@ -124,7 +132,7 @@ func (h *History) takeExcess() (excess []*file) {
 				}
 			}
 		}
-		if spareTotal > h.options.MaxBytes/2 {
+		if spareTotal > room/2 {
 			oldest = oldestSpare
 		}
 		for level := range oldest.level + 1 {

@@ -57,6 +57,8 @@ func (fs *Files) locateIn(f *File, offsets []uint64) {
 	}
 	if f.isIntact = locations != nil && content.isIntact(); !f.isIntact {
 		locations = f.unnamed(offsets)
+	} else if fs.options.Excerpts != nil {
+		fs.earnExcerpt(f, content)
 	}
 	for i, location := range locations {
 		*f.names[uint32(offsets[i])] = *location

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/excerpt"
 	"github.com/stackweave/stackweave/userspace/internal/namecache"
 	"github.com/stackweave/stackweave/userspace/internal/object"
 	"github.com/stackweave/stackweave/userspace/internal/proc"
@@ -44,6 +45,8 @@ type File struct {
 	olderBytes  int64
 	provisional bool // some names were made while a debug file was on its way
 	log         *namecache.Log
+	knownKey    namecache.Key
+	deferral    deferral
 	// found is what all runtimes have recognised, once isRecognised. builds has a bit for each that has a build.
 	found        []runtimes.Found
 	isRecognised bool
@@ -139,6 +142,8 @@ type Options struct {
 	Symbols    symbolize.Options
 	// Names may be nil, and must be if Parallel is set.
 	Names *namecache.Cache
+	// Excerpts may be nil. With it, the frames of a request that MayDefer are deferred once their file has an excerpt.
+	Excerpts *excerpt.Store
 	// Limit bounds the bytes of tables and symbols.
 	Limit int64
 	// Parallel looks in all files at once, which takes more memory. KeepDWARF keeps what was decompressed for that.

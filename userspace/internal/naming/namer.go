@@ -44,6 +44,8 @@ type Request struct {
 	*Stack
 	Process *Process
 	Hits    int64
+	// MayDefer says that nothing needs the names of its native frames yet.
+	MayDefer bool
 }
 
 // Namer turns frames into locations. It must not be used by two goroutines at once, nor while files are trimmed.
@@ -90,6 +92,8 @@ type unnamed struct {
 	now       time.Time
 	offsets   map[*File][]uint64
 	addresses map[*Process][]uint64
+	// byFrame has those that are deferred.
+	byFrame map[source.Frame]*stack.Location
 }
 
 // Name returns each stack as profiles show it, leaf first.
@@ -108,7 +112,7 @@ func (n *Namer) Name(requests []Request) [][]*stack.Location {
 // Locate returns a location for each frame of each stack, and notes which files are in use.
 func (n *Namer) Locate(requests []Request) [][]*stack.Location {
 	n.recent = nil
-	wanted := unnamed{time.Now(), map[*File][]uint64{}, map[*Process][]uint64{}}
+	wanted := unnamed{time.Now(), map[*File][]uint64{}, map[*Process][]uint64{}, map[source.Frame]*stack.Location{}}
 	named := make([][]*stack.Location, len(requests))
 	for i, request := range requests {
 		const markers = 2
@@ -157,7 +161,13 @@ func (n *Namer) location(frame source.Frame, request Request, wanted *unnamed) *
 	if file == nil {
 		return nowhere
 	}
+	if file.lastSampled != wanted.now {
+		n.files.checkExcerpt(file)
+	}
 	file.lastSampled, file.lastUser = wanted.now, request.Process.PID
+	if request.MayDefer && file.deferral.segments != nil && frame.Kind() == source.InFile {
+		return wanted.deferred(file, frame)
+	}
 	location, blank := file.nameAt(frame.Offset())
 	if blank {
 		wanted.offsets[file] = append(wanted.offsets[file], uint64(frame.Offset()))

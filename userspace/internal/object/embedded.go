@@ -62,7 +62,7 @@ func OpenMember(archive io.ReaderAt, size int64, offset uint64, path string, opt
 		archive = descriptor
 	}
 	size -= int64(start)
-	member, err := open(io.NewSectionReader(archive, int64(start), size), size, fmt.Sprintf("%s@%#x", path, start), options)
+	member, err := OpenReader(io.NewSectionReader(archive, int64(start), size), size, fmt.Sprintf("%s@%#x", path, start), options)
 	if err != nil {
 		_ = descriptor.Close()
 		return nil, 0, err

@@ -35,7 +35,7 @@ func Open(descriptor *os.File, path string, options symbolize.Options) (*File, e
 	var file *File
 	info, err := descriptor.Stat()
 	if err == nil {
-		file, err = open(descriptor, info.Size(), path, options)
+		file, err = OpenReader(descriptor, info.Size(), path, options)
 	}
 	if err != nil {
 		_ = descriptor.Close()
@@ -47,10 +47,11 @@ func Open(descriptor *os.File, path string, options symbolize.Options) (*File, e
 
 // OpenImage opens a file that is in memory.
 func OpenImage(image []byte, path string, options symbolize.Options) (*File, error) {
-	return open(bytes.NewReader(image), int64(len(image)), path, options)
+	return OpenReader(bytes.NewReader(image), int64(len(image)), path, options)
 }
 
-func open(r io.ReaderAt, size int64, path string, options symbolize.Options) (_ *File, err error) {
+// OpenReader opens bytes that must stay readable until Close.
+func OpenReader(r io.ReaderAt, size int64, path string, options symbolize.Options) (_ *File, err error) {
 	f := &File{Path: path}
 	options.FunctionAt = f.functionAt
 	f.ELF, err = elffile.Open(r, size)

@@ -49,6 +49,7 @@ type Runtime struct {
 	// NameAddresses returns the source of names for a process's code that no file backs.
 	NameAddresses func(Process) AddressNamer
 	// Stitch edits a named stack that has a frame of its Kinds, or one in a file with a Build of it.
+	// It must not go by the names in other files, whose locations may be deferred.
 	Stitch func(*Stack, Options)
 
 	// Allocator returns how to see what the runtime in a file allocates, or nil if the file does not hold it. It sees

@@ -1,0 +1,205 @@
+package excerpt
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/stackweave/stackweave/userspace/internal/object"
+)
+
+const (
+	idLength        = 32
+	temporarySuffix = ".tmp"
+	// One excerpt may take a largestShare of the limit.
+	largestShare = 4
+	maxExcerpts  = 1024
+)
+
+// isID also keeps an id that was read from a profile from being a path.
+func isID(name string) bool {
+	return len(name) == idLength && strings.Trim(name, "0123456789abcdef") == ""
+}
+
+// Store is a directory of excerpts. Each stays for as long as a stored profile may need it. It is safe for concurrent use.
+type Store struct {
+	directory func() (*os.Root, error)
+	limit     int64
+	// writing is held by whoever has a temporary file.
+	writing sync.Mutex
+
+	// mutex is not held while an excerpt is written or read.
+	mutex sync.Mutex
+	// stored has only what would survive a power cut.
+	stored  map[string]*stored
+	pending map[string]bool
+	bytes   int64
+}
+
+type stored struct {
+	bytes int64
+	// lastUser numbers the last interval that may need it, unless isFresh: it has been used since the last Tidy.
+	lastUser uint64
+	isFresh  bool
+}
+
+// NewStore returns the store in a directory, which is opened for each use since it may be made anew. The excerpts take up
+// to limit bytes.
+func NewStore(directory func() (*os.Root, error), limit int64) *Store {
+	s := &Store{directory: directory, limit: limit, stored: map[string]*stored{}, pending: map[string]bool{}}
+	_ = s.in(func(root *os.Root) error {
+		entries, err := fs.ReadDir(root.FS(), ".")
+		for _, entry := range entries {
+			if id, isTemporary := strings.CutSuffix(entry.Name(), temporarySuffix); isID(id) && isTemporary {
+				_ = root.Remove(entry.Name())
+			} else if info, err := entry.Info(); isID(id) && err == nil && info.Mode().IsRegular() {
+				s.note(id, info.Size())
+			}
+		}
+		return err
+	})
+	return s
+}
+
+func (s *Store) in(use func(*os.Root) error) error {
+	root, err := s.directory()
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(root), root.Close())
+}
+
+func (s *Store) note(id string, bytes int64) {
+	s.stored[id], s.bytes = &stored{bytes: bytes, isFresh: true}, s.bytes+bytes
+}
+
+func (s *Store) forget(id string) {
+	if entry := s.stored[id]; entry != nil {
+		s.bytes -= entry.bytes
+		delete(s.stored, id)
+	}
+}
+
+// Bytes returns the size of all excerpts.
+func (s *Store) Bytes() int64 {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.bytes
+}
+
+// Use reports whether there is an excerpt, and keeps it for the interval that is being sampled.
+func (s *Store) Use(id string) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	entry := s.stored[id]
+	if entry != nil {
+		entry.isFresh = true
+	}
+	return entry != nil
+}
+
+// Open opens an excerpt.
+func (s *Store) Open(id string) (file *os.File, err error) {
+	root, err := s.directory()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = root.Close() }()
+	return root.Open(id)
+}
+
+// Remove removes an excerpt, so that it can be made again.
+func (s *Store) Remove(id string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.forget(id)
+	_ = s.in(func(root *os.Root) error { return root.Remove(id) })
+}
+
+// Add makes an excerpt of a file, if one can stand for it and there is room. isIntact says whether the file has stayed
+// what the id stands for. Add takes as long as the file's disk does. Its failure costs only time, and so goes untold.
+func (s *Store) Add(id string, file *object.File, isIntact func() bool) {
+	s.mutex.Lock()
+	isWanted := !s.pending[id] && s.stored[id] == nil
+	if isWanted {
+		s.pending[id] = true
+	}
+	s.mutex.Unlock()
+	if !isWanted {
+		return
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	var bytes int64
+	content := contentOf(file)
+	isStored := content != nil && s.hasRoom(content.storedBytes()) && s.in(func(root *os.Root) (err error) {
+		bytes, err = write(root, id, content, isIntact)
+		return err
+	}) == nil
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if delete(s.pending, id); isStored {
+		s.note(id, bytes)
+	}
+}
+
+func (s *Store) hasRoom(bytes int64) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return bytes <= s.limit/largestShare && s.bytes+bytes <= s.limit && len(s.stored) < maxExcerpts
+}
+
+func write(root *os.Root, id string, content *content, isIntact func() bool) (bytes int64, err error) {
+	temporary := id + temporarySuffix
+	file, err := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = root.Remove(temporary) }()
+	if err = content.write(file); err == nil && !isIntact() {
+		err = errors.New("the binary has changed")
+	}
+	info, statErr := file.Stat()
+	if err = errors.Join(err, statErr, file.Sync(), file.Close()); err == nil {
+		err = root.Rename(temporary, id)
+	}
+	if err != nil {
+		return 0, err
+	}
+	directory, err := root.Open(".")
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), errors.Join(directory.Sync(), directory.Close())
+}
+
+// Tidy removes the excerpts that no interval from the oldest on needs, and forgets those that have been deleted. newest
+// is the last interval that could get what has been sampled so far.
+func (s *Store) Tidy(oldest, newest uint64) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if len(s.stored) == 0 {
+		return
+	}
+	err := s.in(func(root *os.Root) error {
+		for id, entry := range s.stored {
+			if entry.isFresh {
+				entry.lastUser, entry.isFresh = newest, false
+			} else if entry.lastUser < oldest {
+				_ = root.Remove(id)
+			} else {
+				continue
+			}
+			if _, err := root.Lstat(id); errors.Is(err, fs.ErrNotExist) {
+				s.forget(id)
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		clear(s.stored)
+		s.bytes = 0
+	}
+}

@@ -1,0 +1,65 @@
+package history
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/excerpt"
+	"github.com/stackweave/stackweave/userspace/stack"
+)
+
+const (
+	// Excerpts may take so much of Options.MaxBytes.
+	excerptShare = 8
+	// Someone who asks twice in this time is looking at the page, and will ask again.
+	symbolsLinger = time.Minute
+)
+
+func (h *History) openExcerpts() {
+	h.excerpts = excerpt.NewStore(func() (*os.Root, error) { return h.store.subdirectory(excerpt.Directory) }, h.options.MaxBytes/excerptShare)
+	h.namer = &excerpt.Namer{Open: h.excerpts.Open, Failed: h.excerptFailed}
+	if h.options.Room == 0 {
+		h.namer.Linger = symbolsLinger
+	}
+}
+
+// Excerpts returns the store of those from which the deferred locations of the history's profiles are named.
+func (h *History) Excerpts() *excerpt.Store { return h.excerpts }
+
+// Name names the deferred locations of a profile that has yet to be added.
+func (h *History) Name(profile *stack.Profile) { h.namer.NameProfiles(profile) }
+
+// excerptFailed removes a damaged excerpt. It is made again if its binary is still sampled.
+func (h *History) excerptFailed(id string, err error) {
+	if !isDamage(err) {
+		h.options.Log.Print(err)
+		return
+	}
+	h.options.Log.Printf("%v; %s is damaged and was removed", err, id)
+	h.excerpts.Remove(id)
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	h.counters.Damaged++
+}
+
+// isDamage reports whether an error of reading is the file's fault. Running out of descriptors, say, is not.
+func isDamage(err error) bool {
+	_, isSystem := errors.AsType[*fs.PathError](err)
+	return !isSystem || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO)
+}
+
+// tidyExcerpts relies on merged files being named.
+func (h *History) tidyExcerpts() {
+	h.mutex.Lock()
+	oldest, next := h.next, h.next
+	if intervals := h.index[0]; len(intervals) > 0 {
+		oldest = intervals[0].first
+	}
+	h.mutex.Unlock()
+	// What has been sampled may just miss the open interval.
+	h.excerpts.Tidy(oldest, next+1)
+	h.namer.Release(symbolsLinger)
+}
