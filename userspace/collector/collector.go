@@ -82,12 +82,10 @@ type Options struct {
 	MemoryLimit int64
 	// MaxSpans bounds the spans of distributed traces that a profile keeps apart. The default is 50,000.
 	MaxSpans int
-	// NameCache, unless nil, is a directory in which the names that were dear to look up are kept for this recording and
-	// later ones, in up to NameCacheBytes. Only one recording may use it at a time, and no other user may write to it.
-	NameCache      *os.Root
-	NameCacheBytes int64
-	// Excerpts is for Stackweave's agent. It lets a profile's locations be deferred: see stack.Object.Excerpt.
-	Excerpts *excerpt.Store
+	// NameCache and Excerpts are for Stackweave's agent. With Excerpts, a profile may have deferred locations, and samples
+	// that are alike.
+	NameCache *namecache.Cache
+	Excerpts  *excerpt.Store
 	// DebugDirs are searched for debug files before /usr/lib/debug.
 	DebugDirs []string
 	// DebuginfodWait is how long naming may wait, in all, for the servers in $DEBUGINFOD_URLS.
@@ -192,12 +190,8 @@ func (c *Collector) checkOptions() (err error) {
 func (c *Collector) listenTo(samples source.Source, walker source.Walker) {
 	o := &c.options
 	c.source, c.gathered = samples, c.newGathered()
-	var names *namecache.Cache
-	if o.NameCache != nil {
-		names = namecache.New(o.NameCache, o.NameCacheBytes)
-	}
 	c.files = naming.NewFiles(naming.Options{
-		Mirror: samples, Walker: walker, Runtimes: c.runtimes, Recognised: c.noteBuild, Limit: o.MemoryLimit, Names: names,
+		Mirror: samples, Walker: walker, Runtimes: c.runtimes, Recognised: c.noteBuild, Limit: o.MemoryLimit, Names: o.NameCache,
 		Excerpts: o.Excerpts, Symbols: symbolize.Options{DebugDirs: o.DebugDirs, Debuginfod: symbolize.NewDebuginfod(o.DebuginfodWait)},
 	})
 	c.files.LoadVDSO()

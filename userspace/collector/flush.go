@@ -37,13 +37,14 @@ func (c *Collector) flush(gathered func()) *stack.Profile {
 	defer c.harvesting.Unlock()
 	end := cmp.Or(c.stopped, time.Now())
 	c.sleeps.flushing = true
-	c.harvest()
+	profile := c.harvest(true)
 	c.sleeps.flushing = false
 	c.green.harvest(c, true)
 	c.memory.flush(c)
 	notes := c.takeNotes()
-	gathered()
-	profile := c.gathered.Last()
+	if gathered(); profile == nil {
+		profile = c.gathered.Last()
+	}
 	c.processes.nameLate(profile.Samples)
 	profile.Types, profile.Start, profile.Duration, profile.Notes = c.types(), c.since, end.Sub(c.since), append(profile.Notes, notes...)
 	// Bytes are what is shown, unless the user has asked for more than one thing.

@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"slices"
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
@@ -49,15 +50,15 @@ func (c *Collector) harvestWhenDue() {
 		case <-c.files.Crowded():
 		}
 		c.harvesting.Lock()
-		c.harvest()
+		c.harvest(false)
 		c.harvesting.Unlock()
 	}
 }
 
-// harvest adds to c.gathered all that has been counted.
-func (c *Collector) harvest() {
+// harvest adds to c.gathered all that has been counted. For a flush it may return the whole profile instead.
+func (c *Collector) harvest(isFlush bool) (whole *stack.Profile) {
 	if c.closed {
-		return
+		return nil
 	}
 	// What is withdrawn before an epoch ends is out of every walk's reach after it.
 	withdrawn := c.files.WithdrawCold()
@@ -72,11 +73,15 @@ func (c *Collector) harvest() {
 	c.trace(traced, all, profile.Samples)
 	c.memory.own.harvest(c, profile)
 	var limited int64
-	c.gathered.Add(profile, aggregate.Filter{Limited: func(sample int) {
-		if sample < len(all) {
-			limited += all[sample].hits
-		}
-	}})
+	if isFlush && c.needsNoSum(profile) {
+		whole = profile
+	} else {
+		c.gathered.Add(profile, aggregate.Filter{Limited: func(sample int) {
+			if sample < len(all) {
+				limited += all[sample].hits
+			}
+		}})
+	}
 	c.green.harvest(c, false)
 	c.files.Free(withdrawn)
 	if c.receiver.forgetUnused(); !c.stopped.IsZero() && !c.sleeps.wanted() && !c.memory.wanted() {
@@ -86,6 +91,14 @@ func (c *Collector) harvest() {
 	c.files.TrimSymbols(c.processes.all()...)
 	c.counters.update(func(s *Stats) { s.Processes, s.Limited = processes, s.Limited+limited })
 	c.harvestDue.Reset(c.untilHarvest())
+	return whole
+}
+
+// needsNoSum reports whether a harvest can go to the agent's history as it is. That adds it up whenever it is read, but
+// does not limit its contexts.
+func (c *Collector) needsNoSum(profile *stack.Profile) bool {
+	return c.options.Excerpts != nil && c.gathered.Rows() == 0 && !c.memory.wanted() && c.green.sampler == nil &&
+		!slices.ContainsFunc(profile.Samples, func(s stack.Sample) bool { return len(s.Context) > 0 })
 }
 
 // resolve looks up the stack and owner of each tally, and leaves out those of dropped processes.

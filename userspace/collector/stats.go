@@ -29,8 +29,6 @@ type Stats struct {
 	Files, Processes int
 	// Evictions counts the tables and symbols that the memory limit pushed out.
 	Evictions int64
-	// CachedNames counts the addresses whose names came from Options.NameCache.
-	CachedNames int64
 	// GHCVersions gives the version of GHC, such as "9.4.8", for the first sampled files that hold its runtime, by path.
 	GHCVersions map[string]string
 }
@@ -77,7 +75,7 @@ func (c *Collector) Stats() Stats {
 	defer c.counters.live.Unlock()
 	usage := c.files.Usage()
 	stats.Files, stats.TableBytes, stats.SymbolBytes = int(usage.Files), usage.TableBytes, usage.SymbolBytes
-	stats.Evictions, stats.CachedNames = usage.Evictions, usage.CachedNames
+	stats.Evictions = usage.Evictions
 	if !c.closed {
 		counts := c.source.Counts()
 		stats.Walks, stats.MapBytes = counts.Walks, counts.MapBytes

@@ -75,7 +75,9 @@ func NewMarker(text string) *Location {
 }
 
 // IsDeferred reports whether the location has only its object and address for now: see Object.Excerpt.
-func (l *Location) IsDeferred() bool { return l.Object != nil && l.Object.Excerpt != "" && len(l.Lines) == 0 }
+func (l *Location) IsDeferred() bool {
+	return l.Object != nil && l.Object.Excerpt != "" && len(l.Lines) == 0
+}
 
 // Depth is the number of names that the location shows: one, plus its inlined calls.
 func (l *Location) Depth() int { return max(1, len(l.Lines)) }

@@ -82,7 +82,7 @@ func (a *agent) collectorMetrics(e *exposition) {
 	single(e, "map_bytes", "All BPF maps, with the room for tables.", stats.MapBytes)
 	single(e, "symbol_bytes", "An estimate of the memory of symbols and names.", stats.SymbolBytes)
 	single(e, "evictions_total", "Tables and symbols that the memory limit pushed out.", stats.Evictions)
-	single(e, "cached_names_total", "Addresses whose names came from the cache on disk.", stats.CachedNames)
+	single(e, "cached_names_total", "Addresses whose names came from the cache on disk.", a.history.NameCache().Hits())
 	single(e, "files", "Executable files that are known.", stats.Files)
 	single(e, "processes", "Processes that are known.", stats.Processes)
 }

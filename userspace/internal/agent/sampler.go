@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -19,16 +18,12 @@ const (
 	maxWatchers = 4
 	// maxSpans is for one flush. Ids do not compress, and this keeps them to some tens of kilobytes in an interval.
 	maxSpans = 500
-	// The name cache may take so much of --max-size, beside the history.
-	nameCacheShare = 16
 )
 
 // sampler hands what the collector has taken to the history, and to those who watch it live.
 type sampler struct {
 	collector *collector.Collector
 	history   *history.History
-	// nameCache is nil if its directory cannot be made, as on a full disk.
-	nameCache *os.Root
 	// types describes the events.
 	types []stack.SampleType
 	// notes are those that hold from the start, such as that BPF is missing.
@@ -62,18 +57,17 @@ func startSampler(options *Options, h *history.History, pushes bool, warn func(s
 	if pushes {
 		excerpts = nil
 	}
-	nameCache, _ := h.Subdirectory("names")
 	c, err := collector.Start(collector.Options{
 		Events: events, Frequency: options.frequency, Label: labeller.Label, ByThread: true, Runtimes: options.runtimes, Fallback: true,
 		Wakers:      options.wakers,
 		Crashed:     func(event collector.Event) { h.AddCrash(crashOf(event)) },
 		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories, MemoryOf: memoryOf, Warn: warn, MaxSpans: maxSpans,
-		NameCache: nameCache, NameCacheBytes: options.maxSize / nameCacheShare, Excerpts: excerpts,
+		NameCache: h.NameCache(), Excerpts: excerpts,
 	})
-	s := &sampler{collector: c, history: h, nameCache: nameCache, watchers: map[*aggregate.Table]aggregate.Filter{}}
 	if err != nil {
-		return nil, errors.Join(err, s.closeNameCache())
+		return nil, err
 	}
+	s := &sampler{collector: c, history: h, watchers: map[*aggregate.Table]aggregate.Filter{}}
 	first := c.Flush()
 	h.Add(first)
 	s.types, s.notes = slices.Clone(first.Types), slices.Clone(first.Notes)
@@ -124,12 +118,5 @@ func (s *sampler) watch(ctx context.Context, duration time.Duration, filter aggr
 func (s *sampler) close() error {
 	err := s.collector.Stop()
 	s.flushThen(func() { s.closed = true })
-	return errors.Join(err, s.collector.Close(), s.closeNameCache())
-}
-
-func (s *sampler) closeNameCache() error {
-	if s.nameCache == nil {
-		return nil
-	}
-	return s.nameCache.Close()
+	return errors.Join(err, s.collector.Close())
 }

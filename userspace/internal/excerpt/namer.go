@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stackweave/stackweave/userspace/internal/namecache"
 	"github.com/stackweave/stackweave/userspace/internal/object"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -23,6 +24,8 @@ type Namer struct {
 	Open func(id string) (*os.File, error)
 	// Failed, unless nil, is told of an excerpt that is there but cannot be used.
 	Failed func(id string, err error)
+	// Cache may be nil.
+	Cache *namecache.Cache
 	// Linger is how long the symbols of an excerpt stay in memory, if it is used twice in that time.
 	Linger time.Duration
 
@@ -118,6 +121,11 @@ func (n *Namer) locate(id, path string, offsets []uint64) []*stack.Location {
 		defer k.close()
 	}
 	k.used = time.Now()
+	if n.Cache != nil {
+		if key, ok := namecache.KeyOfExcerpt(id); ok {
+			return n.Cache.Log(key).LocateAll(k.file.Symbols, offsets, func() bool { return true })
+		}
+	}
 	return k.file.Symbols.LocateAll(offsets)
 }
 

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -103,7 +102,7 @@ func Open(options Options) (*History, error) {
 		h.next = max(h.next, f.last)
 	}
 	h.next++
-	h.openExcerpts()
+	h.openNames()
 	h.checkNewest()
 	if err := h.loadCrashes(); err != nil {
 		options.Log.Print(err)
@@ -126,11 +125,8 @@ func (h *History) checkNewest() {
 // Close releases the lock. The open interval is lost unless Finish was called.
 func (h *History) Close() error {
 	h.namer.Release(0)
-	return h.store.close()
+	return errors.Join(h.namer.Cache.Close(), h.store.close())
 }
-
-// Subdirectory makes and opens a directory that is as private as the history, and that its lock covers.
-func (h *History) Subdirectory(name string) (*os.Root, error) { return h.store.subdirectory(name) }
 
 // Add adds a profile to the open interval, where queries see it at once.
 func (h *History) Add(profile *stack.Profile) {

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -21,18 +23,38 @@ const (
 	blockBytes = 4 << 10
 )
 
-// Cache is a directory with a log for each executable file. Neither it nor its logs are safe for concurrent use.
+// Cache is a directory with a log for each executable file. It is safe for concurrent use, but a log is not.
 type Cache struct {
-	root *os.Root
+	root  *os.Root
+	limit int64
+	hits  atomic.Int64
+
+	mutex sync.Mutex
 	// used is never below what the logs take.
-	used, limit int64
+	used int64
 }
 
-// New returns the cache in a directory that nothing else writes to. Its logs take up to limit bytes.
+// New takes over a directory that nothing else writes to, and returns the cache in it. Its logs take up to limit bytes.
 func New(directory *os.Root, limit int64) *Cache {
 	c := &Cache{root: directory, limit: min(limit, maxLimit)}
 	c.shrinkTo(c.limit)
 	return c
+}
+
+// Hits returns how many locations have come from the logs. A nil cache has given none.
+func (c *Cache) Hits() int64 {
+	if c == nil {
+		return 0
+	}
+	return c.hits.Load()
+}
+
+// Close closes the directory. A nil cache has nothing to close.
+func (c *Cache) Close() error {
+	if c == nil {
+		return nil
+	}
+	return c.root.Close()
 }
 
 // shrinkTo removes the logs that were used longest ago.
@@ -94,9 +116,9 @@ func (l *Log) Memory() int64 {
 	return entryBytes * int64(len(l.extents))
 }
 
-// Fill completes the locations at file offsets, which have their objects and addresses. It returns the indexes of those
+// fill completes the locations at file offsets, which have their objects and addresses. It returns the indexes of those
 // that it does not have.
-func (l *Log) Fill(offsets []uint64, locations []*stack.Location) (missing []int) {
+func (l *Log) fill(offsets []uint64, locations []*stack.Location) (missing []int) {
 	var file *os.File
 	defer func() { _ = file.Close() }()
 	var record []byte
@@ -120,8 +142,8 @@ func (l *Log) Fill(offsets []uint64, locations []*stack.Location) (missing []int
 	return missing
 }
 
-// Add appends the locations at file offsets. It does not wait for the disk.
-func (l *Log) Add(offsets []uint64, locations []*stack.Location) {
+// add appends the locations at file offsets. It does not wait for the disk.
+func (l *Log) add(offsets []uint64, locations []*stack.Location) {
 	c := l.cache
 	var records []byte
 	added := make(map[uint32]extent, len(offsets))
@@ -134,6 +156,8 @@ func (l *Log) Add(offsets []uint64, locations []*stack.Location) {
 	if len(records) == 0 {
 		return
 	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
 	needed := int64(len(records)) + blockBytes
 	if c.used+needed > c.limit {
 		if c.shrinkTo(c.limit - c.limit/logShare - blockBytes); c.used+needed > c.limit {

@@ -58,7 +58,7 @@ func found(t *testing.T, l *Log, from, to uint64) int {
 	for i, offset := range offsets {
 		got[i] = &stack.Location{Address: offset}
 	}
-	missing := l.Fill(offsets, got)
+	missing := l.fill(offsets, got)
 	for _, i := range missing {
 		want[i] = &stack.Location{Address: offsets[i]}
 	}
@@ -73,8 +73,8 @@ func found(t *testing.T, l *Log, from, to uint64) int {
 func TestLocationsOutlastTheCache(t *testing.T) {
 	root := directory(t)
 	l := New(root, 1<<20).Log(key(1))
-	l.Add(span(1, 50))
-	l.Add(span(50, 101))
+	l.add(span(1, 50))
+	l.add(span(50, 101))
 	again := New(root, 1<<20)
 	if first, second, other := found(t, l, 1, 200), found(t, again.Log(key(1)), 1, 200), found(t, again.Log(key(2)), 1, 200); first != 100 || second != 100 || other != 0 {
 		t.Errorf("%d locations at first, %d later, and %d under another key", first, second, other)
@@ -87,7 +87,7 @@ func TestLocationsOutlastTheCache(t *testing.T) {
 
 func TestDamageGivesNoWrongName(t *testing.T) {
 	root := directory(t)
-	New(root, 1<<20).Log(key(1)).Add(span(1, 5))
+	New(root, 1<<20).Log(key(1)).add(span(1, 5))
 	whole, err := root.ReadFile(string(key(1)))
 	check(t, err)
 	for at := range whole {
@@ -100,7 +100,7 @@ func TestDamageGivesNoWrongName(t *testing.T) {
 			if found(t, l, 1, 5) == 4 {
 				t.Fatalf("damage at %d went unseen", at)
 			}
-			if l.Add(span(1, 5)); found(t, New(root, 1<<20).Log(key(1)), 1, 5) != 4 {
+			if l.add(span(1, 5)); found(t, New(root, 1<<20).Log(key(1)), 1, 5) != 4 {
 				t.Fatalf("damage at %d hides what is added after it", at)
 			}
 		}
@@ -113,7 +113,7 @@ func TestSizeIsBounded(t *testing.T) {
 	check(t, root.WriteFile("notes.txt", nil, 0o600))
 	cache := New(root, limit)
 	first, growing := cache.Log(key(0)), cache.Log(key(1))
-	first.Add(span(1, 101))
+	first.add(span(1, 101))
 	check(t, root.Chtimes(string(key(0)), time.Time{}, time.Now().Add(-time.Hour)))
 	for i := range uint64(200) {
 		growing.Add(span(1+100*i, 101+100*i))

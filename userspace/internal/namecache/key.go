@@ -24,7 +24,7 @@ type Key string
 // can choose the device, the inode and the time of change together.
 func KeyOf(file source.FileKey, binary, debug *os.File) (_ Key, ok bool) {
 	file.Instance = 0 // it does not outlast a boot
-	facts := fmt.Append(nil, ownBuild(), file)
+	facts := fmt.Append(nil, file)
 	for _, descriptor := range []*os.File{binary, debug} {
 		if descriptor == nil {
 			continue
@@ -39,7 +39,14 @@ func KeyOf(file source.FileKey, binary, debug *os.File) (_ Key, ok bool) {
 			facts = fmt.Appendln(facts, stat.Dev)
 		}
 	}
-	sum := sha256.Sum256(facts)
+	return hashOf(facts)
+}
+
+// KeyOfExcerpt returns the key of the excerpt with an id, which another build may have made.
+func KeyOfExcerpt(id string) (_ Key, ok bool) { return hashOf([]byte(id)) }
+
+func hashOf(facts []byte) (_ Key, ok bool) {
+	sum := sha256.Sum256(append(facts, ownBuild()...))
 	return Key(hex.EncodeToString(sum[:keyBytes])), ownBuild() != ""
 }
 

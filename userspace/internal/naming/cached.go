@@ -2,11 +2,8 @@ package naming
 
 import (
 	"os"
-	"slices"
 
-	"github.com/stackweave/stackweave/userspace/internal/debuginfo"
 	"github.com/stackweave/stackweave/userspace/internal/namecache"
-	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // logOf returns the file's log in the name cache, or nil if it can have none now.
@@ -35,41 +32,4 @@ func (f *File) cacheKey(c *content) namecache.Key {
 		f.knownKey = key
 	}
 	return f.knownKey
-}
-
-// locateCached looks up only the offsets that a log lacks, and adds to it.
-func (fs *Files) locateCached(log *namecache.Log, c *content, offsets []uint64) []*stack.Location {
-	locations := make([]*stack.Location, len(offsets))
-	for i, offset := range offsets {
-		locations[i] = c.object.Symbols.Place(offset)
-	}
-	missing := log.Fill(offsets, locations)
-	fs.cachedNames.Add(int64(len(offsets) - len(missing)))
-	wanted := make([]uint64, len(missing))
-	for i, index := range missing {
-		wanted[i] = offsets[index]
-	}
-	fresh, dear := c.object.Symbols.LocateAll(wanted), []uint64(nil)
-	for i, location := range fresh {
-		if locations[missing[i]] = location; isDear(location) {
-			dear = append(dear, wanted[i])
-		}
-	}
-	if len(dear) > 0 && c.isIntact() && !c.lacksDWARF() {
-		log.Add(dear, slices.DeleteFunc(fresh, func(l *stack.Location) bool { return !isDear(l) }))
-	}
-	return locations
-}
-
-// isDear reports whether a location took DWARF or a search of Haskell code. A symbol table, or Go's, is as quick to
-// read as a log.
-func isDear(l *stack.Location) bool {
-	return l.Kind == stack.Haskell || l.Kind == stack.Native && len(l.Lines) > 0 && l.Lines[0].File != ""
-}
-
-// lacksDWARF reports whether a later look-up might know more.
-func (c *content) lacksDWARF() bool {
-	lacks := true // if a parser panics
-	c.object.Symbols.DebugInfo(func(reader *debuginfo.Reader, _ uint64) { lacks = reader != nil && reader.IsPartial() })
-	return lacks
 }

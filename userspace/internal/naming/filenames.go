@@ -69,7 +69,7 @@ func (fs *Files) locateIn(f *File, offsets []uint64) {
 // lookUp may reorder the offsets. The locations are in their new order.
 func (fs *Files) lookUp(f *File, c *content, offsets []uint64) (locations []*stack.Location) {
 	if log := fs.logOf(f, c); log != nil {
-		return fs.locateCached(log, c, offsets)
+		return log.LocateAll(c.object.Symbols, offsets, c.isIntact)
 	}
 	if !fs.options.KeepDWARF {
 		return c.object.Symbols.LocateAll(offsets)

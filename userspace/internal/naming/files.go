@@ -158,7 +158,7 @@ type Files struct {
 	crowded   chan struct{}
 	compiling chan struct{}
 
-	count, symbolBytes, evictions, cachedNames atomic.Int64
+	count, symbolBytes, evictions atomic.Int64
 
 	// awaited counts the tables that have been earned and are not made yet.
 	awaited     atomic.Int32
@@ -195,11 +195,11 @@ func (noMirror) ForgetFile(source.FileKey) error                 { return nil }
 func (noMirror) KeyOfFile(file *os.File) (source.FileKey, error) { return keyOf(file), nil }
 
 // Usage is what a cache holds. Files and SymbolBytes are as of the last TrimSymbols.
-type Usage struct{ Files, TableBytes, SymbolBytes, Evictions, CachedNames int64 }
+type Usage struct{ Files, TableBytes, SymbolBytes, Evictions int64 }
 
 // Usage never waits.
 func (fs *Files) Usage() Usage {
-	return Usage{fs.count.Load(), fs.tableBytes.Load(), fs.symbolBytes.Load(), fs.evictions.Load(), fs.cachedNames.Load()}
+	return Usage{fs.count.Load(), fs.tableBytes.Load(), fs.symbolBytes.Load(), fs.evictions.Load()}
 }
 
 // Crowded is ready when the cache needs WithdrawCold soon.

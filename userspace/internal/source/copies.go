@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// largestReused bounds the bytes of a store that is used again.
-const largestReused = 256 << 10
+// Copies lie in chunks, so that a large one is neither moved as it grows nor left as garbage.
+const chunkBytes = 8 << 10
 
 // Copies is parts of a process's memory. The zero value is ready to use.
 type Copies struct {
@@ -18,15 +18,18 @@ type Copies struct {
 }
 
 type store struct {
-	data []byte
+	chunks []*[chunkBytes]byte
 	// parts are in order of address once sorted is set.
 	parts  []part
 	sorted bool
 }
 
-var stores = sync.Pool{New: func() any { return new(store) }}
+var (
+	spareStores = sync.Pool{New: func() any { return new(store) }}
+	spareChunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
+)
 
-// part lies in its store's data.
+// part lies within one of its store's chunks.
 type part struct {
 	address      uint64
 	offset, size uint32
@@ -37,21 +40,27 @@ func (p part) end() uint64 { return p.address + uint64(p.size) }
 // Add copies data.
 func (c *Copies) Add(address uint64, data []byte) {
 	if c.store == nil {
-		c.store = stores.Get().(*store)
+		c.store = spareStores.Get().(*store)
 	}
-	s := c.store
-	if len(s.data)+len(data) > cap(s.data) {
-		s.data = slices.Grow(s.data, max(len(data), len(s.data)))
+	for s := c.store; len(data) > 0; {
+		if c.Bytes == len(s.chunks)*chunkBytes {
+			s.chunks = append(s.chunks, spareChunks.Get().(*[chunkBytes]byte))
+		}
+		n := copy(s.chunks[len(s.chunks)-1][c.Bytes%chunkBytes:], data)
+		s.parts, s.sorted = append(s.parts, part{address, uint32(c.Bytes), uint32(n)}), false
+		c.Bytes, address, data = c.Bytes+n, address+uint64(n), data[n:]
 	}
-	s.parts = append(s.parts, part{address, uint32(len(s.data)), uint32(len(data))})
-	s.data, s.sorted, c.Bytes = append(s.data, data...), false, c.Bytes+len(data)
 }
 
 // Free empties the copies, and leaves their memory to the next.
 func (c *Copies) Free() {
-	if s := c.store; s != nil && cap(s.data) <= largestReused {
-		s.data, s.parts = s.data[:0], s.parts[:0]
-		stores.Put(s)
+	if s := c.store; s != nil {
+		for _, chunk := range s.chunks {
+			spareChunks.Put(chunk)
+		}
+		clear(s.chunks)
+		s.chunks, s.parts = s.chunks[:0], s.parts[:0]
+		spareStores.Put(s)
 	}
 	*c = Copies{}
 }
@@ -83,7 +92,7 @@ func (c *Copies) Read(address uint64, into []byte) bool {
 			return false
 		}
 		p := s.parts[i]
-		n := copy(into, s.data[p.offset:][address-p.address:p.size])
+		n := copy(into, s.chunks[p.offset/chunkBytes][p.offset%chunkBytes:][address-p.address:p.size])
 		address, into = address+uint64(n), into[n:]
 	}
 	return true

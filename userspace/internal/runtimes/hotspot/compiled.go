@@ -3,6 +3,7 @@ package hotspot
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -70,6 +71,22 @@ func (c *compiled) Locate(position uint32) *stack.Location {
 	return &stack.Location{Kind: stack.Script, Lines: lines}
 }
 
+const scopeBias = 1 - noScope
+
+// spareReaders keeps the memory of the tables that a reader needs for one nmethod.
+var spareReaders = sync.Pool{New: func() any { return &scopeReader{methodAt: map[uint64]int{}, methodNumbered: map[uint64]int{}} }}
+
+func (s *scopeReader) free() {
+	clear(s.methods)
+	clear(s.methodAt)
+	clear(s.methodNumbered)
+	*s = scopeReader{
+		methods: s.methods[:0], scopes: s.scopes[:0], places: s.places[:0], data: s.data[:0], entries: s.entries[:0],
+		methodAt: s.methodAt, methodNumbered: s.methodNumbered, scopeAt: s.scopeAt[:0],
+	}
+	spareReaders.Put(s)
+}
+
 // scopeReader decodes the debug information of one nmethod.
 type scopeReader struct {
 	*build
@@ -79,31 +96,37 @@ type scopeReader struct {
 
 	codes  *runtimes.Codes
 	memory runtimes.Memory
-	data   []byte
-	table  uint64
-	// methodAt and scopeAt have indexes, by a method's address and a scope's offset. One that cannot be read has -1.
-	methodAt map[uint64]int
-	scopeAt  map[uint32]int32
+	// data has the scopes, and entries the places.
+	data, entries []byte
+	table         uint64
+	// methodAt and methodNumbered have indexes, by a method's address and by its number in the table. One that cannot be
+	// read has -1.
+	methodAt, methodNumbered map[uint64]int
+	// scopeAt has, for each byte of data, the index of the scope that begins there plus scopeBias, or zero until that is read.
+	scopeAt []int32
 	// held counts towards maxMethodBytes, and unshared is a part of it.
 	held, unshared int
 }
 
 func (b *build) readCompiled(r *runtimes.Reader, found *blob, codes *runtimes.Codes) *compiled {
 	f := readFields(r, found.Address, b.NmethodBytes)
-	s := scopeReader{build: b, codes: codes, memory: r.Memory, table: b.methods.in(f, found.Address), methodAt: map[uint64]int{}, scopeAt: map[uint32]int32{}}
+	s := spareReaders.Get().(*scopeReader)
+	defer s.free()
+	s.build, s.codes, s.memory, s.table = b, codes, r.Memory, b.methods.in(f, found.Address)
 	if s.method(f.word(b.nmethodMethod)) < 0 {
 		return nil
 	}
-	s.scopes = []scope{{caller: noScope, bytecode: -1}}
-	read := func(start, end part) []byte {
+	s.scopes = append(s.scopes, scope{caller: noScope, bytecode: -1})
+	read := func(into []byte, start, end part) []byte {
 		if size := end.in(f, found.Address) - start.in(f, found.Address); size <= maxPartBytes {
 			own := runtimes.Reader{Memory: r.Memory}
-			return own.Fill(start.in(f, found.Address), make([]byte, size))
+			return own.Fill(start.in(f, found.Address), append(into, make([]byte, size)...))
 		}
 		return nil
 	}
-	s.data = read(b.scopes, b.scopesEnd)
-	for entry := range slices.Chunk(read(b.places, b.placesEnd), int(b.placeBytes)) {
+	s.data, s.entries = read(s.data, b.scopes, b.scopesEnd), read(s.entries, b.places, b.placesEnd)
+	s.scopeAt = append(s.scopeAt, make([]int32, len(s.data))...)
+	for entry := range slices.Chunk(s.entries, int(b.placeBytes)) {
 		if at := s.scope(fields(entry).uint32(b.placeScope), 0); at != noScope {
 			s.places = append(s.places, place{uint32(found.code) + fields(entry).uint32(b.placePC), at})
 		}
@@ -156,12 +179,15 @@ func (s *scopeReader) method(address uint64) int {
 // scope returns noScope unless all of the scope and its callers can be read, and they lead to the nmethod's own method.
 // It begins with the offset of its caller's, the method's number in the nmethod's table, and the bytecode's index plus one.
 func (s *scopeReader) scope(offset uint32, depth int) int32 {
-	if index, known := s.scopeAt[offset]; known {
-		return index
-	} else if offset == 0 || uint64(offset) >= uint64(len(s.data)) || depth > maxInlineDepth {
+	switch {
+	case offset == 0 || uint64(offset) >= uint64(len(s.data)):
+		return noScope
+	case s.scopeAt[offset] != 0:
+		return s.scopeAt[offset] - scopeBias
+	case depth > maxInlineDepth:
 		return noScope
 	}
-	s.scopeAt[offset] = noScope
+	s.scopeAt[offset] = noScope + scopeBias
 	rest := s.data[offset:]
 	next := func() (digit uint8) {
 		if len(rest) > 0 {
@@ -173,7 +199,11 @@ func (s *scopeReader) scope(offset uint32, depth int) int32 {
 	if number == 0 {
 		return noScope
 	}
-	method := s.method(wordAt(s.memory, s.table+uint64(number-1)*wordSize))
+	method, known := s.methodNumbered[uint64(number)]
+	if !known {
+		method = s.method(wordAt(s.memory, s.table+uint64(number-1)*wordSize))
+		s.methodNumbered[uint64(number)] = method
+	}
 	at := scope{caller: s.scope(caller, depth+1), bytecode: bytecode, method: uint16(method)}
 	if at.caller != noScope {
 		at.depth = s.scopes[at.caller].depth + 1
@@ -181,6 +211,6 @@ func (s *scopeReader) scope(offset uint32, depth int) int32 {
 	if method < 0 || at.caller == noScope && (caller != 0 || method != 0) || at.depth > maxInlineDepth {
 		return noScope
 	}
-	s.scopeAt[offset], s.scopes = int32(len(s.scopes)), append(s.scopes, at)
+	s.scopeAt[offset], s.scopes = int32(len(s.scopes))+scopeBias, append(s.scopes, at)
 	return int32(len(s.scopes) - 1)
 }

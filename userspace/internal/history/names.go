@@ -8,23 +8,30 @@ import (
 	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/excerpt"
+	"github.com/stackweave/stackweave/userspace/internal/namecache"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 const (
-	// Excerpts may take so much of Options.MaxBytes.
-	excerptShare = 8
+	// Excerpts may take a share of Options.MaxBytes, and the name cache its share beside that.
+	excerptShare, nameCacheShare = 8, 16
 	// Someone who asks twice in this time is looking at the page, and will ask again.
 	symbolsLinger = time.Minute
 )
 
-func (h *History) openExcerpts() {
+func (h *History) openNames() {
 	h.excerpts = excerpt.NewStore(func() (*os.Root, error) { return h.store.subdirectory(excerpt.Directory) }, h.options.MaxBytes/excerptShare)
 	h.namer = &excerpt.Namer{Open: h.excerpts.Open, Failed: h.excerptFailed}
+	if directory, err := h.store.subdirectory("names"); err == nil {
+		h.namer.Cache = namecache.New(directory, h.options.MaxBytes/nameCacheShare)
+	}
 	if h.options.Room == 0 {
 		h.namer.Linger = symbolsLinger
 	}
 }
+
+// NameCache returns nil if its directory could not be made, as on a full disk.
+func (h *History) NameCache() *namecache.Cache { return h.namer.Cache }
 
 // Excerpts returns the store of those from which the deferred locations of the history's profiles are named.
 func (h *History) Excerpts() *excerpt.Store { return h.excerpts }

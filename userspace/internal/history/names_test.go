@@ -78,7 +78,9 @@ func TestDeferredFramesAreNamedWhenReadOrMerged(t *testing.T) {
 		f.must(err)
 		read, err := profile.ParseData(data)
 		f.must(err)
-		isWide := func(s *profile.Sample) bool { return s.Value[0] == wideBytes && s.Location[0].Line[0].Function.Name == "wide" }
+		isWide := func(s *profile.Sample) bool {
+			return s.Value[0] == wideBytes && s.Location[0].Line[0].Function.Name == "wide"
+		}
 		if len(read.Sample) != 2 || !slices.ContainsFunc(read.Sample, isWide) || aggregate.CoarseningIn(read.Comments...) != 0 {
 			t.Errorf("the merged file has %d stacks, and says %q", len(read.Sample), read.Comments)
 		}
