@@ -106,7 +106,7 @@ func (c *Collector) addWakers(all []counted, samples []stack.Sample) {
 	var requests []naming.Request
 	for i := range all {
 		if w := all[i].waker; w != nil && w.stack != nil {
-			requests = append(requests, naming.Request{Stack: &w.stack.Stack, Process: all[i].owner.process.names, Hits: all[i].hits})
+			requests = append(requests, naming.Request{Stack: &w.stack.Stack, Process: all[i].owner.process.names, Hits: all[i].hits, MayDefer: true})
 			if w.owner != nil {
 				requests[len(requests)-1].Process = w.owner.process.names
 			}

@@ -165,6 +165,9 @@ func TestTheStoreKeepsWhatIsNeededWithinItsLimit(t *testing.T) {
 
 	store.Add(someID, file, always)
 	store.Add(otherID, file, always)
+	if storeIn(directory, size).Use(someID) {
+		t.Error("an excerpt stays in use past a lowered limit")
+	}
 	store = storeIn(directory, size*largestShare)
 	store.Tidy(1, 10)
 	store.Use(otherID)

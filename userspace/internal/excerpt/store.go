@@ -89,15 +89,17 @@ func (s *Store) Bytes() int64 {
 	return s.bytes
 }
 
-// Use reports whether there is an excerpt, and keeps it for the interval that is being sampled.
+// Use reports whether there is an excerpt, and keeps it for the interval that is being sampled. After the limit has been
+// lowered none is used, until enough of them have gone.
 func (s *Store) Use(id string) bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	entry := s.stored[id]
-	if entry != nil {
-		entry.isFresh = true
+	if entry == nil || s.bytes > s.limit {
+		return false
 	}
-	return entry != nil
+	entry.isFresh = true
+	return true
 }
 
 // Open opens an excerpt.

@@ -72,7 +72,7 @@ func (h *History) merge(ctx context.Context, parts []*file) error {
 
 func (h *History) expire(now time.Time) error {
 	defer h.tidyExcerpts()
-	room := h.options.MaxBytes - h.excerpts.Bytes()
+	room := h.options.MaxBytes - min(h.excerpts.Bytes(), h.options.MaxBytes/excerptShare)
 	h.mutex.Lock()
 	expired := h.takeOld(now)
 	expired = append(expired, h.takeExcess(room)...)

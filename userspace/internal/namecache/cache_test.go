@@ -116,9 +116,9 @@ func TestSizeIsBounded(t *testing.T) {
 	first.add(span(1, 101))
 	check(t, root.Chtimes(string(key(0)), time.Time{}, time.Now().Add(-time.Hour)))
 	for i := range uint64(200) {
-		growing.Add(span(1+100*i, 101+100*i))
+		growing.add(span(1+100*i, 101+100*i))
 		newest := cache.Log(key(int(i) + 2))
-		newest.Add(span(1, 101))
+		newest.add(span(1, 101))
 		var size int64
 		entries, _ := fs.ReadDir(root.FS(), ".")
 		for _, entry := range entries {

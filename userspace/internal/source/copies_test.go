@@ -9,10 +9,10 @@ import (
 )
 
 func TestCopiesHoldExactlyWhatWasAdded(t *testing.T) {
-	const size = 300
+	const size = 5 * chunkBytes
 	memory := make([]byte, size)
 	for i := range memory {
-		memory[i] = byte(i * 7)
+		memory[i] = byte(i*7 + i>>8)
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		var copies Copies
@@ -20,9 +20,9 @@ func TestCopiesHoldExactlyWhatWasAdded(t *testing.T) {
 		var copied [size]bool
 		span := func() (int, int) {
 			start := rapid.IntRange(0, size-1).Draw(t, "start")
-			return start, start + rapid.IntRange(0, min(40, size-start)).Draw(t, "length")
+			return start, start + rapid.IntRange(0, min(size/4, size-start)).Draw(t, "length")
 		}
-		for range rapid.IntRange(1, 60).Draw(t, "turns") {
+		for range rapid.IntRange(1, 30).Draw(t, "turns") {
 			start, end := span()
 			lent := slices.Clone(memory[start:end])
 			copies.Add(uint64(start), lent)
