@@ -1,12 +1,12 @@
 package agent
 
 import (
-	"slices"
 	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"

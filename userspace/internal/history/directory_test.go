@@ -58,7 +58,7 @@ func TestANewCursorOnAFullDisk(t *testing.T) {
 		return
 	}
 	// One disk has no room for the record's content, and the other none for its name.
-	for _, limit := range []string{"size=64k", "nr_inodes=8"} {
+	for _, limit := range []string{"size=64k", "nr_inodes=10"} {
 		disk := smallDisk(t, limit)
 		f := newFixture(t, filepath.Join(disk, "data"))
 		f.grow(1)
