@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -101,8 +102,8 @@ func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
 	}
 }
 
-// benchAgentRestart starts two agents beside $RESTART_COMMAND, or on the mixed node. One finds the names that an earlier
-// agent has cached there.
+// benchAgentRestart starts two agents beside $RESTART_COMMAND, or on the mixed node. One finds the names and the
+// excerpts that an earlier agent has left.
 func benchAgentRestart(s *session) {
 	node := s.mixedNode
 	if command := os.Getenv("RESTART_COMMAND"); command != "" {
@@ -121,6 +122,10 @@ func benchAgentRestart(s *session) {
 	for run := range s.runs {
 		var agents [2]*runningAgent
 		var before [2]float64
+		// Only one of the two would have these to merge.
+		for _, profile := range must(filepath.Glob(s.path("warm/v1/*.pb.gz"))) {
+			check(os.Remove(profile))
+		}
 		for i, directory := range []string{"warm", fmt.Sprint("cold", run)} {
 			agents[i] = s.startAgent(s.path(directory))
 			before[i] = agents[i].threadMilliseconds()
