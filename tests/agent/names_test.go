@@ -46,8 +46,10 @@ func TestDeferredFramesOutliveTheirBinary(t *testing.T) {
 	image, program, directory := must(os.ReadFile(binary))(t), filepath.Join(t.TempDir(), "work"), t.TempDir()
 	must(0, os.WriteFile(program, image, 0o700))(t)
 	a := start(t, directory, "-F", "499", "--interval", "200ms", "--runtimes", "none")
-	// deferred returns the intervals in which the program's frames have no names.
-	deferred := func() (paths []string) {
+	atOnce := t.TempDir()
+	other := start(t, atOnce, "-F", "499", "--interval", "200ms", "--runtimes", "none", "--name-at-once")
+	// deferredIn returns the intervals in which the program's frames have no names.
+	deferredIn := func(directory string) (paths []string) {
 		for _, path := range must(filepath.Glob(filepath.Join(directory, "v1", "interval_*.pb.gz")))(t) {
 			if slices.ContainsFunc(testkit.ReadPprof(t, path).Location, func(l *profile.Location) bool {
 				return l.Mapping != nil && l.Mapping.File == program && len(l.Line) == 0
@@ -59,20 +61,24 @@ func TestDeferredFramesOutliveTheirBinary(t *testing.T) {
 	}
 	a.await("the program's frames are deferred", func() bool {
 		testkit.Run(t, program, "600")
-		return len(deferred()) > 2
+		return len(deferredIn(directory)) > 2
 	})
+	other.folded(all).RequireShare(t, 0.95, chain)
+	if other.stop(syscall.SIGTERM); len(deferredIn(atOnce)) > 0 {
+		t.Error("frames are deferred despite --name-at-once")
+	}
 	live := testkit.Start(t, program, "60000")
 	testkit.ReadFolded(t, write(t, "live.folded", a.get("/debug/pprof/profile?seconds=1&format=folded&label=comm=work"))).RequireShare(t, 0.95, chain)
 	_ = live.Process.Kill()
 	_ = live.Wait()
 	a.stop(syscall.SIGKILL)
-	top, _ := testkit.Run(t, "go", append([]string{"tool", "pprof", "-top", "-cum"}, deferred()...)...)
+	top, _ := testkit.Run(t, "go", append([]string{"tool", "pprof", "-top", "-cum"}, deferredIn(directory)...)...)
 	testkit.RequireText(t, top, " outer\n", " inner\n")
 
 	// Another program takes its place, with the same build id.
 	must(0, os.WriteFile(program, bytes.ReplaceAll(image, []byte("outer\x00"), []byte("upper\x00")), 0o700))(t)
 	reported := filepath.Join(t.TempDir(), "profile.folded")
-	testkit.Run(t, testkit.Stackweave(t), append([]string{"report", "--select", "cpu-clock", "-o", reported}, deferred()...)...)
+	testkit.Run(t, testkit.Stackweave(t), append([]string{"report", "--select", "cpu-clock", "-o", reported}, deferredIn(directory)...)...)
 	testkit.ReadFolded(t, reported).Matching("^work[;/]").RequireShare(t, 0.95, chain)
 	a = start(t, directory, "--runtimes", "none")
 	defer a.stop(syscall.SIGTERM)

@@ -12,7 +12,8 @@ var unneededSections = []string{".text", ".rodata", ".lrodata", ".data", ".ldata
 
 // Unneeded is for Stackweave's own packages. It returns the starts and ends of the bytes that no look-up reads, as file
 // offsets. The rest of the binary, with DebugFile, gives the same locations. It is not ok if names may depend on
-// anything else: on code or data, or on further files.
+// anything else: on code or data, or on further files. The caller must rule out a binary that holds GHC's runtime, since
+// that may have no symbol to tell it by.
 func (f *File) Unneeded() (ranges [][2]uint64, ok bool) {
 	holder := f.companions.debugFile(false)
 	if !hasDWARF(holder) {

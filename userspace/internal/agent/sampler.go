@@ -54,7 +54,7 @@ func startSampler(options *Options, h *history.History, pushes bool, warn func(s
 	}
 	// What is pushed needs its names at once.
 	excerpts := h.Excerpts()
-	if pushes {
+	if pushes || options.nameAtOnce {
 		excerpts = nil
 	}
 	c, err := collector.Start(collector.Options{

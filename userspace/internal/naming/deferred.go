@@ -13,7 +13,8 @@ type deferral struct {
 	lookUps int
 }
 
-// excerptID returns "" if the file can have no excerpt now. Runtimes stitch by the names in their own files.
+// excerptID returns "" if the file can have no excerpt now. Runtimes stitch by the names in their own files, and
+// Haskell's come from the code.
 func (fs *Files) excerptID(f *File) string {
 	content := f.content.Load()
 	if fs.options.Excerpts == nil || content == nil || content.object == nil {
