@@ -204,7 +204,7 @@ func TestRunningProcess(t *testing.T) {
 func TestLeakBesideChurn(t *testing.T) {
 	t.Parallel()
 	const requests = 2_000_000
-	r := testkit.RecordEvents(t, "-e", "alloc,heap", "--", "sh", "-c", fmt.Sprint(build(t, "g++", "service.cc", ""), " serve ", requests, "; true"))
+	r := testkit.RecordEvents(t, "-e", "alloc,heap", "--", "sh", "-c", fmt.Sprint(build(t, "g++", "service.cc", ""), " paced ", requests, "; true"))
 	r.Select(t, "alloc").RequireNear(t, requests*1000, tolerance, ";churn$")
 	heap := r.Select(t, "heap")
 	heap.RequireShare(t, 0.95, ";main;.*leak$")

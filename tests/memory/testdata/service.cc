@@ -37,6 +37,12 @@ int main(int argc, char **argv)
 	std::string mode = argv[1];
 	if (mode == "serve") {
 		serve(atoi(argv[2]));
+	} else if (mode == "paced") {
+		// Slow enough for the sampler to keep its interval, which it raises past a sample in 200 microseconds.
+		for (int left = atoi(argv[2]); left > 0; left -= 10000) {
+			serve(10000);
+			usleep(16000);
+		}
 	} else if (mode == "lines") {
 		// Answers each line of its input, and runs a shell at the end.
 		for (char line[16]; puts("ready"), fflush(stdout), fgets(line, sizeof(line), stdin);)
