@@ -22,6 +22,8 @@ static inline __attribute__((always_inline)) int twice(int n) { return puts("") 
 int (*volatile taken)(const char *) = puts;
 int main(int count, char **) { return twice(count) + getchar(); }`
 
+const idLength = 32
+
 var someID, otherID = strings.Repeat("a", idLength), strings.Repeat("b", idLength)
 
 func always() bool { return true }

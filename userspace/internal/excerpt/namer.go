@@ -134,7 +134,8 @@ func (n *Namer) open(id, path string) (*known, error) {
 	if k != nil && k.file != nil {
 		return k, nil
 	}
-	if !isID(id) {
+	// An id that was read from a profile must not be a path.
+	if !namecache.IsKey(id) {
 		return nil, fs.ErrNotExist
 	}
 	descriptor, err := n.Open(id)

@@ -2,28 +2,25 @@ package excerpt
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"strings"
 	"sync"
 
+	"github.com/stackweave/stackweave/userspace/internal/durable"
+	"github.com/stackweave/stackweave/userspace/internal/namecache"
 	"github.com/stackweave/stackweave/userspace/internal/object"
 )
 
 const (
-	idLength        = 32
-	temporarySuffix = ".tmp"
 	// One excerpt may take a largestShare of the limit.
 	largestShare = 4
 	maxExcerpts  = 1024
 )
 
-// isID also keeps an id that was read from a profile from being a path.
-func isID(name string) bool {
-	return len(name) == idLength && strings.Trim(name, "0123456789abcdef") == ""
-}
-
-// Store is a directory of excerpts. Each stays for as long as a stored profile may need it. It is safe for concurrent use.
+// Store is a directory of excerpts. Each has its binary's namecache.Key as its id, and stays for as long as a stored profile
+// may need it. It is safe for concurrent use.
 type Store struct {
 	directory func() (*os.Root, error)
 	limit     int64
@@ -52,9 +49,9 @@ func NewStore(directory func() (*os.Root, error), limit int64) *Store {
 	_ = s.in(func(root *os.Root) error {
 		entries, err := fs.ReadDir(root.FS(), ".")
 		for _, entry := range entries {
-			if id, isTemporary := strings.CutSuffix(entry.Name(), temporarySuffix); isID(id) && isTemporary {
+			if id, isTemporary := strings.CutSuffix(entry.Name(), durable.TemporarySuffix); namecache.IsKey(id) && isTemporary {
 				_ = root.Remove(entry.Name())
-			} else if info, err := entry.Info(); isID(id) && err == nil && info.Mode().IsRegular() {
+			} else if info, err := entry.Info(); namecache.IsKey(id) && err == nil && info.Mode().IsRegular() {
 				s.note(id, info.Size())
 			}
 		}
@@ -154,27 +151,25 @@ func (s *Store) hasRoom(bytes int64) bool {
 }
 
 func write(root *os.Root, id string, content *content, isIntact func() bool) (bytes int64, err error) {
-	temporary := id + temporarySuffix
-	file, err := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = root.Remove(temporary) }()
-	if err = content.write(file); err == nil && !isIntact() {
-		err = errors.New("the binary has changed")
-	}
-	info, statErr := file.Stat()
-	if err = errors.Join(err, statErr, file.Sync(), file.Close()); err == nil {
-		err = root.Rename(temporary, id)
-	}
-	if err != nil {
-		return 0, err
-	}
 	directory, err := root.Open(".")
 	if err != nil {
 		return 0, err
 	}
-	return info.Size(), errors.Join(directory.Sync(), directory.Close())
+	defer func() { _ = directory.Close() }()
+	err = durable.Write(root, directory, id, func(w io.Writer) error {
+		if err := content.write(w); err != nil || isIntact() {
+			return err
+		}
+		return errors.New("the binary has changed")
+	})
+	if err != nil {
+		return 0, err
+	}
+	info, err := root.Lstat(id)
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
 }
 
 // Tidy removes the excerpts that no interval from the oldest on needs, and forgets those that have been deleted. newest

@@ -20,6 +20,7 @@ import (
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/userspace/export"
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
+	"github.com/stackweave/stackweave/userspace/internal/durable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -163,13 +164,13 @@ func TestEveryStateOfACrashCountsOnce(t *testing.T) {
 		f.must(f.finish())
 	}
 	f.must(f.Tidy(t.Context(), at(28)))
-	f.must(os.WriteFile(f.glob("1h_*")[0]+temporarySuffix, []byte("half"), 0o600))
+	f.must(os.WriteFile(f.glob("1h_*")[0]+durable.TemporarySuffix, []byte("half"), 0o600))
 	for _, name := range append(f.glob("interval_*")[:26], f.glob("5m_*")[:12]...) {
 		f.reopen()
 		f.require(0, 28, all)
 		f.must(os.Remove(name))
 	}
-	if left := f.glob("*" + temporarySuffix); len(left) > 0 || f.logged.Len() > 0 {
+	if left := f.glob("*" + durable.TemporarySuffix); len(left) > 0 || f.logged.Len() > 0 {
 		t.Errorf("left %v, logged %q", left, &f.logged)
 	}
 }

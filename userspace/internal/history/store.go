@@ -3,6 +3,7 @@ package history
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -11,13 +12,14 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/stackweave/stackweave/userspace/internal/durable"
 )
 
 const (
 	// versionDirectory is named for the format, so that releases with different formats never misread each other.
 	versionDirectory = "v1"
 	damagedDirectory = "damaged"
-	temporarySuffix  = ".tmp"
 	maxDamagedFiles  = 16
 )
 
@@ -164,7 +166,7 @@ func (s *store) list() ([]*file, error) {
 	}
 	var files []*file
 	for _, entry := range entries {
-		name, temporary := strings.CutSuffix(entry.Name(), temporarySuffix)
+		name, temporary := strings.CutSuffix(entry.Name(), durable.TemporarySuffix)
 		f := parseName(name)
 		if f == nil || !entry.Type().IsRegular() {
 			continue
@@ -186,22 +188,10 @@ func (s *store) list() ([]*file, error) {
 func (s *store) write(name string, data []byte) error {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
-	temporary := name + temporarySuffix
-	f, err := s.root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
+	return durable.Write(s.root, s.directory, name, func(w io.Writer) error {
+		_, err := w.Write(data)
 		return err
-	}
-	if _, err = f.Write(data); err == nil {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = s.root.Rename(temporary, name)
-	}
-	if err != nil {
-		_ = s.root.Remove(temporary) // the next start removes it otherwise
-		return err
-	}
-	return s.directory.Sync()
+	})
 }
 
 // setAside moves a damaged file out of the history and returns where it is. Only the latest few are kept.

@@ -62,7 +62,7 @@ func (c *Cache) shrinkTo(bytes int64) {
 	entries, _ := fs.ReadDir(c.root.FS(), ".")
 	var logs []fs.FileInfo
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && isKey(info.Name()) {
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && IsKey(info.Name()) {
 			logs = append(logs, info)
 		}
 	}

@@ -146,7 +146,7 @@ func TestKeyChangesWithEitherFile(t *testing.T) {
 		key, ok := KeyOf(source.FileKey{Inode: 1}, program, debug)
 		was := seen[key]
 		seen[key] = true
-		return ok && isKey(string(key)) && !was
+		return ok && IsKey(string(key)) && !was
 	}
 	if !isNew(nil) || isNew(nil) || !isNew(debug) || !isNew(open("debug")) {
 		t.Error("the key does not follow the debug file")

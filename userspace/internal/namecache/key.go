@@ -64,6 +64,7 @@ var ownBuild = sync.OnceValue(func() string {
 	return elffile.Hash(program, info.Size()) // its first page holds Go's build id
 })
 
-func isKey(name string) bool {
+// IsKey reports whether a name has the form of a Key.
+func IsKey(name string) bool {
 	return len(name) == 2*keyBytes && strings.Trim(name, "0123456789abcdef") == ""
 }
