@@ -32,11 +32,11 @@ const (
 // Options says what a table tells apart, and how large it may grow.
 //
 // A table without bounds is exact, and keeps its rows in the order of their arrival. One with bounds is for the agent's
-// history: it coarsens, ignores negative values, sorts its rows, and keeps a clock's totals in samples.
+// history: it coarsens, packs its locations, ignores negative values, sorts its rows, and keeps a clock's totals in samples.
 type Options struct {
 	Detail Detail
-	// MaxBytes bounds the memory of rows, stacks and locations, and MaxFrames the sum of the depths of the result's
-	// stacks. Set both or neither.
+	// MaxBytes bounds the memory of rows, stacks and locations, and apart from that of the result's locations. MaxFrames
+	// bounds the sum of the depths of the result's stacks. Set both or neither.
 	MaxBytes, MaxFrames int
 	// LimitContexts gives a table that is otherwise exact the limits on contexts of one with bounds.
 	LimitContexts bool
@@ -63,7 +63,7 @@ type Filter struct {
 // row holds numbers from a table's stacks and owners.
 type row struct{ stack, owner uint32 }
 
-// Table is a running sum of profiles. It keeps the locations and labels of its inputs, and changes none of them.
+// Table is a running sum of profiles. It may keep the locations and labels of its inputs, and changes none of them.
 // It is not safe for concurrent use.
 type Table struct {
 	options   Options
@@ -83,7 +83,8 @@ type Table struct {
 
 // New returns an empty table.
 func New(options Options) *Table {
-	t := &Table{options: options, locations: newLocations(options.Detail&Addresses != 0)}
+	t := &Table{options: options}
+	t.locations = newLocations(options.Detail&Addresses != 0, t.bounded())
 	t.owners = owners{detail: options.Detail, bounded: t.bounded(), limitsContexts: t.bounded() || options.LimitContexts, coarsened: &t.coarsened}
 	t.owners.spans, t.owners.maxSpans = map[span]bool{}, cmp.Or(options.MaxSpans, defaultMaxSpans)
 	return t
@@ -196,10 +197,13 @@ func (t *Table) Profile() *stack.Profile {
 func (t *Table) profile(copied func(stack uint32)) *stack.Profile {
 	order := t.rows.all()
 	if t.bounded() {
-		t.coarsen(func(s size) bool { return s.frames <= t.options.MaxFrames })
+		t.coarsen(func(s size) bool {
+			return s.frames <= t.options.MaxFrames && s.locations*unpackedLocationBytes <= t.options.MaxBytes
+		})
 		order = t.sortedRows()
 	}
-	profile := &stack.Profile{Start: t.start, Duration: t.duration, DefaultEvent: t.shown, Notes: slices.Concat(t.notes, t.deferredNotes(), t.coarsened.notes())}
+	list := t.locations.all()
+	profile := &stack.Profile{Start: t.start, Duration: t.duration, DefaultEvent: t.shown, Notes: slices.Concat(t.notes, t.deferredNotes(list), t.coarsened.notes())}
 	width, keepZeros := len(t.columns), t.options.KeepZeros
 	values := make([]int64, len(order)*width)
 	for i, c := range t.columns {
@@ -213,7 +217,7 @@ func (t *Table) profile(copied func(stack uint32)) *stack.Profile {
 		r, totals := t.rows.keys[number], values[at*width:(at+1)*width:(at+1)*width]
 		if keepZeros || slices.ContainsFunc(totals, func(total int64) bool { return total != 0 }) {
 			sample := t.owners.list[r.owner]
-			frames = t.stack(t.stacks.keys[r.stack], frames)
+			frames = t.stacks.keys[r.stack].stack(list, frames)
 			sample.Stack, sample.Values = stacks.Clone(frames), totals
 			profile.Samples = append(profile.Samples, sample)
 		}

@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -11,11 +10,12 @@ import (
 )
 
 const (
-	// Estimates of the memory that one of each takes, with its share of the indexes. Frames and totals come on top.
-	rowBytes      = 28
-	stackBytes    = 56
-	locationBytes = 340
-	deferredBytes = 110 // in place of locationBytes
+	// Estimates of the memory that one of each takes, with its share of the indexes. Paths and totals come on top.
+	rowBytes              = 28
+	stackBytes            = 56
+	locationBytes         = 130
+	deferredBytes         = 50 // in place of locationBytes
+	unpackedLocationBytes = 300
 
 	// The shares that are tried run from 2^-finestOctave to where every group is [rare].
 	finestOctave   = 36
@@ -25,14 +25,14 @@ const (
 	rareFactor = 16
 )
 
-type size struct{ bytes, frames int }
+type size struct{ bytes, frames, locations int }
 
-func (t *Table) bytesOf(rows, stacks, frames, locations int) int {
-	return rows*(rowBytes+8*len(t.columns)) + stacks*stackBytes + frames*frameBytes + locations*locationBytes
+func (t *Table) bytesOf(rows, stacks, pathBytes, locations int) int {
+	return rows*(rowBytes+8*len(t.columns)) + stacks*stackBytes + pathBytes + locations*locationBytes
 }
 
 func (t *Table) bytes() int {
-	return t.bytesOf(len(t.rows.keys), len(t.stacks.keys), t.stacks.frames, len(t.locations.list)-t.locations.deferred) +
+	return t.bytesOf(len(t.rows.keys), len(t.stacks.keys), t.stacks.bytes, len(t.locations.keys)-t.locations.deferred) +
 		t.locations.deferred*deferredBytes
 }
 
@@ -134,8 +134,11 @@ func (t *Table) groups() (groups []*group) {
 }
 
 func (t *Table) markerOf(p path) path {
-	if p != "" && p.location(0) != rareLocation && t.locations.list[p.location(0)].Kind == stack.Marker {
-		return p[:frameBytes]
+	if p == "" {
+		return ""
+	}
+	if first, rest := p.cut(); first != rareLocation && t.locations.packed.kinds[first] == stack.Marker {
+		return p[:len(p)-len(rest)]
 	}
 	return ""
 }
@@ -144,7 +147,7 @@ func (t *Table) markerOf(p path) path {
 // the totals of all. That is unbiased for any question, and nearly exact for a subtree, whose stacks are neighbours.
 func (t *Table) draw(d *draft, groups []*group, share float64) {
 	// The same table gives the same draws, so that a query can be repeated.
-	random := rand.New(rand.NewPCG(uint64(len(t.rows.keys)), uint64(len(t.locations.list))))
+	random := rand.New(rand.NewPCG(uint64(len(t.rows.keys)), uint64(len(t.locations.keys))))
 	for _, totals := range d.totals {
 		clear(totals)
 	}
@@ -177,33 +180,33 @@ func (t *Table) draw(d *draft, groups []*group, share float64) {
 
 // measure returns the size that a draft would give the table, and which locations it uses.
 func (t *Table) measure(d *draft) (s size, used []bool) {
-	rows, stacks, frames, locations := len(d.rare), 0, 0, 0
-	s.frames, used = 2*len(d.rare), make([]bool, len(t.locations.list))
-	use := func(p path) {
-		for i := range p.depth() {
-			used[p.location(i)] = true
+	rows, stacks, pathBytes := len(d.rare), 0, 0
+	s.frames, used = 2*len(d.rare), make([]bool, len(t.locations.keys))
+	use := func(p path) (depth int32) {
+		for number := range p.locations {
+			used[number], depth = true, depth+1
 		}
+		return depth
 	}
 	for _, g := range d.rare {
 		use(g.marker)
 	}
-	seen := make([]bool, len(t.stacks.keys))
+	seen, depths := make([]bool, len(t.stacks.keys)), make([]int32, len(t.stacks.keys))
 	for number, r := range t.rows.keys {
 		if !d.keeps(number) {
 			continue
 		}
-		p := t.stacks.keys[r.stack]
-		if rows, s.frames = rows+1, s.frames+p.depth(); !seen[r.stack] {
-			seen[r.stack], stacks, frames = true, stacks+1, frames+p.depth()
-			use(p)
+		if p := t.stacks.keys[r.stack]; !seen[r.stack] {
+			seen[r.stack], depths[r.stack], stacks, pathBytes = true, use(p), stacks+1, pathBytes+len(p)
 		}
+		rows, s.frames = rows+1, s.frames+int(depths[r.stack])
 	}
 	for _, isUsed := range used {
 		if isUsed {
-			locations++
+			s.locations++
 		}
 	}
-	s.bytes = t.bytesOf(rows, stacks, frames, locations)
+	s.bytes = t.bytesOf(rows, stacks, pathBytes, s.locations)
 	return s, used
 }
 
@@ -218,8 +221,8 @@ func (t *Table) rebuild(d *draft, moved []uint32) {
 	var scratch []byte
 	renumber := func(p path) []byte {
 		scratch = scratch[:0]
-		for i := range p.depth() {
-			scratch = binary.BigEndian.AppendUint32(scratch, moved[p.location(i)])
+		for number := range p.locations {
+			scratch = appendLocation(scratch, moved[number])
 		}
 		return scratch
 	}
@@ -232,7 +235,7 @@ func (t *Table) rebuild(d *draft, moved []uint32) {
 		}
 	}
 	for _, g := range d.rare {
-		number := t.rowOf(row{t.stacks.intern(binary.BigEndian.AppendUint32(renumber(g.marker), rareLocation)), g.owner})
+		number := t.rowOf(row{t.stacks.intern(appendLocation(renumber(g.marker), rareLocation)), g.owner})
 		totals := t.columns[g.column].totals
 		totals[number] = plus(totals[number], g.total)
 	}

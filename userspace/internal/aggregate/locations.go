@@ -23,17 +23,36 @@ type fingerprint [2]uint64
 type locations struct {
 	addresses bool
 	numbering[fingerprint]
-	// list has the location of each number.
-	list []*stack.Location
-	// deferred counts those in list that are.
+	// list has the location of each number, unless packed is there to hold them.
+	list   []*stack.Location
+	packed *packed
+	// deferred counts those that are.
 	deferred int
 	scratch  []byte
 }
 
-func newLocations(addresses bool) locations {
+func newLocations(addresses, isPacked bool) locations {
 	l := locations{addresses: addresses}
+	if isPacked {
+		l.packed = new(packed)
+	}
 	l.intern(rare)
 	return l
+}
+
+// restart begins anew, and returns the keys and the locations that there were.
+func (l *locations) restart() ([]fingerprint, []*stack.Location) {
+	keys, list := l.keys, l.all()
+	*l = newLocations(l.addresses, l.packed != nil)
+	return keys, list
+}
+
+// all returns the location of each number.
+func (l *locations) all() []*stack.Location {
+	if l.packed != nil {
+		return l.packed.unpack()
+	}
+	return l.list
 }
 
 func (l *locations) intern(location *stack.Location) uint32 {
@@ -47,21 +66,27 @@ func (l *locations) intern(location *stack.Location) uint32 {
 // add takes a location that has been reduced.
 func (l *locations) add(key fingerprint, location *stack.Location) uint32 {
 	number, added := l.number(key)
-	if added {
-		if l.list = append(l.list, location); location.IsDeferred() {
-			l.deferred++
-		}
+	if !added {
+		return number
+	}
+	if l.packed != nil {
+		l.packed.add(location)
+	} else {
+		l.list = append(l.list, location)
+	}
+	if location.IsDeferred() {
+		l.deferred++
 	}
 	return number
 }
 
 // keep forgets the locations that are not used, and returns the new numbers of the rest. Their order stays.
 func (l *locations) keep(used []bool) (moved []uint32) {
-	old, moved := *l, make([]uint32, len(used))
-	*l = locations{addresses: old.addresses}
-	for i, location := range old.list {
-		if used[i] || i == rareLocation {
-			moved[i] = l.add(old.keys[i], location)
+	keys, list := l.restart()
+	moved = make([]uint32, len(list))
+	for i, location := range list {
+		if used[i] {
+			moved[i] = l.add(keys[i], location)
 		}
 	}
 	return moved

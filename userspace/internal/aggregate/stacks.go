@@ -11,17 +11,44 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-const frameBytes = 4
-
-// path is a stack as the numbers of its locations: outermost first and big-endian, so that sorting paths as strings
-// puts those with the same callers together.
+// path is a stack as the numbers of its locations, outermost first. Each is a uvarint, of two bytes as a rule, and none
+// begins another. So sorting paths as strings puts those with the same callers together.
 type path string
 
-func (p path) depth() int { return len(p) / frameBytes }
+func appendLocation(p []byte, number uint32) []byte { return binary.AppendUvarint(p, uint64(number)) }
 
-func (p path) location(i int) uint32 {
-	p = p[i*frameBytes : (i+1)*frameBytes]
-	return uint32(p[0])<<24 | uint32(p[1])<<16 | uint32(p[2])<<8 | uint32(p[3])
+func (p path) depth() (depth int) {
+	for i := range len(p) {
+		depth += int(^p[i] >> 7)
+	}
+	return depth
+}
+
+// cut returns the first location of a path that is not empty, and the path of the others.
+func (p path) cut() (number uint32, rest path) {
+	for i := 0; ; i++ {
+		if number |= uint32(p[i]&0x7f) << (7 * i); p[i] < 0x80 {
+			return number, p[i+1:]
+		}
+	}
+}
+
+func (p path) locations(yield func(number uint32) bool) {
+	for more := true; more && p != ""; {
+		var number uint32
+		number, p = p.cut()
+		more = yield(number)
+	}
+}
+
+// stack returns the locations, leaf first, in a slice that is reused.
+func (p path) stack(list, reuse []*stack.Location) []*stack.Location {
+	frames := reuse[:0]
+	for number := range p.locations {
+		frames = append(frames, list[number])
+	}
+	slices.Reverse(frames)
+	return frames
 }
 
 // lent views bytes as a path, for as long as they do not change.
@@ -30,15 +57,15 @@ func lent(p []byte) path { return path(unsafe.String(unsafe.SliceData(p), len(p)
 // stacks numbers the distinct stacks. All owners share them.
 type stacks struct {
 	numbering[path]
-	// frames is the sum of their depths.
-	frames int
+	// bytes is the sum of their lengths.
+	bytes int
 }
 
 func (s *stacks) intern(p []byte) uint32 {
 	number, known := s.find(lent(p))
 	if !known {
 		number, _ = s.number(path(p))
-		s.frames += len(p) / frameBytes
+		s.bytes += len(p)
 	}
 	return number
 }
@@ -51,6 +78,8 @@ type stackFinder struct {
 	// previous is the stack before, and path its path. The callers that the next one shares need no looking up.
 	previous []*stack.Location
 	path     []byte
+	// starts has the place in path of each of its locations.
+	starts []int
 }
 
 func (f *stackFinder) number(location *stack.Location) uint32 {
@@ -66,20 +95,14 @@ func (f *stackFinder) find(frames []*stack.Location) uint32 {
 	for shared < min(len(frames), len(f.previous)) && frames[len(frames)-1-shared] == f.previous[len(f.previous)-1-shared] {
 		shared++
 	}
-	f.previous, f.path = frames, f.path[:shared*frameBytes]
+	if f.previous = frames; shared < len(f.starts) {
+		f.path, f.starts = f.path[:f.starts[shared]], f.starts[:shared]
+	}
 	for _, location := range slices.Backward(frames[:len(frames)-shared]) {
-		f.path = binary.BigEndian.AppendUint32(f.path, f.number(location))
+		f.starts = append(f.starts, len(f.path))
+		f.path = appendLocation(f.path, f.number(location))
 	}
 	return f.table.stacks.intern(f.path)
-}
-
-// stack turns a path back into locations, in a slice that is reused.
-func (t *Table) stack(p path, reuse []*stack.Location) []*stack.Location {
-	frames := reuse[:0]
-	for i := p.depth() - 1; i >= 0; i-- {
-		frames = append(frames, t.locations.list[p.location(i)])
-	}
-	return frames
 }
 
 // sortedRows returns the rows' numbers by owner, and then by path.

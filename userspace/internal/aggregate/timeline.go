@@ -2,7 +2,6 @@ package aggregate
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -53,7 +52,7 @@ type Timeline struct {
 	labels    []map[string]string
 	moments   []stack.Moment
 
-	nameBytes, contextBytes int
+	frames, nameBytes, contextBytes int
 	// floor is the length that a moment must exceed, once some have been dropped.
 	floor                                         time.Duration
 	dropped, threadless, stackless, withoutLabels int64
@@ -62,11 +61,11 @@ type Timeline struct {
 
 // NewTimeline returns an empty timeline.
 func NewTimeline(limits TimelineLimits) *Timeline {
-	t := &Timeline{limits: limits, locations: newLocations(true), known: map[*stack.Location]uint32{}, floor: -1}
+	t := &Timeline{limits: limits, locations: newLocations(true, false), known: map[*stack.Location]uint32{}, floor: -1}
 	t.Thread(stack.Thread{})
 	t.Context(nil)
 	t.stacks.intern(nil)
-	t.stacks.intern(binary.BigEndian.AppendUint32(nil, rareLocation))
+	t.stacks.intern(appendLocation(nil, rareLocation))
 	return t
 }
 
@@ -126,14 +125,15 @@ func (t *Timeline) Stack(frames []*stack.Location) int32 {
 		if !ok {
 			return rareStack
 		}
-		t.path = binary.BigEndian.AppendUint32(t.path, number)
+		t.path = appendLocation(t.path, number)
 	}
 	if number, known := t.stacks.find(lent(t.path)); known {
 		return int32(number)
 	}
-	if t.stacks.frames+stackOverhead*len(t.stacks.keys)+len(frames) > t.limits.Frames {
+	if t.frames+stackOverhead*len(t.stacks.keys)+len(frames) > t.limits.Frames {
 		return rareStack
 	}
+	t.frames += len(frames)
 	return int32(t.stacks.intern(t.path))
 }
 
@@ -252,9 +252,8 @@ func (t *Timeline) Finish(origin time.Time, from, to time.Duration) *stack.Timel
 	}
 	var arena stacktable.Arena[*stack.Location]
 	var frames []*stack.Location
-	table := Table{locations: t.locations}
 	for _, p := range t.stacks.keys {
-		frames = table.stack(p, frames)
+		frames = p.stack(t.locations.list, frames)
 		whole.Stacks = append(whole.Stacks, arena.Clone(frames))
 	}
 	return whole

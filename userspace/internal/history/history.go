@@ -59,7 +59,7 @@ type History struct {
 	coarsened map[string]uint64
 
 	crashes  crashList
-	sums     runningSums
+	sums     [len(levels) - 1]runningSums
 	excerpts *excerpt.Store
 	namer    *excerpt.Namer
 }
@@ -154,7 +154,7 @@ func (h *History) Finish() error {
 		if err != nil {
 			return err
 		}
-		h.sums.add(h.enqueue(data), *open, h.mergeBounds())
+		h.sums[0].add(h.enqueue(data), *open, h.mergeBounds())
 	}
 	if err == nil {
 		err = cmp.Or(h.saveCursors(), h.writeWaiting(), h.saveCrashes(time.Now()))

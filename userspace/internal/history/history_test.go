@@ -415,30 +415,51 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
-// The sums that are kept as intervals finish must give the file that reading the intervals back gives.
+// The running sums must give the files that reading their parts back gives.
 func TestAMergeIsTheSameAfterARestart(t *testing.T) {
-	var merged [2][]byte
-	for restarts := range merged {
+	merged := map[string][]byte{}
+	for _, restarts := range []bool{false, true} {
 		f := newFixture(t, t.TempDir())
-		f.must(f.finish())
-		if restarts > 0 {
-			f.reopen()
+		for len(f.glob("1h_*")) == 0 {
+			if f.grow(1); restarts {
+				f.reopen()
+			}
 		}
-		f.must(f.finish())
-		f.must(f.finish())
-		if summed := f.sums.ended.parts; len(summed) != 2-restarts {
-			t.Fatalf("after %d restarts the sum has %d intervals", restarts, len(summed))
+		for _, path := range append(f.glob("5m_*"), f.glob("1h_*")...) {
+			data, err := os.ReadFile(path)
+			f.must(err)
+			if name := filepath.Base(path); !restarts {
+				merged[name] = data
+			} else if !bytes.Equal(merged[name], data) {
+				t.Errorf("%s differs", name)
+			}
 		}
-		f.must(f.Tidy(t.Context(), at(f.added)))
-		if taken := f.sums.ended.table == nil; taken != (restarts == 0) {
-			t.Errorf("after %d restarts, the merge took the kept sum: %v", restarts, taken)
-		}
-		var err error
-		merged[restarts], err = os.ReadFile(f.glob("5m_*")[0])
-		f.must(err)
 	}
-	if !bytes.Equal(merged[0], merged[1]) {
-		t.Error("the merged files differ")
+}
+
+func TestMergesReadNoFile(t *testing.T) {
+	f := newFixture(t, t.TempDir())
+	for len(f.glob("1h_*")) == 0 {
+		for _, path := range append(f.glob("interval_*"), f.glob("5m_*")...) {
+			f.must(os.Truncate(path, 0))
+		}
+		if f.grow(1); f.Stats().Damaged > 0 {
+			t.Fatal(f.logged.String())
+		}
+	}
+	hour, err := f.read(f.index[2][0], decodeProfile)
+	f.must(err)
+	if want := f.index[2][0].last; uint64(len(hour.Samples)) != want {
+		t.Errorf("the hour has %d stacks of %d", len(hour.Samples), want)
+	}
+}
+
+func TestASumThatNoMergeCanUseIsDropped(t *testing.T) {
+	f := newFixture(t, t.TempDir())
+	f.grow(1)
+	f.reopen()
+	if f.grow(2); len(f.glob("5m_*")) != 1 || f.sums[0].ended.table != nil {
+		t.Error("the sum of a part of five minutes has outlived their merge")
 	}
 }
 

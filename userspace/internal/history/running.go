@@ -9,7 +9,7 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// runningSums adds intervals up as they finish, which spares their merge most of its work: decoding them again.
+// runningSums adds the files of one level up as they are made, which spares their merge most of its work: decoding them again.
 // It is only a short cut. A merge whose parts are not those of a sum, as after a restart, reads the files.
 type runningSums struct {
 	mutex sync.Mutex
@@ -22,7 +22,7 @@ type runningSum struct {
 	table *aggregate.Table
 }
 
-// add takes each finished interval in turn, with its file.
+// add takes each new file in turn, with its profile.
 func (s *runningSums) add(f *file, profile stack.Profile, bounds aggregate.Options) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -39,7 +39,11 @@ func (s *runningSums) take(parts []*file) (sum *aggregate.Table) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if slices.Equal(parts, s.ended.parts) {
-		sum, s.ended = s.ended.table, runningSum{}
+		sum = s.ended.table
+	}
+	// Files are merged oldest first, so no later merge could use it.
+	if ended := s.ended.parts; len(ended) > 0 && ended[0].first <= parts[len(parts)-1].last {
+		s.ended = runningSum{}
 	}
 	return sum
 }

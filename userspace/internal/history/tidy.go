@@ -13,8 +13,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// mergedFile bounds a merge's memory, and what a query over a day has to read.
-var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 6 << 20, MaxFrames: 300_000, SpansPerProfile: 25}
+// mergedFile bounds a running sum's memory, and what a query over a day has to read.
+var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 4 << 20, MaxFrames: 300_000, SpansPerProfile: 25}
 
 func (h *History) mergeBounds() aggregate.Options {
 	bounds := mergedFile
@@ -46,7 +46,7 @@ func (h *History) Tidy(ctx context.Context, now time.Time) error {
 }
 
 func (h *History) merge(ctx context.Context, parts []*file) error {
-	sum := h.sums.take(parts)
+	sum := h.sums[parts[0].level].take(parts)
 	if sum == nil {
 		h.makeRoom(parts, mergedFile)
 		sum = aggregate.New(h.mergeBounds())
@@ -63,6 +63,9 @@ func (h *History) merge(ctx context.Context, parts []*file) error {
 	f.level, f.first, f.last, f.size = parts[0].level+1, parts[0].first, parts[len(parts)-1].last, int64(len(data))
 	if err := h.store.write(f.name(), data); err != nil {
 		return fmt.Errorf("store a merged profile: %w", err)
+	}
+	if f.level < len(h.sums) {
+		h.sums[f.level].add(f, *profile, h.mergeBounds())
 	}
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
