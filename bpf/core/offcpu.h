@@ -14,9 +14,10 @@
 volatile const __u8 off_cpu_event = NO_EVENT, wall_event = NO_EVENT, with_wakers;
 volatile const __u64 min_block;
 
-/* By the task's address, since exec can change a thread's id. */
+/* By the task's address, since exec can change a thread's id. Most machines have far fewer threads than it may hold. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, 1);
 	__type(key, __u64);
 	__type(value, struct sleep);

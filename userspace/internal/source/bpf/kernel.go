@@ -53,7 +53,7 @@ func Load(config Config) (_ *Kernel, err error) {
 		return nil, err
 	}
 	k := &Kernel{reloader: reloader{config: config, wanted: loaded, loaded: loaded}}
-	k.fixedBytes = sync.OnceValue(k.measureMaps)
+	k.fixedBytes = sync.OnceValue(func() int64 { return k.measureMaps(false) })
 	if k.collection, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: types}); err != nil {
 		if config.wantsLines(err) {
 			return Load(config)
@@ -156,14 +156,16 @@ func (k *Kernel) Map(name string) *ebpf.Map { return k.collection.Maps[name] }
 func (k *Kernel) Counts() source.Counts {
 	counts := k.slots.counts()
 	counts.Lost += k.missed()
-	counts.MapBytes = k.fixedBytes() + k.slabs.reservedBytes()
+	counts.MapBytes = k.fixedBytes() + k.measureMaps(true) + k.slabs.reservedBytes()
 	return counts
 }
 
-// measureMaps need be done only once, since every map is allocated in full when it is made, but for those of live
-// blocks and learned rules.
-func (k *Kernel) measureMaps() (total int64) {
-	for _, m := range k.collection.Maps {
+// measureMaps measures either the maps that grow with the programs, or the others, whose size is all but fixed.
+func (k *Kernel) measureMaps(growing bool) (total int64) {
+	for name, m := range k.collection.Maps {
+		if grows := (name == "sleeps" || name == "heap_blocks") && m.MaxEntries() > 1; grows != growing {
+			continue
+		}
 		if info, err := m.Info(); err == nil {
 			bytes, _ := info.Memlock()
 			total += int64(bytes)
