@@ -21,22 +21,19 @@ func (l *Log) LocateAll(file *symbolize.File, offsets []uint64, isIntact func() 
 	for i, index := range missing {
 		wanted[i] = offsets[index]
 	}
-	fresh, dear := file.LocateAll(wanted), []uint64(nil)
-	for i, location := range fresh {
-		if locations[missing[i]] = location; isDear(location) {
-			dear = append(dear, wanted[i])
+	var named []*stack.Location
+	var namedOffsets []uint64
+	for i, location := range file.LocateAll(wanted) {
+		// The lack of a name is not kept, since a read may have failed.
+		if locations[missing[i]] = location; len(location.Lines) > 0 || location.Kind == stack.Haskell {
+			named, namedOffsets = append(named, location), append(namedOffsets, wanted[i])
 		}
 	}
-	if len(dear) > 0 && isIntact() && !lacksDWARF(file) {
-		l.add(dear, slices.DeleteFunc(fresh, func(l *stack.Location) bool { return !isDear(l) }))
+	needsDWARF := slices.ContainsFunc(named, func(l *stack.Location) bool { return l.Kind != stack.Go })
+	if len(named) > 0 && isIntact() && (!needsDWARF || !lacksDWARF(file)) {
+		l.add(namedOffsets, named)
 	}
 	return locations
-}
-
-// isDear reports whether a location took DWARF or a search of Haskell code. A symbol table, or Go's, is as quick to
-// read as a log.
-func isDear(l *stack.Location) bool {
-	return l.Kind == stack.Haskell || l.Kind == stack.Native && len(l.Lines) > 0 && l.Lines[0].File != ""
 }
 
 // lacksDWARF reports whether a later look-up might know more.

@@ -21,10 +21,11 @@ const (
 	returningFileLife = 5 * time.Minute
 	longFileLife      = 10 * time.Minute
 	tableLifePerMB    = time.Minute
-	// A generation of names lasts for so many harvests, and then until it takes its share of the memory limit.
-	nameHarvests = 6
-	nameShare    = 128
-	codeShare    = 3
+	// A generation of names lasts for so many harvests, and then until it takes its share of the memory limit. That is
+	// less beside a name cache, from which they soon come back.
+	nameHarvests               = 6
+	nameShare, cachedNameShare = 128, 512
+	codeShare                  = 3
 )
 
 // mostFiles leaves descriptors for each file's debug file, and for those that are opened while we make room.
@@ -146,7 +147,11 @@ func (fs *Files) ageNames(all []*File) {
 	for _, f := range all {
 		bytes += f.nameBytes
 	}
-	if fs.namesAge++; fs.namesAge >= nameHarvests && bytes > fs.options.Limit/nameShare {
+	share := int64(nameShare)
+	if fs.options.Names != nil {
+		share = cachedNameShare
+	}
+	if fs.namesAge++; fs.namesAge >= nameHarvests && bytes > fs.options.Limit/share {
 		fs.namesAge = 0
 		for _, f := range all {
 			f.ageNames()
