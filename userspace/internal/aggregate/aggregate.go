@@ -187,9 +187,18 @@ func (t *Table) Last() *stack.Profile {
 	})
 }
 
+// Trim lets go of what the profile would have no room for.
+func (t *Table) Trim() {
+	if t.nameDeferred(); t.bounded() {
+		t.coarsen(func(s size) bool {
+			return s.frames <= t.options.MaxFrames && s.locations*unpackedLocationBytes <= t.options.MaxBytes
+		})
+	}
+}
+
 // Profile returns the sum so far, which spans the times of all inputs. The caller owns its stacks and values.
 func (t *Table) Profile() *stack.Profile {
-	t.nameDeferred()
+	t.Trim()
 	return t.profile(func(uint32) {})
 }
 
@@ -197,9 +206,6 @@ func (t *Table) Profile() *stack.Profile {
 func (t *Table) profile(copied func(stack uint32)) *stack.Profile {
 	order := t.rows.all()
 	if t.bounded() {
-		t.coarsen(func(s size) bool {
-			return s.frames <= t.options.MaxFrames && s.locations*unpackedLocationBytes <= t.options.MaxBytes
-		})
 		order = t.sortedRows()
 	}
 	list := t.locations.all()

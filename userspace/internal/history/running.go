@@ -31,7 +31,14 @@ func (s *runningSums) add(f *file, profile stack.Profile, bounds aggregate.Optio
 	}
 	f.date(&profile)
 	s.growing.parts = append(s.growing.parts, f)
-	s.growing.table.Add(&profile, aggregate.Filter{})
+	addPart(s.growing.table, f.level, &profile)
+}
+
+// addPart adds a file's profile to the sum for the next level. That of an hour waits for minutes, and so is kept small.
+func addPart(sum *aggregate.Table, level int, profile *stack.Profile) {
+	if sum.Add(profile, aggregate.Filter{}); level > 0 {
+		sum.Trim()
+	}
 }
 
 // take returns the sum of some files, or nil.

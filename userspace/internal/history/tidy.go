@@ -14,7 +14,7 @@ import (
 )
 
 // mergedFile bounds a running sum's memory, and what a query over a day has to read.
-var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 4 << 20, MaxFrames: 300_000, SpansPerProfile: 25}
+var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 5 << 20, MaxFrames: 300_000, SpansPerProfile: 25}
 
 func (h *History) mergeBounds() aggregate.Options {
 	bounds := mergedFile
@@ -50,7 +50,7 @@ func (h *History) merge(ctx context.Context, parts []*file) error {
 	if sum == nil {
 		h.makeRoom(parts, mergedFile)
 		sum = aggregate.New(h.mergeBounds())
-		if err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { sum.Add(profile, aggregate.Filter{}) }); err != nil {
+		if err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { addPart(sum, parts[0].level, profile) }); err != nil {
 			return err
 		}
 	}
