@@ -32,7 +32,7 @@ var regExp = runtimes.Fixed{Location: &stack.Location{Kind: stack.Script, Lines:
 
 // unoptimised is a function whose frames stand at an offset in its bytecode, or in its baseline code.
 type unoptimised struct {
-	definition
+	*definition
 	positions positionTable
 	baseline  baselineTable
 	// firstBytecode is what the interpreter adds to an offset.
@@ -56,15 +56,15 @@ func (u *unoptimised) Locate(position uint32) *stack.Location {
 
 // optimised is the code of Maglev or TurboFan.
 type optimised struct {
-	outer     definition
-	inlined   []definition
+	outer     *definition
+	inlined   []*definition
 	inlinings []byte
 	positions positionTable
 	calls     map[int]sourcePosition
 }
 
 func (o *optimised) Bytes() int {
-	const definitionBytes, callBytes = 128, 32
+	const definitionBytes, callBytes = 48, 32 // a definition is shared, as a rule
 	return definitionBytes*cap(o.inlined) + len(o.inlinings) + len(o.positions.bytes) + callBytes*len(o.calls)
 }
 
@@ -154,7 +154,7 @@ func (h *heap) readOptimised(in *runtimes.Instance, code *compiled) *optimised {
 	}
 	literals := h.field(code.data, h.DeoptLiterals)
 	count := max(0, min(h.integer(code.data, h.DeoptCount), maxInlined))
-	o.inlined = make([]definition, 0, count)
+	o.inlined = make([]*definition, 0, count)
 	for i := range count {
 		const weak = 2
 		own := h.apart()
@@ -168,9 +168,9 @@ func (h *heap) readOptimised(in *runtimes.Instance, code *compiled) *optimised {
 }
 
 // readDefinition reads a SharedFunctionInfo.
-func (h *heap) readDefinition(in *runtimes.Instance, object uint64) definition {
+func (h *heap) readDefinition(in *runtimes.Instance, object uint64) *definition {
 	if !h.require(h.typeOf(object) == h.SharedType) {
-		return definition{}
+		return new(definition)
 	}
 	own, inferred, start := "", "", -1
 	if scope := h.field(object, h.SharedName); h.typeOf(scope) == h.ScopeType {
@@ -183,7 +183,7 @@ func (h *heap) readDefinition(in *runtimes.Instance, object uint64) definition {
 		script = h.field(script, debugInfoScript)
 	}
 	if h.typeOf(script) != h.ScriptType {
-		return definition{line: stack.Line{Function: own}}
+		return &definition{line: stack.Line{Function: own}}
 	}
 	return h.readScript(in, script).define(own, inferred, start)
 }

@@ -17,6 +17,8 @@ import (
 // maxAllSources bounds what one piece of code makes us read, since each function inlined in it can have a script of its own.
 const maxLines, maxAllSources = 4 << 20, maxSourceLength + maxSourceMapBytes
 
+const maxDefined = 4096
+
 // script is what is kept of a script and its source. Without the source it has only its file.
 type script struct {
 	file string
@@ -25,6 +27,13 @@ type script struct {
 	lineStarts             []int32
 	members                []member
 	sourceMap              *sourceMap
+	// defined spares a function a copy in each piece of code that inlines it.
+	defined map[functionKey]*definition
+}
+
+type functionKey struct {
+	own, inferred string
+	start         int
 }
 
 func (s *script) Bytes() int {
@@ -154,7 +163,18 @@ func (s *script) originalName(name string, offset int) string {
 }
 
 // define names the function whose parameters start at an offset.
-func (s *script) define(own, inferred string, start int) definition {
+func (s *script) define(own, inferred string, start int) *definition {
+	key := functionKey{own, inferred, start}
+	if s.defined[key] == nil {
+		if s.defined == nil || len(s.defined) == maxDefined {
+			s.defined = map[functionKey]*definition{}
+		}
+		s.defined[key] = s.newDefinition(own, inferred, start)
+	}
+	return s.defined[key]
+}
+
+func (s *script) newDefinition(own, inferred string, start int) *definition {
 	name := cmp.Or(own, inferred, "<anonymous>")
 	if own != "" && s.sourceMap != nil {
 		name = s.originalName(own, start-len(utf16.Encode([]rune(own))))
@@ -172,5 +192,5 @@ func (s *script) define(own, inferred string, start int) definition {
 		shown = path.Base(shown)
 	}
 	line := stack.Line{Function: name + " (" + cmp.Or(shown, "<eval>") + ")", SystemName: own, File: at.file, Line: at.line, StartLine: at.line}
-	return definition{line, s}
+	return &definition{line, s}
 }

@@ -77,7 +77,7 @@ func FuzzSource(f *testing.F) {
 			s.define("f", "", offset)
 		}
 		table := positionTable{bytes: data}
-		(&optimised{inlinings: []byte(text), inlined: make([]definition, 2), positions: table}).Locate(uint32(len(text)))
+		(&optimised{inlinings: []byte(text), outer: new(definition), inlined: []*definition{{}, {}}, positions: table}).Locate(uint32(len(text)))
 		callsOf(data, exitsOf([]byte(text)))
 		baselineTable{data, []byte(text), data}.bytecodeAt(len(text))
 	})
