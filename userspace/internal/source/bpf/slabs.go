@@ -59,7 +59,7 @@ type slab struct {
 	free  freeList
 }
 
-// slabs shares a few large arrays out among the tables. A table too large for one gets an array of its own.
+// slabs shares a few large arrays out among the tables. A large table that finds no room gets an array of its own size.
 type slabs struct {
 	directory *ebpf.Map
 	template  *ebpf.MapSpec
@@ -107,7 +107,9 @@ func (s *slabs) allocate(lines int) (*table, error) {
 		index, s.all = len(s.all), append(s.all, nil)
 	}
 	spec := s.template.Copy()
-	spec.MaxEntries = uint32(max(lines, slabLines))
+	if spec.MaxEntries = slabLines; lines > slabLines/2 {
+		spec.MaxEntries = uint32(lines)
+	}
 	array, err := ebpf.NewMap(spec)
 	if err != nil {
 		return nil, err
