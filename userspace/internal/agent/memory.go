@@ -143,13 +143,13 @@ func (m *memory) burst(work func()) {
 	work()
 }
 
-// settle follows work. The agent idles for most of an interval, so if a collection is nearly due it is made now, when
+// settle follows work. The agent idles for most of an interval, so if a third of the room for garbage is used, a collection is made now, when
 // the least is live, and what it frees goes back to the system.
 func (m *memory) settle() {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	allocated, room := readMetric("/gc/heap/allocs:bytes"), readMetric("/gc/heap/live:bytes")*idleGCPercent/100
-	if m.bursts == 0 && allocated-m.settledAt > max(worthReturning, room*2/3) {
+	if m.bursts == 0 && allocated-m.settledAt > max(worthReturning, room/3) {
 		m.settledAt = allocated
 		debug.FreeOSMemory()
 	}
