@@ -159,18 +159,18 @@ func (fs *Files) ageNames(all []*File) {
 	}
 }
 
-// ageCodes returns the bytes of script code that are left. Past its share of the limit, only what is in use stays.
+// ageCodes returns the bytes of script and JIT code that are left. Past its share of the limit, only what is in use stays.
 func (fs *Files) ageCodes(processes []*Process) (held, evictions int64) {
 	sizes := make([]int, len(processes))
 	for i, p := range processes {
-		sizes[i] = p.Codes.Age()
+		sizes[i] = p.age()
 		held += int64(sizes[i])
 	}
 	for i, p := range processes {
 		if held <= fs.options.Limit/codeShare {
 			break
 		}
-		if freed := sizes[i] - p.Codes.Shrink(); freed > 0 {
+		if freed := sizes[i] - p.shrink(); freed > 0 {
 			held, evictions = held-int64(freed), evictions+1
 		}
 	}

@@ -31,6 +31,8 @@ type Process struct {
 	status proc.Status
 	root   *proc.Root
 	namers []runtimes.AddressNamer
+	// idle counts the harvests since the namers were last asked.
+	idle int
 }
 
 // NewProcess opens nothing yet. The PID is zero for a process that is known only by its core.
@@ -97,6 +99,7 @@ func (p *Process) Unwound(address uint64) (runtimes.Unwound, bool) {
 func (p *Process) locate(addresses []uint64) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
+	p.idle = 0
 	slices.Sort(addresses)
 	addresses = slices.Compact(addresses)
 	p.names = make(map[uint64]*stack.Location, len(addresses))
@@ -126,6 +129,33 @@ func (p *Process) NameLate(nameless []**stack.Location) {
 			*location = found
 		}
 	}
+}
+
+// age follows each harvest, and returns the bytes of the process's script code and of its JIT's lists.
+func (p *Process) age() int { return p.Codes.Age() + p.trimNamers(func() { p.idle++ }) }
+
+// shrink drops those that the last harvest has not used, and returns the bytes that are left.
+func (p *Process) shrink() int {
+	return p.Codes.Shrink() + p.trimNamers(func() {
+		for _, namer := range p.namers {
+			if p.idle > 1 {
+				namer.Release()
+			}
+		}
+	})
+}
+
+// trimNamers returns the bytes that are left after trim. It does not wait for a file that is slow to read.
+func (p *Process) trimNamers(trim func()) (bytes int) {
+	if !p.mutex.TryLock() {
+		return 0
+	}
+	defer p.mutex.Unlock()
+	trim()
+	for _, namer := range p.namers {
+		bytes += namer.Memory()
+	}
+	return bytes
 }
 
 // Close may wait for a slow file system.

@@ -19,6 +19,9 @@ type Process interface {
 type AddressNamer interface {
 	// Locate returns nil, or a location for each address. One that it knows no name for has no lines.
 	Locate(addresses []uint64) []*stack.Location
+	// Memory estimates the bytes that Release would free. What that frees is read again when it is needed.
+	Memory() int
+	Release()
 	Close()
 }
 

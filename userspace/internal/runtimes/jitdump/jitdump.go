@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"unsafe"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -55,6 +56,19 @@ func (n *namer) Unwound(address uint64) (runtimes.Unwound, bool) {
 	}
 	n.dump.update()
 	return n.dump.unwound(address)
+}
+
+func (n *namer) Memory() int {
+	if n.dump == nil {
+		return 0
+	}
+	return cap(n.dump.entries)*int(unsafe.Sizeof(entry{})) + cap(n.dump.piece)
+}
+
+func (n *namer) Release() {
+	if n.dump != nil {
+		n.dump = &dump{r: n.file}
+	}
 }
 
 func (n *namer) Close() {

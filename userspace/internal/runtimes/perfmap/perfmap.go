@@ -39,6 +39,19 @@ func (n *namer) Locate(addresses []uint64) []*stack.Location {
 	return n.names.LocateAll(addresses)
 }
 
+func (n *namer) Memory() int {
+	if n.names == nil {
+		return 0
+	}
+	return n.names.Memory()
+}
+
+func (n *namer) Release() {
+	if n.names != nil {
+		n.names = symbolize.NewPerfMap(n.file)
+	}
+}
+
 func (n *namer) Close() {
 	if n.file != nil {
 		_ = n.file.Close()
