@@ -143,8 +143,8 @@ func (m *memory) burst(work func()) {
 	work()
 }
 
-// settle follows work. The agent idles for most of an interval, so if a third of the room for garbage is used, a collection is made now, when
-// the least is live, and what it frees goes back to the system.
+// settle follows work. The agent idles for most of an interval, so once a third of the room for garbage is used it is
+// collected now, when the least is live, and goes back to the system.
 func (m *memory) settle() {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()

@@ -32,11 +32,12 @@ const (
 // Options says what a table tells apart, and how large it may grow.
 //
 // A table without bounds is exact, and keeps its rows in the order of their arrival. One with bounds is for the agent's
-// history: it coarsens, packs its locations, ignores negative values, sorts its rows, and keeps a clock's totals in samples.
+// history: it coarsens, packs its locations, ignores negative values, sorts its rows, and keeps a clock's totals in
+// samples.
 type Options struct {
 	Detail Detail
-	// MaxBytes bounds the memory of rows, stacks and locations, and apart from that of the result's locations. MaxFrames
-	// bounds the sum of the depths of the result's stacks. Set both or neither.
+	// MaxBytes bounds the memory of the table, and also that of the result's locations. MaxFrames bounds the sum of the
+	// depths of the result's stacks. Set both or neither.
 	MaxBytes, MaxFrames int
 	// LimitContexts gives a table that is otherwise exact the limits on contexts of one with bounds.
 	LimitContexts bool

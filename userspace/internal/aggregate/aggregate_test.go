@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -194,5 +195,33 @@ func TestProcessesAreBounded(t *testing.T) {
 	sum := sumOf(Options{MaxBytes: 1 << 20, MaxFrames: 1000}, profile)
 	if totals := inclusive(fold(sum, 0)); totals["[rare]"] != 500 || totals["p0"] != 1 {
 		t.Errorf("%d left over, and %d for the first", totals["[rare]"], totals["p0"])
+	}
+}
+
+// There are enough locations for numbers of one, two and three bytes in a path.
+func TestPackedLocationsComeBackWhole(t *testing.T) {
+	const count = 20_000
+	objects := []*stack.Object{nil, {Path: "/a", BuildID: "aa", Limit: 9, Note: "n"}, {Path: "/b", FileHash: "bb", Excerpt: "e"}}
+	locations := make([]*stack.Location, count)
+	profile := &stack.Profile{Types: []stack.SampleType{{Event: "e", Unit: "count"}}}
+	for i := range locations {
+		n := uint64(i)
+		l := &stack.Location{Kind: stack.Kind(i % 7), Object: objects[i%3], Address: n << 40, FunctionStart: n, FunctionEnd: ^n, Approximate: i%2 == 0}
+		for depth := range i % 4 {
+			l.Lines = append(l.Lines, stack.Line{Function: fmt.Sprint("f", i/8), SystemName: "\xff", Package: "p", Line: -i, Column: depth, StartLine: i})
+		}
+		locations[i] = l
+		profile.Samples = append(profile.Samples, stack.Sample{Stack: []*stack.Location{l, locations[i/2], locations[i/4]}, Values: []int64{int64(i + 1)}})
+	}
+	options := roomy
+	options.Detail = Everything
+	got := sumOf(options, profile).Samples
+	for _, sample := range got {
+		if want := profile.Samples[sample.Values[0]-1].Stack; !reflect.DeepEqual(sample.Stack, want) {
+			t.Fatalf("the stack of %+v came back as that of %+v", want[0], sample.Stack[0])
+		}
+	}
+	if len(got) != count {
+		t.Errorf("%d stacks came back", len(got))
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// runningSums adds the files of one level up as they are made, which spares their merge most of its work: decoding them again.
-// It is only a short cut. A merge whose parts are not those of a sum, as after a restart, reads the files.
+// runningSums adds the files of one level up as they are made, which spares their merge most of its work: decoding
+// them again. It is only a short cut. A merge whose parts are not those of a sum, as after a restart, reads the files.
 type runningSums struct {
 	mutex sync.Mutex
 	// ended waits for its merge.

@@ -5,8 +5,8 @@ import (
 	"hash/crc32"
 
 	"github.com/stackweave/stackweave/internal/cursor"
-	"github.com/stackweave/stackweave/userspace/stack"
 	"github.com/stackweave/stackweave/userspace/internal/stacktable"
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // A record's head is three 32-bit words: the checksum of all after the first, the record's size, and the file offset.
@@ -55,7 +55,7 @@ func decode(record []byte, offset uint32, into *stack.Location, texts map[string
 		}
 		return text
 	})
-	if c.Overrun || c.More() {
+	if c.Overrun || c.More() || l.Kind > stack.Script {
 		return false
 	}
 	*into = l

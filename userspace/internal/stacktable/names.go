@@ -40,7 +40,7 @@ func AppendNames(data []byte, l *stack.Location, appendText func([]byte, string)
 func ReadNames(c *cursor.Cursor, l *stack.Location, readText func(*cursor.Cursor) string) {
 	l.Kind, l.Approximate, l.FunctionStart, l.FunctionEnd = stack.Kind(c.Byte()), c.Byte() != 0, c.ULEB(), c.ULEB()
 	count := c.ULEB()
-	if l.Lines = nil; l.Kind > stack.Script || count > uint64(len(c.Rest())/leastLineBytes) {
+	if l.Lines = nil; count > uint64(len(c.Rest())/leastLineBytes) {
 		c.Fail()
 	} else if count > 0 {
 		l.Lines = make([]stack.Line, count)
