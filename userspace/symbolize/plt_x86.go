@@ -35,7 +35,7 @@ type slot struct {
 // stubAt names the PLT stub at address, by the slot that it jumps through.
 func (f *File) stubAt(address uint64) (symbol, bool) {
 	section := f.sectionAt(address)
-	if len(f.binary.Sections) > 0 && (section == nil || !strings.HasPrefix(section.Name, ".plt") && section.Name != ".iplt") {
+	if len(f.binary.Sections) > 0 && (section == nil || !holdsStubs(section)) {
 		return symbol{}, false
 	}
 	unit := address &^ (stubUnit - 1)
@@ -53,6 +53,10 @@ func (f *File) stubAt(address uint64) (symbol, bool) {
 		}
 	}
 	return symbol{}, false
+}
+
+func holdsStubs(section *elf.Section) bool {
+	return strings.HasPrefix(section.Name, ".plt") || section.Name == ".iplt"
 }
 
 // stubSlot decodes "[endbr64] [mov $index,%r11d] [bnd] jmp *slot(%rip)", which covers bfd, gold, lld and mold.

@@ -45,8 +45,16 @@ type position struct {
 }
 
 func (r *Reader) readOutline(u *unit) *outline {
-	o := &outline{unit: r.splitUnit(u), lines: u.readLines()}
-	o.qualified = qualifiesNames(o.unit.root.Value(dwarf.AttrLanguage).Number)
+	lines := u.readLines()
+	o := r.readFunctions(u)
+	o.lines, o.qualified = lines, qualifiesNames(o.unit.root.Value(dwarf.AttrLanguage).Number)
+	o.fixedBytes = unitBytes + o.unit.abbreviations.memory() + o.lines.memory() + o.functions.memory()
+	return o
+}
+
+// readFunctions returns an outline that has only its unit and functions.
+func (r *Reader) readFunctions(u *unit) *outline {
+	o := &outline{unit: r.splitUnit(u)}
 	var list []span
 	var ranges []Range
 	// This loop is where the time goes, so it decodes no more than it must.
@@ -72,23 +80,28 @@ func (r *Reader) readOutline(u *unit) *outline {
 	}
 	stretchHaskell(u, list)
 	o.functions = newSpans(list)
-	o.fixedBytes = unitBytes + u.abbreviations.memory() + o.lines.memory() + o.functions.memory()
 	return o
+}
+
+// enter makes the function whose entry is at an offset the current one, if it can be read.
+func (o *outline) enter(offset uint64) bool {
+	if f := &o.current; len(f.scopes) > 0 && f.scopes[0].entry.offset == offset {
+		return true
+	}
+	e, ok := o.unit.entryAt(offset)
+	if ok {
+		o.current.read(e)
+	}
+	return ok
 }
 
 // innermost returns the index in o.current of the deepest scope at an address, and the range of its function.
 func (o *outline) innermost(address uint64) (int32, Range) {
 	found, ok := o.functions.at(address)
-	f := &o.current
-	if ok && (len(f.scopes) == 0 || f.scopes[0].entry.offset != found.owner) {
-		var e Entry
-		if e, ok = o.unit.entryAt(found.owner); ok {
-			f.read(e)
-		}
-	}
-	if !ok {
+	if !ok || !o.enter(found.owner) {
 		return -1, Range{}
 	}
+	f := &o.current
 	o.unit.file.reader.spend(len(f.ranges) / 8)
 	for i, code := range slices.Backward(f.ranges) {
 		if code.Holds(address) {

@@ -3,6 +3,7 @@ package debuginfo
 import (
 	"cmp"
 	"debug/dwarf"
+	"iter"
 	"slices"
 	"sort"
 
@@ -172,6 +173,24 @@ func (s spans) at(address uint64) (span, bool) {
 		return span{}, false
 	}
 	return s[i], true
+}
+
+// split yields the parts of a range in order, and whether each has an owner.
+func (s spans) split(whole Range) iter.Seq2[span, bool] {
+	return func(yield func(span, bool) bool) {
+		rest := s[sort.Search(len(s), func(i int) bool { return s[i].End > whole.Start }):]
+		for at := whole.Start; at < whole.End; {
+			part, isOwned := span{Range: Range{at, whole.End}}, len(rest) > 0 && rest[0].Start <= at
+			if isOwned {
+				part.End, part.owner, rest = min(part.End, rest[0].End), rest[0].owner, rest[1:]
+			} else if len(rest) > 0 {
+				part.End = min(part.End, rest[0].Start)
+			}
+			if at = part.End; !yield(part, isOwned) {
+				return
+			}
+		}
+	}
 }
 
 func (s spans) memory() int { return 24 * cap(s) }
