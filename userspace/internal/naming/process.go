@@ -19,6 +19,8 @@ type Process struct {
 	list  runtimes.List
 
 	expected, stuck, filesStuck atomic.Bool
+	// idle counts the harvests since the namers were last asked.
+	idle atomic.Int32
 
 	// Only the namer uses these. names holds the addresses of its latest call only, since a JIT reuses its memory.
 	names        map[uint64]*stack.Location
@@ -31,8 +33,6 @@ type Process struct {
 	status proc.Status
 	root   *proc.Root
 	namers []runtimes.AddressNamer
-	// idle counts the harvests since the namers were last asked.
-	idle int
 }
 
 // NewProcess opens nothing yet. The PID is zero for a process that is known only by its core.
@@ -85,6 +85,7 @@ func (p *Process) Unwound(address uint64) (runtimes.Unwound, bool) {
 			return code, nil
 		}
 		defer p.mutex.Unlock()
+		p.idle.Store(0)
 		for _, namer := range p.namers {
 			if unwinder, ok := namer.(runtimes.AddressUnwinder); ok && code.Tables == nil {
 				code, _ = unwinder.Unwound(address)
@@ -99,7 +100,7 @@ func (p *Process) Unwound(address uint64) (runtimes.Unwound, bool) {
 func (p *Process) locate(addresses []uint64) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.idle = 0
+	p.idle.Store(0)
 	slices.Sort(addresses)
 	addresses = slices.Compact(addresses)
 	p.names = make(map[uint64]*stack.Location, len(addresses))
@@ -132,27 +133,24 @@ func (p *Process) NameLate(nameless []**stack.Location) {
 }
 
 // age follows each harvest, and returns the bytes of the process's script code and of its JIT's lists.
-func (p *Process) age() int { return p.Codes.Age() + p.trimNamers(func() { p.idle++ }) }
-
-// shrink drops those that the last harvest has not used, and returns the bytes that are left.
-func (p *Process) shrink() int {
-	return p.Codes.Shrink() + p.trimNamers(func() {
-		for _, namer := range p.namers {
-			if p.idle > 1 {
-				namer.Release()
-			}
-		}
-	})
+func (p *Process) age() int {
+	p.idle.Add(1)
+	return p.Codes.Age() + p.namerBytes(false)
 }
 
-// trimNamers returns the bytes that are left after trim. It does not wait for a file that is slow to read.
-func (p *Process) trimNamers(trim func()) (bytes int) {
+// shrink drops those that the last harvest has not used, and returns the bytes that are left.
+func (p *Process) shrink() int { return p.Codes.Shrink() + p.namerBytes(p.idle.Load() > 1) }
+
+// namerBytes first has the namers let go of what they can, if told to. It does not wait for a file that is slow to read.
+func (p *Process) namerBytes(release bool) (bytes int) {
 	if !p.mutex.TryLock() {
 		return 0
 	}
 	defer p.mutex.Unlock()
-	trim()
 	for _, namer := range p.namers {
+		if release {
+			namer.Release()
+		}
 		bytes += namer.Memory()
 	}
 	return bytes
