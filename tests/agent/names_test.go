@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -81,9 +82,58 @@ func TestDeferredFramesOutliveTheirBinary(t *testing.T) {
 	testkit.Run(t, testkit.Stackweave(t), append([]string{"report", "--select", "cpu-clock", "-o", reported}, deferredIn(directory)...)...)
 	testkit.ReadFolded(t, reported).Matching("^work[;/]").RequireShare(t, 0.95, chain)
 	a = start(t, directory, "--runtimes", "none")
-	defer a.stop(syscall.SIGTERM)
 	a.folded(all).RequireShare(t, 0.95, chain)
 	a.requireLines(all, program, binary)
+	a.stop(syscall.SIGTERM)
+	checkMergedFrames(t, directory, program, binary)
+}
+
+// checkMergedFrames has the intervals of a history merged and removed, as if they were of the day before.
+func checkMergedFrames(t *testing.T, directory, program, binary string) {
+	t.Helper()
+	const chain, all = ";main;outer", "from=-2d&label=comm=work"
+	glob := func(pattern string) []string { return must(filepath.Glob(filepath.Join(directory, "v1", pattern)))(t) }
+	yesterday := time.Now().Add(-24 * time.Hour).Truncate(time.Hour).UnixMilli()
+	for _, path := range append(glob("5m_*"), glob("1h_*")...) {
+		must(0, os.Remove(path))(t)
+	}
+	for i, path := range glob("interval_*") {
+		must(0, os.Rename(path, fmt.Sprintf("%s_%d-%d.pb.gz", path[:strings.LastIndex(path, "_")], yesterday+int64(i), yesterday+int64(i)+1)))(t)
+	}
+	a := start(t, directory, "--interval", "200ms", "--runtimes", "none")
+	defer a.stop(syscall.SIGTERM)
+	a.await("the intervals are merged", func() bool { return len(glob("interval_0000000001-*")) == 0 })
+	a.folded(all).RequireShare(t, 0.95, chain)
+
+	merged, reported := glob("5m_0000000001-*")[0], filepath.Join(t.TempDir(), "profile.pb.gz")
+	standIns := map[uint64]bool{}
+	for _, l := range testkit.ReadPprof(t, merged).Location {
+		if l.Mapping != nil && l.Mapping.File == program && len(l.Line) == 0 {
+			standIns[l.Address] = true
+		}
+	}
+	symbols, _ := testkit.Run(t, "nm", binary)
+	for _, function := range []string{"main", "outer", "inner"} {
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(standIns)), func(address uint64) bool {
+			return strings.Contains(strings.ToLower(symbols), fmt.Sprintf("%016x t %s\n", address, function))
+		}) {
+			t.Errorf("the start of %s is not among the merged file's addresses: %v", function, standIns)
+		}
+	}
+	// A stand-in's line is no sample's, whichever way it gets its name.
+	must(0, os.WriteFile(program, must(os.ReadFile(binary))(t), 0o700))(t)
+	alone := write(t, "alone.pb.gz", string(must(os.ReadFile(merged))(t)))
+	for _, path := range []string{merged, alone} {
+		_, warnings := testkit.Run(t, testkit.Stackweave(t), "report", "-o", reported, path)
+		if strings.Contains(warnings, "cannot be read") != (path == alone) {
+			t.Errorf("report %s says %q", path, warnings)
+		}
+		for _, l := range testkit.ReadPprof(t, reported).Location {
+			if l.Mapping != nil && l.Mapping.File == program && (len(l.Line) == 0 || l.Line[0].Line != 0) {
+				t.Errorf("report %s: %v has no name, or has a line", path, l)
+			}
+		}
+	}
 }
 
 func TestNamesAreKeptAcrossRestarts(t *testing.T) {

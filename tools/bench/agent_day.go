@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -21,7 +22,7 @@ func init() { benchmarks["agent-day"] = benchAgentDay }
 // benchAgentDay has an agent merge a day's history, and times queries over all of it.
 func benchAgentDay(s *session) {
 	directory := filepath.Join(s.path("day"), "v1")
-	now, random, stacks := time.Now(), rand.New(rand.NewPCG(1, 2)), s.realStacks()
+	now, random, stacks := time.Now(), rand.New(rand.NewPCG(1, 2)), s.realStacks(directory)
 	var intervals, samples int
 	for start := now.Add(-24 * time.Hour).Truncate(time.Hour); start.Add(agentInterval).Before(now); {
 		// Only the ends of the day are read from fine files, so the hours between need no parts. Five minutes' stacks
@@ -92,16 +93,22 @@ func benchAgentDay(s *session) {
 	fmt.Printf("  --memory-limit 64M on the mixed node: at most %.1f MB until an hour is merged, and %.1f MB in the queries\n", merging, answering)
 }
 
-// realStacks returns a few seconds of a busy node, with the agent's labels.
-func (s *session) realStacks() *stack.Profile {
+// realStacks returns a few seconds of a busy node as its agent stores them, and puts their excerpts in a directory.
+func (s *session) realStacks(directory string) *stack.Profile {
 	defer s.busyNode(0)()
-	a := s.startAgent(s.path("history"), "-F", "999")
-	defer a.stop(syscall.SIGTERM)
-	for a.metrics()["samples_total"] < 8000 {
-		time.Sleep(time.Second)
-		a.get("/page/timeline") // moves the count
+	a := s.startAgent(s.path("history"), "-F", "999", "--interval", "1s")
+	time.Sleep(12 * time.Second) // the first intervals have no excerpts
+	a.stop(syscall.SIGTERM)
+	sum := new(stack.Profile)
+	for _, path := range slices.Backward(must(filepath.Glob(s.path("history") + "/v1/interval_*"))) {
+		if interval := must(export.Read(bytes.NewReader(must(os.ReadFile(path))))); len(sum.Samples) < 8000 {
+			isOwn := func(sample stack.Sample) bool { return sample.Process == filepath.Base(s.stackweave) }
+			sum.Types, sum.Samples = interval.Types[:1], append(sum.Samples, slices.DeleteFunc(interval.Samples, isOwn)...)
+		}
 	}
-	return must(export.Read(strings.NewReader(a.get("/api/v1/profile?label=comm!=" + filepath.Base(s.stackweave)))))
+	check(os.MkdirAll(directory, 0o700))
+	check(os.Rename(s.path("history")+"/v1/excerpts", filepath.Join(directory, "excerpts")))
+	return sum
 }
 
 // simulate draws samples from a profile. Half of them get another's innermost frames, so that new stacks never run out.

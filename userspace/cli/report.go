@@ -156,7 +156,9 @@ func (r *report) load(cmd *cobra.Command, paths []string) (in inputs, err error)
 			cmd.PrintErrf("stackweave: warning: %s has no samples\n", printable.String(path))
 		}
 	}
-	nameDeferred(profiles, all)
+	for _, note := range nameDeferred(profiles, all) {
+		cmd.PrintErrf("stackweave: warning: %s\n", printable.String(note))
+	}
 	if r.symbolize {
 		if improved := r.symbolizeAgain(profiles); improved > 0 || len(r.debugDirs) > 0 {
 			cmd.PrintErrf("stackweave: %d addresses gained a name or a line\n", improved)
@@ -223,8 +225,8 @@ func readProfile(path string) (profile *stack.Profile, err error) {
 	return profile, err
 }
 
-// nameDeferred names the intervals of an agent's history from the excerpts beside them.
-func nameDeferred(profiles []*stack.Profile, paths []string) {
+// nameDeferred names the files of an agent's history from the excerpts beside them.
+func nameDeferred(profiles []*stack.Profile, paths []string) (notes []string) {
 	beside := map[string][]*stack.Profile{}
 	for i, path := range paths {
 		directory := filepath.Join(filepath.Dir(path), excerpt.Directory)
@@ -232,8 +234,9 @@ func nameDeferred(profiles []*stack.Profile, paths []string) {
 	}
 	for directory, profiles := range beside {
 		namer := excerpt.Namer{Open: func(id string) (*os.File, error) { return proc.OpenRegular(filepath.Join(directory, id)) }}
-		namer.NameProfiles(profiles...)
+		notes = append(notes, namer.NameProfiles(profiles...)...)
 	}
+	return notes
 }
 
 func sumProfiles(profiles []*stack.Profile) *stack.Profile {

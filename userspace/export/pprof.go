@@ -54,6 +54,7 @@ const (
 	mappingGoBuildID    = 1000
 	mappingFileHash     = 1001
 	mappingExcerpt      = 1002
+	mappingStandIns     = 1003
 
 	locationID          = 1
 	locationMapping     = 2

@@ -212,7 +212,8 @@ func (r *pprofReader) mapping(message []byte) {
 	object := &stack.Object{
 		Path: r.text(s.get(mappingFile)), BuildID: r.text(s.get(mappingBuildID)),
 		GoBuildID: r.text(s.get(mappingGoBuildID)), FileHash: r.text(s.get(mappingFileHash)),
-		Start: s.get(mappingStart), Limit: s.get(mappingLimit), Offset: s.get(mappingOffset), Excerpt: r.text(s.get(mappingExcerpt)),
+		Start: s.get(mappingStart), Limit: s.get(mappingLimit), Offset: s.get(mappingOffset),
+		Excerpt: r.text(s.get(mappingExcerpt)), StandIns: s.get(mappingStandIns) != 0,
 	}
 	if len(r.objects) == 0 && !r.ours {
 		r.program = object.Path[strings.LastIndexByte(object.Path, '/')+1:]

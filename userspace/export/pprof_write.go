@@ -309,6 +309,7 @@ func (e *pprofWriter) mapping(id uint64, object stack.Object) {
 	e.message.Uint(mappingGoBuildID, e.text(object.GoBuildID))
 	e.message.Uint(mappingFileHash, e.text(object.FileHash))
 	e.message.Uint(mappingExcerpt, e.text(object.Excerpt))
+	e.message.Bool(mappingStandIns, object.StandIns)
 	e.message.Bool(mappingHasFunctions, object.Excerpt == "") // pprof then looks the names up itself
 	e.message.Bool(mappingHasFiles, e.hasLines[id])
 	e.message.Bool(mappingHasLines, e.hasLines[id])

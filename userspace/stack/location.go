@@ -35,6 +35,8 @@ type Object struct {
 	Note string
 	// Excerpt, unless empty, is the id of the file in an agent's history from which the locations are yet to be named.
 	Excerpt string
+	// StandIns says that each of those locations stands for all the code that has the same functions, and so has no line.
+	StandIns bool
 }
 
 // Line is one function at a location. A zero field is not known.

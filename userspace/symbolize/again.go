@@ -6,6 +6,7 @@ import (
 
 	"github.com/stackweave/stackweave/internal/elffile"
 	"github.com/stackweave/stackweave/unwindtables"
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -27,6 +28,9 @@ func Again(profile *stack.Profile, options Options) (improved int) {
 	}
 	for object, locations := range wanting {
 		for i, fresh := range locateAgain(object, locations, options) {
+			if object.StandIns {
+				fresh = stacktable.Reduce(fresh)
+			}
 			if detail(fresh) > detail(locations[i]) {
 				fresh.Object, better[locations[i]] = locations[i].Object, fresh
 				improved++

@@ -46,9 +46,10 @@ type Options struct {
 	MaxSpans, SpansPerProfile int
 	// KeepZeros keeps the samples that have no value.
 	KeepZeros bool
-	// Name, unless nil, replaces deferred locations with their named forms. It is called as late as can be: before the
-	// table coarsens, which must see the stacks that read alike as one, or else for its profile.
-	Name func([]*stack.Location)
+	// StandIn replaces deferred locations with those that stand for all that will read alike. Name replaces them with
+	// their named forms and returns notes, once, for the profile. Either may be nil.
+	StandIn func([]*stack.Location)
+	Name    func([]*stack.Location) (notes []string)
 }
 
 // Filter picks the samples to add. The zero value picks all.
@@ -130,7 +131,7 @@ func (t *Table) Add(profile *stack.Profile, filter Filter) {
 			}
 		}
 		if t.bounded() && t.bytes() > t.options.MaxBytes+len(t.owners.list)*t.ownerBytes() {
-			t.nameDeferred()
+			t.takeStandIns()
 			t.coarsen(func(s size) bool { return s.bytes <= t.options.MaxBytes*2/3 })
 			stacks = &stackFinder{table: t} // coarsening numbers the locations anew
 		}
@@ -190,7 +191,8 @@ func (t *Table) Last() *stack.Profile {
 
 // Trim lets go of what the profile would have no room for.
 func (t *Table) Trim() {
-	if t.nameDeferred(); t.bounded() {
+	t.nameDeferred()
+	if t.takeStandIns(); t.bounded() {
 		t.coarsen(func(s size) bool {
 			return s.frames <= t.options.MaxFrames && s.locations*unpackedLocationBytes <= t.options.MaxBytes
 		})
@@ -210,7 +212,7 @@ func (t *Table) profile(copied func(stack uint32)) *stack.Profile {
 		order = t.sortedRows()
 	}
 	list := t.locations.all()
-	profile := &stack.Profile{Start: t.start, Duration: t.duration, DefaultEvent: t.shown, Notes: slices.Concat(t.notes, t.deferredNotes(list), t.coarsened.notes())}
+	profile := &stack.Profile{Start: t.start, Duration: t.duration, DefaultEvent: t.shown, Notes: slices.Concat(t.notes, t.coarsened.notes())}
 	width, keepZeros := len(t.columns), t.options.KeepZeros
 	values := make([]int64, len(order)*width)
 	for i, c := range t.columns {

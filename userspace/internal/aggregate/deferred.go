@@ -1,42 +1,41 @@
 package aggregate
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-// nameDeferred has the deferred locations named, and adds up the stacks that then read alike.
-func (t *Table) nameDeferred() {
-	if t.options.Name == nil || t.locations.deferred == 0 {
-		return
+// takeStandIns comes before the table coarsens. Stacks that differ only by address are light, and would be sampled down
+// although their function is heavy.
+func (t *Table) takeStandIns() {
+	if t.options.StandIn != nil && !t.locations.addresses && t.locations.standIns < t.locations.deferred {
+		t.replaceDeferred(t.options.StandIn)
 	}
+}
+
+func (t *Table) nameDeferred() {
+	if t.options.Name != nil && t.locations.deferred > 0 {
+		t.replaceDeferred(func(locations []*stack.Location) {
+			for _, note := range t.options.Name(locations) {
+				t.addNote(note)
+			}
+		})
+	}
+}
+
+// replaceDeferred has the deferred locations replaced, and adds up the stacks that are then the same.
+func (t *Table) replaceDeferred(replace func([]*stack.Location)) {
 	keys, list := t.locations.restart()
-	named := slices.DeleteFunc(slices.Clone(list), func(l *stack.Location) bool { return !l.IsDeferred() })
-	t.options.Name(named)
+	replaced := slices.DeleteFunc(slices.Clone(list), func(l *stack.Location) bool { return !l.IsDeferred() })
+	replace(replaced)
 	moved := make([]uint32, len(list))
 	for i, location := range list {
 		if location.IsDeferred() {
-			moved[i], named = t.locations.intern(named[0]), named[1:]
+			moved[i], replaced = t.locations.intern(replaced[0]), replaced[1:]
 		} else {
 			moved[i] = t.locations.add(keys[i], location)
 		}
 	}
 	t.rebuild(t.asDraft(), moved)
-}
-
-// deferredNotes say which files' frames could not be named.
-func (t *Table) deferredNotes(list []*stack.Location) (notes []string) {
-	if t.options.Name == nil || t.locations.deferred == 0 {
-		return nil
-	}
-	for _, location := range list {
-		if location.IsDeferred() && len(notes) < maxNotes {
-			if note := fmt.Sprintf("Frames in %s have no names, since its excerpt cannot be read.", location.Object.Path); !slices.Contains(notes, note) && !slices.Contains(t.notes, note) {
-				notes = append(notes, note)
-			}
-		}
-	}
-	return notes
 }

@@ -3,8 +3,8 @@ package aggregate
 import (
 	"encoding/binary"
 	"hash/maphash"
-	"slices"
 
+	"github.com/stackweave/stackweave/userspace/internal/stacktable"
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
@@ -26,9 +26,9 @@ type locations struct {
 	// list has the location of each number, unless packed is there to hold them.
 	list   []*stack.Location
 	packed *packed
-	// deferred counts those that are.
-	deferred int
-	scratch  []byte
+	// deferred counts those that are, and standIns those of them that are stand-ins.
+	deferred, standIns int
+	scratch            []byte
 }
 
 func newLocations(addresses, isPacked bool) locations {
@@ -60,7 +60,10 @@ func (l *locations) intern(location *stack.Location) uint32 {
 	if number, known := l.find(key); known {
 		return number
 	}
-	return l.add(key, l.reduce(location))
+	if !l.addresses && !location.IsDeferred() {
+		location = stacktable.Reduce(location)
+	}
+	return l.add(key, location)
 }
 
 // add takes a location that has been reduced.
@@ -75,7 +78,9 @@ func (l *locations) add(key fingerprint, location *stack.Location) uint32 {
 		l.list = append(l.list, location)
 	}
 	if location.IsDeferred() {
-		l.deferred++
+		if l.deferred++; location.Object.StandIns {
+			l.standIns++
+		}
 	}
 	return number
 }
@@ -93,8 +98,11 @@ func (l *locations) keep(used []bool) (moved []uint32) {
 }
 
 func (l *locations) fingerprint(location *stack.Location) fingerprint {
-	word := binary.LittleEndian.AppendUint64
-	key := word(append(l.scratch[:0], byte(location.Kind), 0), l.address(location))
+	word, address := binary.LittleEndian.AppendUint64, location.Address
+	if !l.addresses {
+		address = stacktable.ReducedAddress(location)
+	}
+	key := word(append(l.scratch[:0], byte(location.Kind), 0), address)
 	if location.Approximate {
 		key[1] = '~'
 	}
@@ -103,6 +111,9 @@ func (l *locations) fingerprint(location *stack.Location) fingerprint {
 		key = append(key, object.Excerpt...)
 		if l.addresses {
 			key = word(word(word(append(key, object.FileHash...), object.Start), object.Limit), object.Offset)
+			if object.StandIns {
+				key = append(key, 1)
+			}
 		}
 	}
 	for i := range location.Lines {
@@ -116,31 +127,4 @@ func (l *locations) fingerprint(location *stack.Location) fingerprint {
 	}
 	l.scratch = key
 	return fingerprint{maphash.Bytes(seeds[0], key), maphash.Bytes(seeds[1], key)}
-}
-
-// address is what tells a location from others of the same names.
-func (l *locations) address(location *stack.Location) uint64 {
-	switch lines := location.Lines; {
-	case l.addresses:
-		return location.Address
-	case len(lines) > 0 && lines[len(lines)-1].Function != "":
-		return 0
-	case location.FunctionEnd != 0:
-		return location.FunctionStart
-	}
-	return location.Address
-}
-
-// reduce leaves out what the table does not tell apart.
-func (l *locations) reduce(location *stack.Location) *stack.Location {
-	if l.addresses || location.IsDeferred() {
-		return location
-	}
-	reduced := *location
-	reduced.Address, reduced.FunctionStart, reduced.FunctionEnd, reduced.Lines = l.address(location), 0, 0, slices.Clone(location.Lines)
-	for i := range reduced.Lines {
-		line := &reduced.Lines[i]
-		line.SystemName, line.Line, line.Column = "", 0, 0
-	}
-	return &reduced
 }

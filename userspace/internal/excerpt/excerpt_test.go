@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stackweave/stackweave/internal/testkit"
 	"github.com/stackweave/stackweave/userspace/internal/object"
@@ -70,16 +71,20 @@ func deferredAt(file *object.File, offsets []uint64) (locations []*stack.Locatio
 	return locations
 }
 
-func TestAnExcerptNamesAsItsBinaryDoes(t *testing.T) {
-	t.Parallel()
+func binaries(t *testing.T) map[string]string {
 	pathOf := func(option string) string {
 		path, _ := testkit.Run(t, "g++", option)
 		return strings.TrimSpace(path)
 	}
-	for name, path := range map[string]string{
+	return map[string]string{
 		"with DWARF": build(t, "-g"), "stripped": build(t, "-s"), "static": build(t, "-static"), "fixed": build(t, "-no-pie", "-gz", "-g"),
 		"libc": pathOf("-print-file-name=libc.so.6"), "libstdc++": pathOf("-print-file-name=libstdc++.so.6"), "cc1plus": pathOf("-print-prog-name=cc1plus"),
-	} {
+	}
+}
+
+func TestAnExcerptNamesAsItsBinaryDoes(t *testing.T) {
+	t.Parallel()
+	for name, path := range binaries(t) {
 		t.Run(name, func(t *testing.T) {
 			file, store := open(t, path), storeIn(t.TempDir(), 1<<30)
 			if store.Add(someID, file, always); !store.Use(someID) {
@@ -126,23 +131,28 @@ func TestDamageGivesNoFalseName(t *testing.T) {
 	store.Add(someID, file, always)
 	data, err := os.ReadFile(filepath.Join(directory, someID))
 	if err == nil {
+		list, _ := standInsOf(file)
+		data[bytes.Index(data, list)]++
 		err = os.WriteFile(filepath.Join(directory, someID), bytes.ReplaceAll(data, []byte("main\x00"), []byte("pain\x00")), 0o600)
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
 	var failed []string
+	namer := &Namer{Open: store.Open, Failed: func(id string, _ error) { failed = append(failed, id) }}
 	locations := deferredAt(file, someOffsets(file, 100))
-	(&Namer{Open: store.Open, Failed: func(id string, _ error) { failed = append(failed, id) }}).Name(locations)
-	if !slices.Equal(failed, []string{someID}) || slices.ContainsFunc(locations, func(l *stack.Location) bool { return !l.IsDeferred() }) {
-		t.Errorf("these failed: %q; or a location has a name", failed)
+	namer.StandIn(locations)
+	namer.Name(locations)
+	if !slices.Equal(failed, []string{someID, someID}) || slices.ContainsFunc(locations, func(l *stack.Location) bool { return !l.IsDeferred() || l.Object.StandIns }) {
+		t.Errorf("these failed: %q; or a location has changed", failed)
 	}
 }
 
 func TestTheStoreKeepsWhatIsNeededWithinItsLimit(t *testing.T) {
 	t.Parallel()
 	file, directory := open(t, build(t)), t.TempDir()
-	size := contentOf(file).storedBytes()
+	list, _ := standInsOf(file)
+	size := contentOf(file).storedBytes() + int64(len(list))
 	require := func(when string, want ...string) {
 		t.Helper()
 		entries, _ := os.ReadDir(directory)
@@ -161,34 +171,41 @@ func TestTheStoreKeepsWhatIsNeededWithinItsLimit(t *testing.T) {
 	if store.Bytes() > size*largestShare || store.Bytes() < size*(largestShare-1) {
 		t.Errorf("%d bytes are stored, with room for %d", store.Bytes(), size*largestShare)
 	}
-	store.Tidy(1, 1)
-	store.Tidy(2, 2)
-	require("once no interval needs one,")
+	for range 2 {
+		store.Tidy(time.Now().Add(2 * grace))
+	}
+	require("once no profile needs one,")
 
 	store.Add(someID, file, always)
 	store.Add(otherID, file, always)
 	if storeIn(directory, size).Use(someID) {
 		t.Error("an excerpt stays in use past a lowered limit")
 	}
+	yesterday := time.Now().Add(-24 * time.Hour)
+	for _, id := range []string{someID, otherID} {
+		if err := os.Chtimes(filepath.Join(directory, id), yesterday, yesterday); err != nil {
+			t.Fatal(err)
+		}
+	}
+	storeIn(directory, size*largestShare).Use(otherID)
 	store = storeIn(directory, size*largestShare)
-	store.Tidy(1, 10)
-	store.Use(otherID)
-	store.Tidy(10, 20)
-	require("while an interval from before the restart is left,", someID, otherID)
-	store.Tidy(11, 21)
+	store.Tidy(yesterday)
+	store.Tidy(yesterday.Add(grace))
+	require("while a profile from before two restarts is left,", someID, otherID)
+	store.Tidy(time.Now())
 	require("after it,", otherID)
 
 	if err := os.Remove(filepath.Join(directory, otherID)); err != nil || !store.Use(otherID) {
 		t.Fatal("it had gone already", err)
 	}
-	if store.Tidy(11, 22); store.Use(otherID) || store.Bytes() != 0 {
+	if store.Tidy(time.Now()); store.Use(otherID) || store.Bytes() != 0 {
 		t.Error("a deleted excerpt is still used")
 	}
 }
 
 func FuzzExcerpt(f *testing.F) {
 	var archive bytes.Buffer
-	if err := contentOf(open(f, build(f))).write(&archive); err != nil {
+	if err := contentOf(open(f, build(f))).write(&archive, standIns{16, 1}); err != nil {
 		f.Fatal(err)
 	}
 	f.Add(archive.Bytes(), uint64(0x1050))
@@ -201,6 +218,11 @@ func FuzzExcerpt(f *testing.F) {
 			defer file.Close()
 			if file.Symbols.Locate(offset) == nil {
 				t.Error("no location")
+			}
+			if list, ok := standInsOf(file); ok {
+				if _, err := list.of([]uint64{offset}); err != nil {
+					t.Error(err)
+				}
 			}
 		}
 	})

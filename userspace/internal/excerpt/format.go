@@ -5,6 +5,7 @@ package excerpt
 
 import (
 	"archive/zip"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -21,8 +22,8 @@ import (
 
 const (
 	// A piece of the binary is named piecePrefix and its offset.
-	piecePrefix, debugName = "binary@", "debug"
-	maxPieces              = 64
+	piecePrefix, debugName, standInsName = "binary@", "debug", "stand-ins"
+	maxPieces                            = 64
 	// entryBytes is more than what the archive adds to a piece.
 	entryBytes = 256
 )
@@ -31,8 +32,9 @@ const (
 type content struct {
 	// pieces are in order, and the last ends where the binary does.
 	pieces []piece
-	// debug may be nil.
-	debug *io.SectionReader
+	// Either may be nil.
+	debug    *io.SectionReader
+	standIns *zip.File
 }
 
 type piece struct {
@@ -61,9 +63,9 @@ func contentOf(file *object.File) *content {
 	return c
 }
 
-// storedBytes is at least the size of the archive.
+// storedBytes is at least the size of the archive, apart from the stand-ins.
 func (c *content) storedBytes() int64 {
-	bytes := int64(entryBytes)
+	bytes := int64(2 * entryBytes)
 	for _, p := range c.pieces {
 		bytes += p.Size() + entryBytes
 	}
@@ -74,13 +76,16 @@ func (c *content) storedBytes() int64 {
 }
 
 // write does not compress, so that the archive can be read in place.
-func (c *content) write(w io.Writer) error {
+func (c *content) write(w io.Writer, list standIns) error {
 	archive := zip.NewWriter(w)
 	add := func(name string, bytes *io.SectionReader) error {
 		entry, err := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store})
 		if err == nil {
 			_, err = io.CopyN(entry, io.NewSectionReader(bytes, 0, bytes.Size()), bytes.Size())
 		}
+		return err
+	}
+	if err := add(standInsName, io.NewSectionReader(bytes.NewReader(list), 0, int64(len(list)))); err != nil {
 		return err
 	}
 	if c.debug != nil {
@@ -112,13 +117,17 @@ func read(r io.ReaderAt, size int64, verify bool) (*content, error) {
 			return nil, cmp.Or(err, zip.ErrFormat)
 		}
 		if verify {
-			if err := checkSum(entry); err != nil {
+			if err := copyEntry(io.Discard, entry); err != nil {
 				return nil, err
 			}
 		}
 		bytes := io.NewSectionReader(r, start, int64(entry.UncompressedSize64))
-		if entry.Name == debugName {
+		switch entry.Name {
+		case debugName:
 			c.debug = bytes
+			continue
+		case standInsName:
+			c.standIns = entry
 			continue
 		}
 		offset, err := strconv.ParseInt(strings.TrimPrefix(entry.Name, piecePrefix), 10, 64)
@@ -130,13 +139,36 @@ func read(r io.ReaderAt, size int64, verify bool) (*content, error) {
 	return &c, nil
 }
 
-func checkSum(entry *zip.File) error {
+// copyEntry fails if the checksum is wrong.
+func copyEntry(w io.Writer, entry *zip.File) error {
 	bytes, err := entry.Open()
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, bytes)
+	_, err = io.Copy(w, bytes)
 	return errors.Join(err, bytes.Close())
+}
+
+func (c *content) readStandIns() (standIns, error) {
+	if c.standIns == nil {
+		return nil, nil
+	}
+	if c.standIns.UncompressedSize64 > maxStandInBytes {
+		return nil, fmt.Errorf("more than %d bytes of stand-ins", maxStandInBytes)
+	}
+	list := bytes.NewBuffer(make([]byte, 0, c.standIns.UncompressedSize64+bytes.MinRead))
+	err := copyEntry(list, c.standIns)
+	return list.Bytes(), err
+}
+
+// findStandIns opens the content afresh, so that they hold for its names, and so that what this reads is let go at once.
+func (c *content) findStandIns(path string) (standIns, bool) {
+	file, err := c.open(path)
+	if err != nil {
+		return nil, false
+	}
+	defer file.Close()
+	return standInsOf(file)
 }
 
 func (c *content) size() int64 {

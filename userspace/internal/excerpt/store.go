@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/stackweave/stackweave/userspace/internal/durable"
 	"github.com/stackweave/stackweave/userspace/internal/namecache"
@@ -17,6 +18,10 @@ const (
 	// One excerpt may take a largestShare of the limit.
 	largestShare = 4
 	maxExcerpts  = 1024
+	// An excerpt's time of modification is that of its last use, to within touchEvery.
+	touchEvery = 10 * time.Minute
+	// grace is how long an excerpt outlasts its last use in any case. It covers touchEvery and steps of the clock.
+	grace = time.Hour
 )
 
 // Store is a directory of excerpts. Each has its binary's namecache.Key as its id, and stays for as long as a stored profile
@@ -37,9 +42,9 @@ type Store struct {
 
 type stored struct {
 	bytes int64
-	// lastUser numbers the last interval that may need it, unless isFresh: it has been used since the last Tidy.
-	lastUser uint64
-	isFresh  bool
+	// used is the file's time of modification. isFresh says that it has been used since the last Tidy.
+	used    time.Time
+	isFresh bool
 }
 
 // NewStore returns the store in a directory, which is opened for each use since it may be made anew. The excerpts take up
@@ -52,7 +57,7 @@ func NewStore(directory func() (*os.Root, error), limit int64) *Store {
 			if id, isTemporary := strings.CutSuffix(entry.Name(), durable.TemporarySuffix); namecache.IsKey(id) && isTemporary {
 				_ = root.Remove(entry.Name())
 			} else if info, err := entry.Info(); namecache.IsKey(id) && err == nil && info.Mode().IsRegular() {
-				s.note(id, info.Size())
+				s.note(id, info)
 			}
 		}
 		return err
@@ -68,8 +73,8 @@ func (s *Store) in(use func(*os.Root) error) error {
 	return errors.Join(use(root), root.Close())
 }
 
-func (s *Store) note(id string, bytes int64) {
-	s.stored[id], s.bytes = &stored{bytes: bytes, isFresh: true}, s.bytes+bytes
+func (s *Store) note(id string, info fs.FileInfo) {
+	s.stored[id], s.bytes = &stored{bytes: info.Size(), used: info.ModTime(), isFresh: true}, s.bytes+info.Size()
 }
 
 func (s *Store) forget(id string) {
@@ -86,7 +91,7 @@ func (s *Store) Bytes() int64 {
 	return s.bytes
 }
 
-// Use reports whether there is an excerpt, and keeps it for the interval that is being sampled. After the limit has been
+// Use reports whether there is an excerpt, and keeps it for the profiles that have begun by now. After the limit has been
 // lowered none is used, until enough of them have gone.
 func (s *Store) Use(id string) bool {
 	s.mutex.Lock()
@@ -94,6 +99,13 @@ func (s *Store) Use(id string) bool {
 	entry := s.stored[id]
 	if entry == nil || s.bytes > s.limit {
 		return false
+	}
+	if now := time.Now().Round(0); now.Sub(entry.used) >= touchEvery {
+		if s.in(func(root *os.Root) error { return root.Chtimes(id, now, now) }) != nil {
+			entry.isFresh = true // for Tidy to see whether it has been deleted
+			return false
+		}
+		entry.used = now
 	}
 	entry.isFresh = true
 	return true
@@ -131,17 +143,32 @@ func (s *Store) Add(id string, file *object.File, isIntact func() bool) {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	var bytes int64
-	content := contentOf(file)
-	isStored := content != nil && s.hasRoom(content.storedBytes()) && s.in(func(root *os.Root) (err error) {
-		bytes, err = write(root, id, content, isIntact)
-		return err
-	}) == nil
+	info := s.make(id, file, isIntact)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if delete(s.pending, id); isStored {
-		s.note(id, bytes)
+	if delete(s.pending, id); info != nil {
+		s.note(id, info)
 	}
+}
+
+// make returns nil if it has stored nothing.
+func (s *Store) make(id string, file *object.File, isIntact func() bool) (info fs.FileInfo) {
+	content := contentOf(file)
+	if content == nil || !s.hasRoom(content.storedBytes()) {
+		return nil
+	}
+	if list, ok := content.findStandIns(file.Path); ok && s.hasRoom(content.storedBytes()+int64(len(list))) {
+		_ = s.in(func(root *os.Root) (err error) {
+			info, err = write(root, id, func(w io.Writer) error {
+				if err := content.write(w, list); err != nil || isIntact() {
+					return err
+				}
+				return errors.New("the binary has changed")
+			})
+			return err
+		})
+	}
+	return info
 }
 
 func (s *Store) hasRoom(bytes int64) bool {
@@ -150,31 +177,20 @@ func (s *Store) hasRoom(bytes int64) bool {
 	return bytes <= s.limit/largestShare && s.bytes+bytes <= s.limit && len(s.stored) < maxExcerpts
 }
 
-func write(root *os.Root, id string, content *content, isIntact func() bool) (bytes int64, err error) {
+func write(root *os.Root, id string, fill func(io.Writer) error) (fs.FileInfo, error) {
 	directory, err := root.Open(".")
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	defer func() { _ = directory.Close() }()
-	err = durable.Write(root, directory, id, func(w io.Writer) error {
-		if err := content.write(w); err != nil || isIntact() {
-			return err
-		}
-		return errors.New("the binary has changed")
-	})
-	if err != nil {
-		return 0, err
+	if err := durable.Write(root, directory, id, fill); err != nil {
+		return nil, err
 	}
-	info, err := root.Lstat(id)
-	if err != nil {
-		return 0, err
-	}
-	return info.Size(), nil
+	return root.Lstat(id)
 }
 
-// Tidy removes the excerpts that no interval from the oldest on needs, and forgets those that have been deleted. newest
-// is the last interval that could get what has been sampled so far.
-func (s *Store) Tidy(oldest, newest uint64) {
+// Tidy removes the excerpts that were last used before the oldest profile began, and forgets those that have been deleted.
+func (s *Store) Tidy(oldest time.Time) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if len(s.stored) == 0 {
@@ -183,8 +199,8 @@ func (s *Store) Tidy(oldest, newest uint64) {
 	err := s.in(func(root *os.Root) error {
 		for id, entry := range s.stored {
 			if entry.isFresh {
-				entry.lastUser, entry.isFresh = newest, false
-			} else if entry.lastUser < oldest {
+				entry.isFresh = false
+			} else if oldest.Sub(entry.used) > grace {
 				_ = root.Remove(id)
 			} else {
 				continue

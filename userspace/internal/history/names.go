@@ -58,15 +58,16 @@ func isDamage(err error) bool {
 	return !isSystem || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO)
 }
 
-// tidyExcerpts relies on merged files being named.
-func (h *History) tidyExcerpts() {
+func (h *History) tidyExcerpts(now time.Time) {
 	h.mutex.Lock()
-	oldest, next := h.next, h.next
-	if intervals := h.index[0]; len(intervals) > 0 {
-		oldest = intervals[0].first
+	oldest := now.UnixMilli()
+	if h.open != nil {
+		oldest = min(oldest, fileOf(h.open).start)
+	}
+	for f := range h.index.all() {
+		oldest = min(oldest, f.start)
 	}
 	h.mutex.Unlock()
-	// What has been sampled may just miss the open interval.
-	h.excerpts.Tidy(oldest, next+1)
+	h.excerpts.Tidy(time.UnixMilli(oldest))
 	h.namer.Release(symbolsLinger)
 }

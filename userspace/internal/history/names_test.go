@@ -53,7 +53,7 @@ func (f *fixture) first() *stack.Profile {
 	return sum
 }
 
-func TestDeferredFramesAreNamedWhenReadOrMerged(t *testing.T) {
+func TestDeferredFramesAreNamedOnlyWhenRead(t *testing.T) {
 	t.Parallel()
 	for _, restart := range []bool{false, true} {
 		f := newFixture(t, t.TempDir())
@@ -72,34 +72,35 @@ func TestDeferredFramesAreNamedWhenReadOrMerged(t *testing.T) {
 		if sum := f.first(); len(sum.Samples) != 1 || sum.Samples[0].Stack[0].Name(0) != "wide" || sum.Samples[0].Values[0] != wideBytes {
 			t.Fatalf("the answer has %d stacks, first %s", len(sum.Samples), sum.Samples[0].Stack[0].Name(0))
 		}
-		f.grow(3)
-		merged, _ := filepath.Glob(f.store.path("5m_0000000001-*"))
-		data, err := os.ReadFile(merged[0])
-		f.must(err)
-		read, err := profile.ParseData(data)
-		f.must(err)
-		isWide := func(s *profile.Sample) bool {
-			return s.Value[0] == wideBytes && s.Location[0].Line[0].Function.Name == "wide"
-		}
-		if len(read.Sample) != 2 || !slices.ContainsFunc(read.Sample, isWide) || aggregate.CoarseningIn(read.Comments...) != 0 {
-			t.Errorf("the merged file has %d stacks, and says %q", len(read.Sample), read.Comments)
+		f.grow(int(time.Hour/step) + 3)
+		for _, level := range []string{"5m", "1h"} {
+			merged, _ := filepath.Glob(f.store.path(level + "_0000000001-*"))
+			read := testkit.ReadPprof(t, merged[0])
+			isWide := func(s *profile.Sample) bool { return s.Value[0] == wideBytes && len(s.Location[0].Line) == 0 }
+			if !slices.ContainsFunc(read.Sample, isWide) || aggregate.CoarseningIn(read.Comments...) != 0 {
+				t.Errorf("the %s file has %d stacks, and says %q", level, len(read.Sample), read.Comments)
+			}
 		}
 	}
 }
 
-func TestAnExcerptGoesWithItsLastInterval(t *testing.T) {
+func TestAnExcerptGoesWithItsLastProfile(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, t.TempDir())
+	f.options.MaxAge = 5 * time.Hour
 	f.addWide(10)
-	if f.grow(int(2 * time.Hour / step)); f.Stats().ExcerptBytes == 0 {
-		t.Fatal("the excerpt has gone before its interval")
+	f.must(os.Chtimes(f.store.path(filepath.Join(excerpt.Directory, wideID)), at(1), at(1)))
+	for range 5 {
+		f.reopen()
+		f.grow(int(time.Hour / step))
 	}
-	f.grow(5)
+	if !slices.ContainsFunc(f.first().Samples, func(s stack.Sample) bool { return s.Stack[0].Name(0) == "wide" && s.Values[0] == 10 }) {
+		t.Error("the name has gone with the interval")
+	}
+	f.reopen()
+	f.grow(int(2*time.Hour/step) + 2)
 	if left, _ := os.ReadDir(f.store.path(excerpt.Directory)); len(left) > 0 || f.Stats().ExcerptBytes != 0 {
 		t.Errorf("these are left: %v", left)
-	}
-	if !slices.ContainsFunc(f.first().Samples, func(s stack.Sample) bool { return s.Stack[0].Name(0) == "wide" }) {
-		t.Error("the name has gone too")
 	}
 }
 
@@ -109,7 +110,7 @@ func TestADamagedExcerptIsToldOf(t *testing.T) {
 	f.addWide(10)
 	f.must(os.Truncate(f.store.path(filepath.Join(excerpt.Directory, wideID)), 100))
 	sum := f.first()
-	testkit.RequireText(t, strings.Join(sum.Notes, "\n"), "/lib/libwide.so have no names")
+	testkit.RequireText(t, strings.Join(sum.Notes, "\n"), "excerpt of /lib/libwide.so cannot be read")
 	testkit.RequireText(t, f.logged.String(), "/lib/libwide.so", "damaged")
 	if len(sum.Samples) != 10 || f.Stats().Damaged != 1 || f.Excerpts().Use(wideID) {
 		t.Errorf("%d stacks are left, and the history says %+v", len(sum.Samples), f.Stats())

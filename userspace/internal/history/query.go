@@ -29,7 +29,7 @@ func (h *History) QueryBounds() aggregate.Options {
 	if h.options.Room != 0 {
 		bytes = int(min(max(h.options.Room/4, leastAnswerBytes), maxAnswerBytes))
 	}
-	return aggregate.Options{MaxBytes: bytes, MaxFrames: bytes / answerBytesPerFrame, Name: h.namer.Name}
+	return aggregate.Options{MaxBytes: bytes, MaxFrames: bytes / answerBytesPerFrame, StandIn: h.namer.StandIn, Name: h.namer.Name}
 }
 
 // makeRoom comes before some files are added up. A sum is there twice while it is coarsened or turned into a profile.

@@ -18,7 +18,7 @@ var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Context
 
 func (h *History) mergeBounds() aggregate.Options {
 	bounds := mergedFile
-	bounds.Name = h.namer.Name
+	bounds.StandIn = h.namer.StandIn
 	return bounds
 }
 
@@ -74,8 +74,9 @@ func (h *History) merge(ctx context.Context, parts []*file) error {
 }
 
 func (h *History) expire(now time.Time) error {
-	defer h.tidyExcerpts()
-	room := h.options.MaxBytes - min(h.excerpts.Bytes(), h.options.MaxBytes/excerptShare)
+	defer h.tidyExcerpts(now)
+	// Excerpts are past their share only if the limit has been lowered.
+	room := h.options.MaxBytes - min(h.excerpts.Bytes(), h.options.MaxBytes/2)
 	h.mutex.Lock()
 	expired := h.takeOld(now)
 	expired = append(expired, h.takeExcess(room)...)
