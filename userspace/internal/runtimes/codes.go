@@ -55,7 +55,15 @@ type located struct {
 type sharedPart struct {
 	value any
 	usage
-	holders int
+	// measured is the size of value when it was last charged. It may grow with each code object that asks for it.
+	measured int
+	holders  int
+}
+
+func (c *Codes) measure(part *sharedPart) {
+	size := sizeOf(part.value)
+	c.charge(&part.usage, size-part.measured)
+	part.measured = size
 }
 
 func (c *Codes) charge(u *usage, bytes int) { u.bytes, c.bytes = u.bytes+bytes, c.bytes+bytes }
@@ -88,6 +96,7 @@ func (in *Instance) Locate(frame source.ScriptFrame) *stack.Location {
 		known = &knownCode{Code: code, parts: slices.Compact(c.asked)}
 		for _, part := range known.parts {
 			part.holders++
+			c.measure(part)
 		}
 		c.known[frame.CodeID] = known
 		c.charge(&known.usage, sizeOf(code)+cap(known.parts)*int(unsafe.Sizeof(known)))
@@ -137,7 +146,7 @@ func (c *Codes) Share(id source.CodeID, value any) {
 		part.bytes = old.bytes
 	}
 	c.shared[id], c.asked = part, append(c.asked, part)
-	c.charge(&part.usage, sizeOf(value))
+	c.measure(part)
 }
 
 // Age follows each epoch, and drops the code objects that stacks have stopped showing. It returns the bytes that are left.

@@ -71,3 +71,27 @@ func TestSharedPartStaysWhileCodeHoldsIt(t *testing.T) {
 		t.Errorf("%d bytes are left once nothing is sampled", held)
 	}
 }
+
+// growing is a process whose one script keeps a megabyte for each code object that is read.
+type growing struct{ bytes int }
+
+func (*growing) Description() any { return nil }
+func (g *growing) Bytes() int     { return g.bytes }
+
+func (g *growing) ReadCode(in *Instance, _ source.CodeID) (Code, error) {
+	if script := (source.CodeID{Address: 1 << 40}); in.Codes.Shared(script) == nil {
+		in.Codes.Share(script, g)
+	}
+	g.bytes += 1 << 20
+	return Fixed{}, nil
+}
+
+func TestSharedPartIsChargedAsItGrows(t *testing.T) {
+	in := &Instance{Build: new(growing), Codes: new(Codes)}
+	for address := range uint64(5) {
+		in.Locate(source.ScriptFrame{CodeID: source.CodeID{Address: address}})
+	}
+	if held := in.Codes.Age() >> 20; held != 5 {
+		t.Errorf("%d MB are counted, want 5", held)
+	}
+}

@@ -64,7 +64,7 @@ type optimised struct {
 }
 
 func (o *optimised) Bytes() int {
-	const definitionBytes, callBytes = 48, 32 // a definition is shared, as a rule
+	const definitionBytes, callBytes = 16, 32 // the definition itself is charged to its script, as a rule
 	return definitionBytes*cap(o.inlined) + len(o.inlinings) + len(o.positions.bytes) + callBytes*len(o.calls)
 }
 

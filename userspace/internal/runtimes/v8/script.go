@@ -28,7 +28,8 @@ type script struct {
 	members                []member
 	sourceMap              *sourceMap
 	// defined spares a function a copy in each piece of code that inlines it.
-	defined map[functionKey]*definition
+	defined      map[functionKey]*definition
+	definedBytes int
 }
 
 type functionKey struct {
@@ -37,7 +38,7 @@ type functionKey struct {
 }
 
 func (s *script) Bytes() int {
-	bytes := 4*len(s.lineStarts) + len(s.members)*int(unsafe.Sizeof(member{}))
+	bytes := s.definedBytes + 4*len(s.lineStarts) + len(s.members)*int(unsafe.Sizeof(member{}))
 	if m := s.sourceMap; m != nil {
 		const nameBytes = 48
 		bytes += nameBytes*(len(m.files)+len(m.names)) + len(m.segments)*int(unsafe.Sizeof(segment{})) + 4*len(m.lineEnds)
@@ -167,9 +168,12 @@ func (s *script) define(own, inferred string, start int) *definition {
 	key := functionKey{own, inferred, start}
 	if s.defined[key] == nil {
 		if s.defined == nil || len(s.defined) == maxDefined {
-			s.defined = map[functionKey]*definition{}
+			s.defined, s.definedBytes = map[functionKey]*definition{}, 0
 		}
-		s.defined[key] = s.newDefinition(own, inferred, start)
+		const slotBytes = 72
+		d := s.newDefinition(own, inferred, start)
+		s.defined[key] = d
+		s.definedBytes += slotBytes + int(unsafe.Sizeof(*d)) + len(own) + len(inferred) + len(d.line.Function)
 	}
 	return s.defined[key]
 }
