@@ -205,7 +205,7 @@ func TestTheStoreKeepsWhatIsNeededWithinItsLimit(t *testing.T) {
 
 func FuzzExcerpt(f *testing.F) {
 	var archive bytes.Buffer
-	if err := contentOf(open(f, build(f))).write(&archive, standIns{16, 1}); err != nil {
+	if err := contentOf(open(f, build(f, "-g"))).write(&archive, standIns{16, 1}); err != nil {
 		f.Fatal(err)
 	}
 	f.Add(archive.Bytes(), uint64(0x1050))
