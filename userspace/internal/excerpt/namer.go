@@ -18,7 +18,7 @@ import (
 // Directory is where a history has its excerpts, beside its profiles.
 const Directory = "excerpts"
 
-// Namer names deferred locations. It is safe for concurrent use.
+// Namer gives deferred locations their names or their stand-ins. It is safe for concurrent use.
 type Namer struct {
 	// Open opens an excerpt by its id.
 	Open func(id string) (*os.File, error)

@@ -143,7 +143,7 @@ func (s *Store) Add(id string, file *object.File, isIntact func() bool) {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	info := s.make(id, file, isIntact)
+	info := s.create(id, file, isIntact)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if delete(s.pending, id); info != nil {
@@ -151,8 +151,8 @@ func (s *Store) Add(id string, file *object.File, isIntact func() bool) {
 	}
 }
 
-// make returns nil if it has stored nothing.
-func (s *Store) make(id string, file *object.File, isIntact func() bool) (info fs.FileInfo) {
+// create returns nil if it has stored nothing.
+func (s *Store) create(id string, file *object.File, isIntact func() bool) (info fs.FileInfo) {
 	content := contentOf(file)
 	if content == nil || !s.hasRoom(content.storedBytes()) {
 		return nil
