@@ -3,6 +3,7 @@ package python_test
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +30,31 @@ func requireOwnWord(t *testing.T, p python, meanwhile func(), args ...string) {
 	if err := record.Wait(); err != nil {
 		t.Fatalf("%v\n%s", err, &printed)
 	}
-	stacksBelowStop(t, output).RequireTold(t, testkit.ReadStops(t, log), 20, 0.99, nil)
+	taken := stacksBelowStop(t, output)
+	spell, spelt := withoutLostLines(taken), testkit.Folded{}
+	for stack, count := range taken {
+		spelt[spell(stack)] += count
+	}
+	spelt.RequireTold(t, testkit.ReadStops(t, log), 20, 0.99, spell)
+}
+
+// withoutLostLines returns a function that takes the later lines from those modules for which a stack has none. The end
+// of a long module's line table may be freed before it is read. Any other line must be right.
+func withoutLostLines(taken testkit.Folded) func(string) string {
+	module, lost := regexp.MustCompile(`(<module> \([^)]*\)):(\d+)`), map[string]bool{}
+	for stack := range taken {
+		for _, match := range module.FindAllStringSubmatch(stack, -1) {
+			lost[match[1]] = lost[match[1]] || match[2] == "0"
+		}
+	}
+	return func(stack string) string {
+		return module.ReplaceAllStringFunc(stack, func(call string) string {
+			if match := module.FindStringSubmatch(call); lost[match[1]] && len(match[2]) > len("99") {
+				return match[1] + ":0"
+			}
+			return call
+		})
+	}
 }
 
 // stacksBelowStop counts the Python frames under the handler in stops.py, spelt as that spells them.

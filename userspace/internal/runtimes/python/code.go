@@ -1,8 +1,10 @@
 package python
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
+	"math"
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -37,6 +39,10 @@ func (c *code) Locate(position uint32) *stack.Location {
 	line := c.FirstLine
 	if position > 0 {
 		line = c.lineAt(c.lines, c.FirstLine, int(position-1))
+		// In 3.9 a table's last line goes on for ever, which is not true of one that is cut.
+		if len(c.lines) == copiedLineBytes && line == c.lineAt(c.lines, c.FirstLine, math.MaxInt32) {
+			line = 0
+		}
 	}
 	return c.Function.Locate(uint32(max(line, 0)))
 }
@@ -72,13 +78,33 @@ func (b *build) ReadCode(in *runtimes.Instance, id source.CodeID) (runtimes.Code
 // readLines returns as much of a line table as can be had. Without it a frame still has its name.
 func (b *build) readLines(memory runtimes.Memory, table uint64) []byte {
 	r := runtimes.Reader{Memory: memory}
-	size := min(r.Word(table+uint64(b.BytesLength)), maxLineBytes)
-	for _, size := range [...]uint64{size, min(size, copiedLineBytes)} {
-		if lines := make([]byte, size); memory.Read(table+uint64(b.BytesHeader), lines) == nil {
+	size := r.Word(table + uint64(b.BytesLength))
+	start := r.Fill(table+uint64(b.BytesHeader), make([]byte, min(size, copiedLineBytes)))
+	if r.Err != nil {
+		return nil
+	}
+	if size > copiedLineBytes {
+		if lines := b.readLongLines(memory, table, size); bytes.HasPrefix(lines, start) {
 			return lines
 		}
 	}
-	return nil
+	return start
+}
+
+// readLongLines reads a table of which the kernel has copied only the start. It returns nil for one that has been freed
+// since, as a module's is once it is imported. Its memory may then hold anything.
+func (b *build) readLongLines(memory runtimes.Memory, table, size uint64) []byte {
+	// The header comes with the rest, and so not from the copy. The second read shows that it was not freed during the first.
+	first := make([]byte, uint64(b.BytesHeader)+min(size, maxLineBytes))
+	second := make([]byte, len(first))
+	if memory.Read(table, first) != nil || memory.Read(table, second) != nil || !bytes.Equal(first[b.BytesHeader:], second[b.BytesHeader:]) {
+		return nil
+	}
+	hasOneCount := b.ObjectType == 8 // a free-threaded build has more before the type
+	if word := binary.LittleEndian.Uint64; hasOneCount && word(second) == 0 || word(second[b.BytesLength:]) != size {
+		return nil
+	}
+	return first[b.BytesHeader:]
 }
 
 // isCode knows the type by its sizes, which follow its name. The name is a constant, whose page a child of fork may
