@@ -24,6 +24,8 @@ struct task_struct___running {
 volatile const __u64 target_cgroup_id;
 /* How often in a row the ring has been too full. Past MAX_WAITS_FOR_ROOM, sleepers get no hand-over. */
 __u32 waits_for_room;
+/* A rehearsal counts nothing: its stacks only show which files need tables. So those of running threads will do too. */
+volatile __u8 rehearsing;
 
 /* A sleeper is walked only once however long it sleeps, so it may use room that other hand-overs may not. */
 INLINE int has_room_for_sleeper(void) { return ring_used() <= ring_bytes / 8 * 7; }
@@ -70,20 +72,31 @@ INLINE int send_live_snapshot(struct scratch *s, struct task_struct *task)
 	return finish(s, HANDED_OVER);
 }
 
-INLINE void add_sleeper(struct scratch *s, struct task_struct *task)
+/* Returns whether the thread's sleep has been noted, and so needs its stack. */
+INLINE int note_sleeper(struct scratch *s, struct task_struct *task, __u64 now)
 {
-	struct sleep sleep = {{bpf_ktime_get_boot_ns(), s->who.other_tid}, s->who.owner, .epoch = s->epoch};
-	sleep.stack = s->stack.id = mix(mix(GOLDEN, s->who.other_task), sleep.start.time);
+	struct sleep sleep = {{now, s->who.other_tid}, s->who.owner, .stack = s->stack.id, .epoch = s->epoch};
 	sleep.flags = SLEEP_ASLEEP | (task->__state ? 0 : SLEEP_PREEMPTED);
 	bpf_probe_read_kernel(sleep.start.thread_name, NAME_BYTES, task->comm);
 	/* From here on a wake-up is noticed. A thread that has left a CPU since the start has its entry already. */
 	if (bpf_map_update_elem(&sleeps, &s->who.other_task, &sleep, BPF_NOEXIST))
-		return;
-	if (is_running(task)) {
-		bpf_map_delete_elem(&sleeps, &s->who.other_task);
-		return;
+		return 0;
+	if (!is_running(task))
+		return 1;
+	bpf_map_delete_elem(&sleeps, &s->who.other_task);
+	return 0;
+}
+
+INLINE void add_sleeper(struct scratch *s, struct task_struct *task)
+{
+	__u64 now = bpf_ktime_get_boot_ns();
+	long bytes = 0;
+	s->stack.id = mix(mix(GOLDEN, s->who.other_task), now);
+	if (!rehearsing) {
+		if (!note_sleeper(s, task, now))
+			return;
+		bytes = bpf_get_task_stack(task, s->frames, KERNEL_FRAMES * 8, 0);
 	}
-	long bytes = bpf_get_task_stack(task, s->frames, KERNEL_FRAMES * 8, 0);
 	s->at.depth = s->stack.kernel_depth = bytes > 0 ? bytes / 8 : 0;
 	clear_stack(s);
 	if (!send_owner_of(s, task, s->who.other_task))
@@ -98,7 +111,9 @@ int find_sleepers(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
 	struct scratch *s = slot_of_cpu(0);
-	if (!task || !s || task->exit_state || is_running(task) || (!task->__state && wall_event == NO_EVENT))
+	if (!task || !s || task->exit_state)
+		return 0;
+	if (!rehearsing && (is_running(task) || (!task->__state && wall_event == NO_EVENT)))
 		return 0;
 	__u64 address = address_of(task);
 	__u32 pid = pid_of(s, task);

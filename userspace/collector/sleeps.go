@@ -100,7 +100,7 @@ func (s *sleeps) start(c *Collector) (io.Closer, error) {
 	if c.kernel.Program(bpf.SleepersProgram) == nil {
 		return attached, nil
 	}
-	if err := c.kernel.ForEachTask(bpf.SleepersProgram); err != nil {
+	if err := c.kernel.FindSleepers(); err != nil {
 		return nil, errors.Join(err, attached.Close())
 	}
 	// The recording starts once the sleepers' stacks have been read from their memory. A thread that has woken by
@@ -115,17 +115,17 @@ func (s *sleeps) start(c *Collector) (io.Closer, error) {
 	return attached, nil
 }
 
-// rehearse walks the sleeping threads once, and waits for the tables and runtimes that they need. Without those, every
+// rehearse walks all threads once, and waits for the tables and runtimes that they need. Without those, every
 // switch on a busy machine would be handed over, and the ring would overflow. Chosen processes are preloaded instead.
 func rehearse(c *Collector) error {
-	if err := c.kernel.ForEachTask(bpf.SleepersProgram); err != nil {
+	if err := c.kernel.Rehearse(); err != nil {
 		return err
 	}
 	c.receiver.flush()
 	for deadline := time.Now().Add(rehearsalPatience); time.Now().Before(deadline) && (c.files.IsCompiling() || c.kernel.IsReloading()); {
 		time.Sleep(2 * time.Millisecond)
 	}
-	return c.kernel.ForgetSleeps()
+	return nil
 }
 
 // lasting lists the sleeps in progress. It must be called between the end of an epoch and the flush of the ring.

@@ -89,7 +89,7 @@ func (f *Finisher) walkSnapshot(space *space, s *source.Stack, inKernel *walked)
 	return own
 }
 
-// needTables takes a thread that was asleep at the start to be one that will switch, perhaps thousands of times a second.
+// needTables takes a thread that was there at the start to be one that will switch, perhaps thousands of times a second.
 func (f *Finisher) needTables(space *space, cutShort bool) {
 	for _, file := range space.visited {
 		f.Files.NeedTable(file, cutShort || space.Live != 0)

@@ -460,6 +460,7 @@ const (
 	bpfVarNames                 = "names"
 	bpfVarOffCpuEvent           = "off_cpu_event"
 	bpfVarPidNamespace          = "pid_namespace"
+	bpfVarRehearsing            = "rehearsing"
 	bpfVarRingBytes             = "ring_bytes"
 	bpfVarSampleInterval        = "sample_interval"
 	bpfVarSeenMask              = "seen_mask"
@@ -593,6 +594,7 @@ type bpfVariableSpecs struct {
 	Names             *ebpf.VariableSpec `ebpf:"names"`
 	OffCpuEvent       *ebpf.VariableSpec `ebpf:"off_cpu_event"`
 	PidNamespace      *ebpf.VariableSpec `ebpf:"pid_namespace"`
+	Rehearsing        *ebpf.VariableSpec `ebpf:"rehearsing"`
 	RingBytes         *ebpf.VariableSpec `ebpf:"ring_bytes"`
 	SampleInterval    *ebpf.VariableSpec `ebpf:"sample_interval"`
 	SeenMask          *ebpf.VariableSpec `ebpf:"seen_mask"`
@@ -717,6 +719,7 @@ type bpfVariables struct {
 	Names             *ebpf.Variable `ebpf:"names"`
 	OffCpuEvent       *ebpf.Variable `ebpf:"off_cpu_event"`
 	PidNamespace      *ebpf.Variable `ebpf:"pid_namespace"`
+	Rehearsing        *ebpf.Variable `ebpf:"rehearsing"`
 	RingBytes         *ebpf.Variable `ebpf:"ring_bytes"`
 	SampleInterval    *ebpf.Variable `ebpf:"sample_interval"`
 	SeenMask          *ebpf.Variable `ebpf:"seen_mask"`

@@ -17,8 +17,6 @@ import (
 	"github.com/stackweave/stackweave/userspace/internal/source"
 )
 
-const sleepsInBatch = 1024
-
 // EventSetting says how many hits of an event share a stack, and what each is worth.
 type EventSetting = bpfEventSetting
 
@@ -52,7 +50,8 @@ func decodeSplit(record *bpfSplitRecord) source.Split {
 
 // Sleeps lists the sleeps that began in an earlier epoch and still last. Each one's end will come through the ring.
 func (k *Kernel) Sleeps() (sleeps []source.Sleep, err error) {
-	tasks, values := make([]uint64, sleepsInBatch), make([]bpfSleep, sleepsInBatch)
+	const batch = 1024
+	tasks, values := make([]uint64, batch), make([]bpfSleep, batch)
 	var cursor ebpf.MapBatchCursor
 	for err == nil {
 		var count int
@@ -69,18 +68,6 @@ func (k *Kernel) Sleeps() (sleeps []source.Sleep, err error) {
 	return sleeps, nil
 }
 
-// ForgetSleeps empties the map of sleeps. SwitchProgram must not be attached.
-func (k *Kernel) ForgetSleeps() (err error) {
-	tasks, values := make([]uint64, sleepsInBatch), make([]bpfSleep, sleepsInBatch)
-	for cursor := new(ebpf.MapBatchCursor); err == nil; {
-		_, err = k.Map("sleeps").BatchLookupAndDelete(cursor, tasks, values, nil)
-	}
-	if !errors.Is(err, ebpf.ErrKeyNotExist) {
-		return fmt.Errorf("forget sleeping threads: %w", err)
-	}
-	return nil
-}
-
 // Attach starts a program that names its own hook.
 func (k *Kernel) Attach(program string) (io.Closer, error) {
 	attached, err := link.AttachTracing(link.TracingOptions{Program: k.Program(program)})
@@ -90,11 +77,20 @@ func (k *Kernel) Attach(program string) (io.Closer, error) {
 	return attached, nil
 }
 
-// ForEachTask runs an iterator program on every thread of our PID namespace.
-func (k *Kernel) ForEachTask(program string) error {
-	iterator, err := link.AttachIter(link.IterOptions{Program: k.Program(program)})
+// Rehearse sends a stack for each thread of our PID namespace, running or not, and counts none.
+func (k *Kernel) Rehearse() error {
+	rehearsing := k.collection.Variables["rehearsing"]
+	if err := rehearsing.Set(true); err != nil {
+		return err
+	}
+	return errors.Join(k.FindSleepers(), rehearsing.Set(false))
+}
+
+// FindSleepers begins a sleep for each thread of our PID namespace that is off its CPU, and sends its stack.
+func (k *Kernel) FindSleepers() error {
+	iterator, err := link.AttachIter(link.IterOptions{Program: k.Program(SleepersProgram)})
 	if err != nil {
-		return fmt.Errorf("attach %s: %w", program, err)
+		return fmt.Errorf("attach %s: %w", SleepersProgram, err)
 	}
 	defer func() { _ = iterator.Close() }()
 	output, err := iterator.Open()
@@ -106,7 +102,7 @@ func (k *Kernel) ForEachTask(program string) error {
 		err = errors.Join(err, output.Close())
 	}
 	if err != nil {
-		return fmt.Errorf("run %s: %w", program, err)
+		return fmt.Errorf("run %s: %w", SleepersProgram, err)
 	}
 	return nil
 }

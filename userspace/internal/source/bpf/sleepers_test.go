@@ -26,25 +26,47 @@ func TestSleepersWaitForRoomInTheRing(t *testing.T) {
 		}()
 	}
 	locked.Wait()
+	k := loadForSleepers(t, os.Getpid())
+	if stacks, walkable := countStacks(t, k, k.FindSleepers); stacks < threads*9/10 || walkable != stacks {
+		t.Errorf("%d threads gave %d stacks, of which %d can be walked", threads, stacks, walkable)
+	}
+}
+
+func TestRehearsalMeetsRunningThreads(t *testing.T) {
+	testkit.NeedRoot(t)
+	k := loadForSleepers(t, testkit.Start(t, "sh", "-c", "while :; do :; done").Process.Pid)
+	if stacks, walkable := countStacks(t, k, k.Rehearse); stacks != 1 || walkable != 1 {
+		t.Errorf("a rehearsal gave %d stacks, of which %d can be walked", stacks, walkable)
+	}
+	if stacks, _ := countStacks(t, k, k.FindSleepers); stacks != 0 {
+		t.Errorf("%d threads are said to be asleep", stacks)
+	}
+}
+
+func loadForSleepers(t *testing.T, pid int) *Kernel {
 	k, err := Load(Config{
 		Programs: []string{SleepersProgram}, Runtimes: all.List, Native: true, SlotsPerCPU: 1, RingBytes: 64 << 10,
-		Filter: Filter{ByPID: true}, Sleeps: &SleepConfig{OffCPU: 0, Wall: -1, Threads: 4 * threads},
+		Filter: Filter{ByPID: true}, Sleeps: &SleepConfig{OffCPU: 0, Wall: -1, Threads: 2000},
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = k.Close() }()
-	k.AddTarget(os.Getpid())
-	var iterating sync.WaitGroup
-	defer iterating.Wait()
-	iterating.Go(func() {
-		if err := k.ForEachTask(SleepersProgram); err != nil {
+	t.Cleanup(func() { _ = k.Close() })
+	k.AddTarget(pid)
+	return k
+}
+
+// countStacks reads what send sends, from a little after its start.
+func countStacks(t *testing.T, k *Kernel, send func() error) (stacks, walkable int) {
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	sending.Go(func() {
+		if err := send(); err != nil {
 			t.Error(err)
 		}
 		_ = k.Flush()
 	})
 	time.Sleep(100 * time.Millisecond)
-	stacks, walkable := 0, 0
 	for {
 		record, err := k.Next()
 		if err != nil {
@@ -55,10 +77,7 @@ func TestSleepersWaitForRoomInTheRing(t *testing.T) {
 				walkable++
 			}
 		} else if record == (source.Flushed{}) {
-			break
+			return stacks, walkable
 		}
-	}
-	if stacks < threads*9/10 || walkable != stacks {
-		t.Errorf("%d threads gave %d stacks, of which %d can be walked", threads, stacks, walkable)
 	}
 }
