@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"math"
 	"strings"
 
 	"github.com/stackweave/stackweave/userspace/internal/runtimes"
@@ -39,10 +38,6 @@ func (c *code) Locate(position uint32) *stack.Location {
 	line := c.FirstLine
 	if position > 0 {
 		line = c.lineAt(c.lines, c.FirstLine, int(position-1))
-		// In 3.9 a table's last line goes on for ever, which is not true of one that is cut.
-		if len(c.lines) == copiedLineBytes && line == c.lineAt(c.lines, c.FirstLine, math.MaxInt32) {
-			line = 0
-		}
 	}
 	return c.Function.Locate(uint32(max(line, 0)))
 }

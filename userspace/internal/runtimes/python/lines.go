@@ -13,16 +13,18 @@ func lineFormatOf(minor uint16) lineFormat {
 	return lineFromLocations
 }
 
-// lineFromSteps reads co_lnotab: pairs of the bytes to the next change of line, and the change.
+// lineFromSteps reads co_lnotab: pairs of the bytes to the next change of line, and the change. Its last line goes on
+// to the code's end, unless the table is missing or has been cut.
 func lineFromSteps(table []byte, line, index int) int {
-	if table == nil {
-		return 0
-	}
+	isWhole := table != nil && len(table) != copiedLineBytes && len(table) != maxLineBytes
 	for at := 0; len(table) >= 2; table = table[2:] {
 		if at += int(table[0]); at > 2*index {
-			break
+			return line
 		}
 		line += int(int8(table[1]))
+	}
+	if !isWhole {
+		return 0
 	}
 	return line
 }

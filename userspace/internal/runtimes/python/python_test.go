@@ -44,6 +44,18 @@ json.dump(list(tables(compile(open(argparse.__file__).read(), "", "exec"))), sys
 	}
 }
 
+func TestCutTableGivesNoLinePastItsEnd(t *testing.T) {
+	// Each instruction is on the line after the one before.
+	table := slices.Repeat([]byte{2, 1}, copiedLineBytes)
+	for _, c := range []struct{ bytes, index, want int }{
+		{20, 4, 5}, {20, 500, 11}, {copiedLineBytes, 4000, 4001}, {copiedLineBytes, 5000, 0}, {len(table), 5000, 5001},
+	} {
+		if got := lineFromSteps(table[:c.bytes], 1, c.index); got != c.want {
+			t.Errorf("%d bytes put instruction %d on line %d, not %d", c.bytes, c.index, got, c.want)
+		}
+	}
+}
+
 func FuzzBuiltins(f *testing.F) {
 	f.Add([]byte{aName, aFunction, 1, 0, 0, 0, methodsSlot, dataStart})
 	f.Fuzz(func(t *testing.T, data []byte) {
