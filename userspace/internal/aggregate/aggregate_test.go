@@ -198,6 +198,19 @@ func TestProcessesAreBounded(t *testing.T) {
 	}
 }
 
+func TestNotesOnNamingAreNotCrowdedOut(t *testing.T) {
+	deferred := &stack.Location{Object: &stack.Object{Path: "/a", Excerpt: "e"}, Address: 1}
+	profile := &stack.Profile{Types: []stack.SampleType{clock}, Samples: []stack.Sample{{Stack: []*stack.Location{deferred}, Values: []int64{1}}}}
+	for i := range 2 * maxNotes {
+		profile.Notes = append(profile.Notes, fmt.Sprint("note ", i))
+	}
+	options := roomy
+	options.Name = func([]*stack.Location) []string { return []string{"no names"} }
+	if notes := sumOf(options, profile).Notes; len(notes) != maxNotes || !slices.Contains(notes, "no names") {
+		t.Errorf("the notes are %q", notes)
+	}
+}
+
 // There are enough locations for numbers of one, two and three bytes in a path.
 func TestPackedLocationsComeBackWhole(t *testing.T) {
 	const count = 20_000

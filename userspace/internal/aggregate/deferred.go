@@ -17,7 +17,10 @@ func (t *Table) takeStandIns() {
 func (t *Table) nameDeferred() {
 	if t.options.Name != nil && t.locations.deferred > 0 {
 		t.replaceDeferred(func(locations []*stack.Location) {
-			for _, note := range t.options.Name(locations) {
+			// Why frames have no names matters more than any other note.
+			others := t.notes
+			t.notes = nil
+			for _, note := range slices.Concat(t.options.Name(locations), others) {
 				t.addNote(note)
 			}
 		})
