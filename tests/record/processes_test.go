@@ -86,7 +86,7 @@ func TestMoreFilesThanDescriptors(t *testing.T) {
 	program, output := chain(t, "chain"), filepath.Join(t.TempDir(), "x.folded")
 	// A file that is not new is held by its descriptor.
 	script := fmt.Sprintf(`for i in $(seq 500); do cp %[1]s %[1]s-$i; touch -d @1 %[1]s-$i; %[1]s-$i 5; done`, program)
-	// What is spare of the limit must last while room is made, which on a busy machine can take a second.
+	// What is spare of the limit must last while room is made, which takes longer on a busy machine.
 	testkit.Run(t, "prlimit", fmt.Sprintf("--nofile=%d", 300+runtime.NumCPU()), testkit.Stackweave(t), "record", "-F", "999", "-o", output, "--", "sh", "-c", script)
 	burning(testkit.ReadFolded(t, output).Matching(`^chain-`)).RequireShare(t, exactShare, toMain+`work;burn(;|$)`)
 }

@@ -15,8 +15,8 @@ func (f *File) symbolAt(address uint64) (symbol, bool) {
 func (f *File) labelAt(address uint64) (symbol, bool) {
 	start, end, bounded := f.frameBounds(address)
 	for _, table := range f.index.tables {
-		next := table.after(address)
-		if next == 0 || table.at(next-1).size != 0 {
+		next := table.afterLabel(address)
+		if next == 0 {
 			continue
 		}
 		label := table.best(next - 1)

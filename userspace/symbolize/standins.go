@@ -110,12 +110,8 @@ func (s *sweep) advance(to uint64) {
 
 // isLabelled reports whether one label names some code that has neither a sized symbol nor call frame information.
 func (f *File) isLabelled(start, end uint64) bool {
-	table := f.index.labels
-	if table == nil {
-		return false
-	}
 	// Most such code is padding, which this tells sooner than labelAt.
-	if next := table.after(start); next == 0 || table.at(next-1).size != 0 {
+	if f.index.labels == nil || f.index.labels.afterLabel(start) == 0 {
 		return false
 	}
 	label, named := f.labelAt(start)

@@ -88,3 +88,11 @@ func (l *symbolList) after(address uint64) int {
 	entries := l.group(number)
 	return number*entriesPerGroup + sort.Search(len(entries), func(i int) bool { return entries[i].start > address })
 }
+
+// afterLabel is after, or zero unless the entry before has no size.
+func (l *symbolList) afterLabel(address uint64) int {
+	if next := l.after(address); next > 0 && l.at(next-1).size == 0 {
+		return next
+	}
+	return 0
+}

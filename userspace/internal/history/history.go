@@ -274,9 +274,7 @@ func (h *History) Stats() Stats {
 		} else {
 			stats.Files, stats.Bytes = stats.Files+1, stats.Bytes+f.size
 		}
-		if stats.Oldest.IsZero() || f.start < stats.Oldest.UnixMilli() {
-			stats.Oldest = time.UnixMilli(f.start)
-		}
 	}
+	stats.Oldest = h.index.oldest()
 	return stats
 }

@@ -106,6 +106,16 @@ func (x *index) all() iter.Seq[*file] {
 	}
 }
 
+// oldest returns when the first file starts, or zero if there is none.
+func (x *index) oldest() (start time.Time) {
+	for f := range x.all() {
+		if start.IsZero() || f.start < start.UnixMilli() {
+			start = time.UnixMilli(f.start)
+		}
+	}
+	return start
+}
+
 // unwritten returns the intervals that are not on disk. They are written in order, so these are the newest.
 func (x *index) unwritten() []*file {
 	first := len(x[0])

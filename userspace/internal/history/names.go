@@ -1,6 +1,8 @@
 package history
 
 import (
+	"slices"
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -60,14 +62,11 @@ func isDamage(err error) bool {
 
 func (h *History) tidyExcerpts(now time.Time) {
 	h.mutex.Lock()
-	oldest := now.UnixMilli()
+	starts := []time.Time{now, cmp.Or(h.index.oldest(), now)}
 	if h.open != nil {
-		oldest = min(oldest, fileOf(h.open).start)
-	}
-	for f := range h.index.all() {
-		oldest = min(oldest, f.start)
+		starts = append(starts, h.open.Start)
 	}
 	h.mutex.Unlock()
-	h.excerpts.Tidy(time.UnixMilli(oldest))
+	h.excerpts.Tidy(slices.MinFunc(starts, time.Time.Compare))
 	h.namer.Release(symbolsLinger)
 }
