@@ -5,6 +5,7 @@
 #event: [off-cpu]
 #retention: 7d
 #max-size: 1G
+#name-when-read: true
 #listen: 127.0.0.1:7171
 #label: {region: eu-west}
 

@@ -46,9 +46,9 @@ func TestDeferredFramesOutliveTheirBinary(t *testing.T) {
 	binary := testkit.Build(t, "work", "gcc", "-O1", "-g", "-static", "testdata/work.c")
 	image, program, directory := must(os.ReadFile(binary))(t), filepath.Join(t.TempDir(), "work"), t.TempDir()
 	must(0, os.WriteFile(program, image, 0o700))(t)
-	a := start(t, directory, "-F", "499", "--interval", "200ms", "--runtimes", "none")
+	a := start(t, directory, "-F", "499", "--interval", "200ms", "--runtimes", "none", "--name-when-read")
 	atOnce := t.TempDir()
-	other := start(t, atOnce, "-F", "499", "--interval", "200ms", "--runtimes", "none", "--name-at-once")
+	other := start(t, atOnce, "-F", "499", "--interval", "200ms", "--runtimes", "none")
 	// deferredIn returns the intervals in which the program's frames have no names.
 	deferredIn := func(directory string) (paths []string) {
 		for _, path := range must(filepath.Glob(filepath.Join(directory, "v1", "interval_*.pb.gz")))(t) {
@@ -66,7 +66,7 @@ func TestDeferredFramesOutliveTheirBinary(t *testing.T) {
 	})
 	other.folded(all).RequireShare(t, 0.95, chain)
 	if other.stop(syscall.SIGTERM); len(deferredIn(atOnce)) > 0 {
-		t.Error("frames are deferred despite --name-at-once")
+		t.Error("frames are deferred without the flag")
 	}
 	live := testkit.Start(t, program, "60000")
 	testkit.ReadFolded(t, write(t, "live.folded", a.get("/debug/pprof/profile?seconds=1&format=folded&label=comm=work"))).RequireShare(t, 0.95, chain)

@@ -17,12 +17,15 @@ import (
 	"github.com/stackweave/stackweave/userspace/stack"
 )
 
-func init() { benchmarks["agent-day"] = benchAgentDay }
+func init() {
+	benchmarks["agent-day"] = func(s *session) { s.queryDay() }
+	benchmarks["agent-day-deferred"] = func(s *session) { s.queryDay(nameWhenRead) }
+}
 
-// benchAgentDay has an agent merge a day's history, and times queries over all of it.
-func benchAgentDay(s *session) {
+// queryDay has an agent merge a day's history, and times queries over all of it.
+func (s *session) queryDay(flags ...string) {
 	directory := filepath.Join(s.path("day"), "v1")
-	now, random, stacks := time.Now(), rand.New(rand.NewPCG(1, 2)), s.realStacks(directory)
+	now, random, stacks := time.Now(), rand.New(rand.NewPCG(1, 2)), s.realStacks(directory, flags)
 	var intervals, samples int
 	for start := now.Add(-24 * time.Hour).Truncate(time.Hour); start.Add(agentInterval).Before(now); {
 		// Only the ends of the day are read from fine files, so the hours between need no parts. Five minutes' stacks
@@ -38,7 +41,7 @@ func benchAgentDay(s *session) {
 		intervals, samples, start = intervals+1, samples+len(profile.Samples), start.Add(length)
 		check(stored.Interval(s.path("day"), intervals, profile))
 	}
-	a := s.startAgent(s.path("day"))
+	a := s.startAgent(s.path("day"), flags...)
 	defer a.stop(syscall.SIGTERM)
 	lastHour := fmt.Sprintf("%s/1h_*-%d.pb.gz", directory, now.Add(-10*time.Minute).Truncate(time.Hour).UnixMilli())
 	awaitMerges := func() {
@@ -82,7 +85,7 @@ func benchAgentDay(s *session) {
 		check(loop.Start())
 		defer endGroup(loop)
 	}
-	limited := s.startAgent(s.path("day"), "--memory-limit", "64M")
+	limited := s.startAgent(s.path("day"), append(flags, "--memory-limit", "64M")...)
 	defer limited.stop(syscall.SIGTERM)
 	merging := limited.peakDuring(awaitMerges)
 	answering := limited.peakDuring(func() {
@@ -93,10 +96,10 @@ func benchAgentDay(s *session) {
 	fmt.Printf("  --memory-limit 64M on the mixed node: at most %.1f MB until an hour is merged, and %.1f MB in the queries\n", merging, answering)
 }
 
-// realStacks returns a few seconds of a busy node as its agent stores them, and puts their excerpts in a directory.
-func (s *session) realStacks(directory string) *stack.Profile {
+// realStacks returns a few seconds of a busy node as its agent stores them, and puts any excerpts in a directory.
+func (s *session) realStacks(directory string, flags []string) *stack.Profile {
 	defer s.busyNode(0)()
-	a := s.startAgent(s.path("history"), "-F", "999", "--interval", "1s")
+	a := s.startAgent(s.path("history"), append(flags, "-F", "999", "--interval", "1s")...)
 	time.Sleep(12 * time.Second) // the first intervals have no excerpts
 	a.stop(syscall.SIGTERM)
 	sum := new(stack.Profile)
@@ -107,7 +110,9 @@ func (s *session) realStacks(directory string) *stack.Profile {
 		}
 	}
 	check(os.MkdirAll(directory, 0o700))
-	check(os.Rename(s.path("history")+"/v1/excerpts", filepath.Join(directory, "excerpts")))
+	for _, excerpts := range must(filepath.Glob(s.path("history") + "/v1/excerpts")) {
+		check(os.Rename(excerpts, filepath.Join(directory, "excerpts")))
+	}
 	return sum
 }
 

@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -13,11 +15,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const (
+	agentRun     = 4 * agentInterval
+	nameWhenRead = "--name-when-read"
+)
+
 func init() {
-	benchmarks["mixed"] = func(s *session) { s.compareAgents(s.mixedNode) }
-	benchmarks["mixed-off-cpu"] = func(s *session) { s.compareAgents(s.mixedNode, "-e", "cpu-clock,off-cpu") }
-	benchmarks["mixed-cap"] = func(s *session) { s.compareAgents(s.mixedNode, "--memory-limit", "64M") }
-	benchmarks["agent-compile"] = func(s *session) { s.compareAgents(s.compileNode) }
+	benchmarks["mixed"] = func(s *session) { s.compareAgents(s.mixedNode, "", "", nameWhenRead) }
+	benchmarks["mixed-off-cpu"] = func(s *session) { s.compareAgents(s.mixedNode, "-e cpu-clock,off-cpu", "") }
+	benchmarks["mixed-cap"] = func(s *session) { s.compareAgents(s.mixedNode, "--memory-limit 64M", "", nameWhenRead) }
+	benchmarks["agent-compile"] = func(s *session) { s.compareAgents(s.compileNode, "", "", nameWhenRead) }
 	benchmarks["agent-restart"] = benchAgentRestart
 }
 
@@ -42,68 +49,104 @@ func (s *session) mixedNode() []*exec.Cmd {
 	}
 }
 
-// compareAgents runs this agent and the released one side by side. A run is four intervals, after three to warm up.
-// It takes eight runs to hold a merge of the history, and for the memory to settle.
-func (s *session) compareAgents(node func() []*exec.Cmd, flags ...string) {
-	const period = 4 * agentInterval
+// measuredAgent has a figure of time for each run, and one of memory for each second.
+type measuredAgent struct {
+	*runningAgent
+	inBPF, cpu, held []float64
+	// These are of the warm-up.
+	earlyPeak, earlyOverBudget float64
+}
+
+const overBudget = `incomplete_samples_total{reason="over budget"}`
+
+// compareAgents runs the released agent with some flags, and beside it one of ours for each variant, which is more flags.
+// A run is four intervals, after three to warm up. It takes eight runs to hold a merge of the history, and for the memory
+// to settle.
+func (s *session) compareAgents(node func() []*exec.Cmd, flags string, variants ...string) {
 	statistics := must(ebpf.EnableStats(unix.BPF_STATS_RUN_TIME))
 	defer func() { _ = statistics.Close() }()
-	old := s.released()
+	sessions := make([]*session, len(variants), len(variants)+1)
+	for i := range variants {
+		// Agents that ran one file would keep its pages in memory for each other.
+		sessions[i] = new(*s)
+		sessions[i].stackweave = s.path(fmt.Sprint("stackweave", i))
+		run(exec.Command("cp", s.stackweave, sessions[i].stackweave))
+	}
+	sessions = append(sessions, s.released())
 	for _, loop := range node() {
 		check(loop.Start())
 		defer endGroup(loop)
 	}
-	agents := [...]*runningAgent{s.startAgent(s.path("ours"), flags...), old.startAgent(s.path("theirs"), flags...)}
-	for _, a := range agents {
-		defer a.stop(syscall.SIGTERM)
+	agents := make([]*measuredAgent, len(sessions))
+	for i, more := range append(variants, "") {
+		agents[i] = &measuredAgent{runningAgent: sessions[i].startAgent(s.path(fmt.Sprint("history", i)), strings.Fields(flags+" "+more)...)}
+		defer agents[i].stop(syscall.SIGTERM)
 	}
-	warmUpPeak := agents[0].peakDuring(func() { time.Sleep(time.Until(time.Now().Truncate(agentInterval).Add(7 * agentInterval / 2))) })
-
-	const overBudget = `incomplete_samples_total{reason="over budget"}`
-	atStart := agents[0].metrics()[overBudget]
-	var inBPF, cpu, memory [len(agents)][]float64
-	var busy []float64
-	spent := func(i int) (kernel, all float64) {
-		kernel = agents[i].sumOfDescriptors("prog_type", "run_time_ns") / 1e6
-		return kernel, kernel + agents[i].threadMilliseconds()
+	ours, old := agents[:len(variants)], agents[len(variants)]
+	var warming sync.WaitGroup
+	warm := time.Now().Truncate(agentInterval).Add(7 * agentInterval / 2)
+	for _, a := range ours {
+		warming.Go(func() {
+			a.earlyPeak = a.peakDuring(func() { time.Sleep(time.Until(warm)) })
+			a.earlyOverBudget = a.metrics()[overBudget]
+		})
 	}
+	warming.Wait()
+	var busy float64
 	for range s.runs {
-		var kernelBefore, before [len(agents)]float64
-		for i := range agents {
-			kernelBefore[i], before[i] = spent(i)
-		}
-		busyBefore := nodeMilliseconds()
-		for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(time.Second) {
-			for i, a := range agents {
-				resident, inMaps := a.memory()
-				memory[i] = append(memory[i], resident+inMaps)
-			}
-		}
-		for i := range agents {
-			kernel, all := spent(i)
-			inBPF[i], cpu[i] = append(inBPF[i], kernel-kernelBefore[i]), append(cpu[i], all-before[i])
-		}
-		busy = append(busy, nodeMilliseconds()-busyBefore)
+		busy += measureRun(agents)
 	}
-	printRatio(fmt.Sprint("the agent's CPU time in ", period), "ms", lastRelease, cpu[0], cpu[1])
-	printRatio("the same in all runs", "ms", lastRelease, []float64{sum(cpu[0])}, []float64{sum(cpu[1])})
-	printRatio("of which in BPF", "ms", lastRelease, inBPF[0], inBPF[1])
-	printRatio("the agent's CPU time in all runs", "ms", "the node's", []float64{sum(cpu[0])}, []float64{sum(busy)})
-	printRatio("resident memory plus maps", "MB", lastRelease, memory[0], memory[1])
-	_, inMaps := agents[0].memory()
-	seconds := len(memory[0]) / s.runs
-	fmt.Printf("    %.1f MB in the first run and %.1f MB in the last, at most %.1f MB, and %.1f MB in the warm-up; the maps take %.1f MB\n",
-		median(memory[0][:seconds]), median(memory[0][len(memory[0])-seconds:]), slices.Max(memory[0]), warmUpPeak, inMaps)
-	metrics := agents[0].metrics()
-	fmt.Printf("    of %.0f samples of all events, %.0f are complete, %.0f lost and %.0f over budget, %.0f of those in the warm-up\n",
-		metrics["samples_total"], metrics["complete_samples_total"], metrics["lost_samples_total"], metrics[overBudget], atStart)
-	for _, a := range agents {
-		printCompleteness(a.get("/api/v1/profile?from=-1d"))
+	for i, a := range ours {
+		fmt.Printf("  %s:\n", strings.Join(strings.Fields("agent "+flags+" "+variants[i]), " "))
+		a.printBeside(old, busy)
 	}
+	fmt.Printf("  %s:\n", lastRelease)
+	printCompleteness(old.get("/api/v1/profile?from=-1d"))
 }
 
-// benchAgentRestart starts two agents beside $RESTART_COMMAND, or on the mixed node. One finds the names and the
-// excerpts that an earlier agent has left.
+// measureRun returns the milliseconds for which the node was busy.
+func measureRun(agents []*measuredAgent) (busy float64) {
+	kernelBefore, before := make([]float64, len(agents)), make([]float64, len(agents))
+	for i, a := range agents {
+		kernelBefore[i], before[i] = a.spent()
+	}
+	busy = -nodeMilliseconds()
+	for end := time.Now().Add(agentRun); time.Now().Before(end); time.Sleep(time.Second) {
+		for _, a := range agents {
+			resident, inMaps := a.memory()
+			a.held = append(a.held, resident+inMaps)
+		}
+	}
+	for i, a := range agents {
+		kernel, all := a.spent()
+		a.inBPF, a.cpu = append(a.inBPF, kernel-kernelBefore[i]), append(a.cpu, all-before[i])
+	}
+	return busy + nodeMilliseconds()
+}
+
+func (a *measuredAgent) spent() (kernel, all float64) {
+	kernel = a.sumOfDescriptors("prog_type", "run_time_ns") / 1e6
+	return kernel, kernel + a.threadMilliseconds()
+}
+
+func (a *measuredAgent) printBeside(old *measuredAgent, busy float64) {
+	printRatio(fmt.Sprint("the agent's CPU time in ", agentRun), "ms", lastRelease, a.cpu, old.cpu)
+	printRatio("the same in all runs", "ms", lastRelease, []float64{sum(a.cpu)}, []float64{sum(old.cpu)})
+	printRatio("of which in BPF", "ms", lastRelease, a.inBPF, old.inBPF)
+	printRatio("the agent's CPU time in all runs", "ms", "the node's", []float64{sum(a.cpu)}, []float64{busy})
+	printRatio("resident memory plus maps", "MB", lastRelease, a.held, old.held)
+	_, inMaps := a.memory()
+	seconds := len(a.held) / len(a.cpu)
+	fmt.Printf("    %.1f MB in the first run and %.1f MB in the last, at most %.1f MB, and %.1f MB in the warm-up; the maps take %.1f MB\n",
+		median(a.held[:seconds]), median(a.held[len(a.held)-seconds:]), slices.Max(a.held), a.earlyPeak, inMaps)
+	metrics := a.metrics()
+	fmt.Printf("    of %.0f samples of all events, %.0f are complete, %.0f lost and %.0f over budget, %.0f of those in the warm-up\n",
+		metrics["samples_total"], metrics["complete_samples_total"], metrics["lost_samples_total"], metrics[overBudget], a.earlyOverBudget)
+	printCompleteness(a.get("/api/v1/profile?from=-1d"))
+}
+
+// benchAgentRestart starts two agents beside $RESTART_COMMAND, or on the mixed node. One finds the names that an
+// earlier agent has left.
 func benchAgentRestart(s *session) {
 	node := s.mixedNode
 	if command := os.Getenv("RESTART_COMMAND"); command != "" {
@@ -130,7 +173,7 @@ func benchAgentRestart(s *session) {
 			agents[i] = s.startAgent(s.path(directory))
 			before[i] = agents[i].threadMilliseconds()
 		}
-		time.Sleep(4 * agentInterval)
+		time.Sleep(agentRun)
 		cached = append(cached, agents[0].metrics()["cached_names_total"])
 		for i, a := range agents {
 			cpu[i] = append(cpu[i], a.threadMilliseconds()-before[i])

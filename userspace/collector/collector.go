@@ -82,8 +82,9 @@ type Options struct {
 	MemoryLimit int64
 	// MaxSpans bounds the spans of distributed traces that a profile keeps apart. The default is 50,000.
 	MaxSpans int
-	// NameCache and Excerpts are for Stackweave's agent. With Excerpts, a profile may have deferred locations, and samples
-	// that are alike.
+	// MayRepeat lets a profile have several samples that differ only in their values, which saves adding them up.
+	MayRepeat bool
+	// NameCache and Excerpts are for Stackweave's agent. With Excerpts, a profile may have deferred locations.
 	NameCache *namecache.Cache
 	Excerpts  *excerpt.Store
 	// DebugDirs are searched for debug files before /usr/lib/debug.

@@ -94,10 +94,9 @@ func (c *Collector) harvest(isFlush bool) (whole *stack.Profile) {
 	return whole
 }
 
-// needsNoSum reports whether a harvest can go to the agent's history as it is. That adds it up whenever it is read, but
-// does not limit its contexts.
+// needsNoSum reports whether a harvest can be a profile as it is. Contexts need the sum, which limits them.
 func (c *Collector) needsNoSum(profile *stack.Profile) bool {
-	return c.options.Excerpts != nil && c.gathered.Rows() == 0 && !c.memory.wanted() && c.green.sampler == nil &&
+	return c.options.MayRepeat && c.gathered.Rows() == 0 && !c.memory.wanted() && c.green.sampler == nil &&
 		!slices.ContainsFunc(profile.Samples, func(s stack.Sample) bool { return len(s.Context) > 0 })
 }
 

@@ -39,7 +39,7 @@ type Options struct {
 	heapCgroups      []string
 	runtimes         []string
 	debugDirectories []string
-	nameAtOnce       bool
+	nameWhenRead     bool
 	interval         time.Duration
 	memoryLimit      int64
 
@@ -71,7 +71,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.heapCgroups, "heap-cgroup", nil, "record alloc and heap in the cgroup at this `path` and below; repeatable")
 	all.AddFlag(flags, &o.runtimes)
 	flags.StringArrayVar(&o.debugDirectories, "debug-dir", nil, "look for debug files in this `directory` too; repeatable")
-	flags.BoolVar(&o.nameAtOnce, "name-at-once", false, "store every profile with all its names, for programs that read the history's files")
+	flags.BoolVar(&o.nameWhenRead, "name-when-read", false, "store native frames as addresses and name them when queried, which costs less")
 	flags.Var(checked(&o.interval, "10s", durationWithin(100*time.Millisecond, time.Hour)), "interval", "store one profile per `duration`")
 	flags.Var(checked(&o.memoryLimit, "0", sizeOrNone(leastMemoryLimit)), "memory-limit", "evict cold tables and symbols to stay within this `size`, such as 80M")
 

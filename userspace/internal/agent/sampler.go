@@ -9,6 +9,7 @@ import (
 
 	"github.com/stackweave/stackweave/userspace/collector"
 	"github.com/stackweave/stackweave/userspace/internal/aggregate"
+	"github.com/stackweave/stackweave/userspace/internal/excerpt"
 	"github.com/stackweave/stackweave/userspace/internal/history"
 	"github.com/stackweave/stackweave/userspace/internal/labels"
 	"github.com/stackweave/stackweave/userspace/stack"
@@ -52,17 +53,17 @@ func startSampler(options *Options, h *history.History, pushes bool, warn func(s
 			events = append(events, event)
 		}
 	}
-	// What is pushed needs its names at once.
-	excerpts := h.Excerpts()
-	if pushes || options.nameAtOnce {
-		excerpts = nil
+	// Programs may read the history's files and rely on their names, so deferring is the user's choice.
+	var excerpts *excerpt.Store
+	if options.nameWhenRead && !pushes {
+		excerpts = h.Excerpts()
 	}
 	c, err := collector.Start(collector.Options{
 		Events: events, Frequency: options.frequency, Label: labeller.Label, ByThread: true, Runtimes: options.runtimes, Fallback: true,
 		Wakers:      options.wakers,
 		Crashed:     func(event collector.Event) { h.AddCrash(crashOf(event)) },
 		MemoryLimit: roomForFiles(options.memoryLimit), DebugDirs: options.debugDirectories, MemoryOf: memoryOf, Warn: warn, MaxSpans: maxSpans,
-		NameCache: h.NameCache(), Excerpts: excerpts,
+		NameCache: h.NameCache(), Excerpts: excerpts, MayRepeat: !pushes,
 	})
 	if err != nil {
 		return nil, err

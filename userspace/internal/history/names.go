@@ -1,11 +1,11 @@
 package history
 
 import (
-	"slices"
 	"cmp"
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
