@@ -49,6 +49,15 @@ func TestPerlThatHasExitedKeepsItsNames(t *testing.T) {
 	recorded.Matching(`main::leave`).RequireShare(t, 1, `;main::leave \(-e\);Ledger::close \(-e\);`)
 }
 
+// Between two comparisons Perl keeps the sub's frame, which is not shown. The kernel may copy its name at such a moment.
+func TestPerlKeepsNamesCopiedBetweenCalls(t *testing.T) {
+	testkit.NeedRoot(t)
+	const script = `sub compare { $a <=> $b } my @numbers = map rand, 1 .. 1000; my @sorted; @sorted = sort compare @numbers for 1 .. 30`
+	recorded, _ := testkit.Record(t, "-F", "997", "--", "sh", "-c", `for i in $(seq 40); do "$0" -e "$1"; done`, testkit.Need(t, "/usr/bin/perl"), script)
+	recorded.RequireShare(t, 0.2, `;main::compare \(-e\)`)
+	recorded.RequireTotal(t, 0, `;Perl_sortsv_flags;(.*;)?0x`)
+}
+
 func TestPerlThroughLibperl(t *testing.T) {
 	flags, _ := testkit.Run(t, "/usr/bin/perl", "-MExtUtils::Embed", "-e", "ccopts", "-e", ";ldopts")
 	embedded := testkit.Build(t, "embed", "gcc", append([]string{"-O2", "testdata/embed.c"}, strings.Fields(flags)...)...)

@@ -48,6 +48,7 @@ func Needed(s *source.Stack) bool { return s.Snapshot != nil || s.Script != nil 
 // Finish may be called again for the same stack, as when a file has become readable.
 func (f *Finisher) Finish(s *source.Stack, process *naming.Process) naming.Stack {
 	scripts := &scripts{Finisher: f, Script: s.Script, process: process}
+	scripts.readCopied()
 	result := scripts.nameFrames(s)
 	if s.Snapshot == nil {
 		return scripts.weave(result)

@@ -72,6 +72,21 @@ func (s *scripts) locate(frame source.ScriptFrame) *stack.Location {
 	return runtimes.Nameless(frame)
 }
 
+// readCopied reads the code of all frames in the chains, also of those that this stack will not show. The kernel copies
+// a code object only once, and the next stack that has it may be read after the process has gone.
+func (s *scripts) readCopied() {
+	if s.Script == nil || s.Code.Bytes == 0 {
+		return
+	}
+	for _, chain := range s.Chains {
+		for _, run := range chain.Runs {
+			for _, frame := range run.Frames {
+				s.locate(frame)
+			}
+		}
+	}
+}
+
 // nameFrames returns the kernel's frames, with one named frame in place of the two words of each script frame.
 func (s *scripts) nameFrames(taken *source.Stack) walked {
 	w := walked{Stack: naming.Stack{Frames: taken.Frames, KernelDepth: taken.KernelDepth, Incomplete: taken.Incomplete}}
