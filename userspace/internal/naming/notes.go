@@ -26,21 +26,14 @@ func (n *notes) add(request Request, locations []*stack.Location, unread *runtim
 	if unread != nil {
 		request.Process.unread = unread
 	}
-	if request.Process.unread == nil {
+	if request.Process.unread == nil || request.Process.hasNamedCode {
 		return
 	}
-	for _, location := range locations {
-		if location.Kind == stack.JIT && len(location.Lines) > 0 {
-			request.Process.hasNamedCode = true
-		} else if location.Kind == stack.JIT {
-			unread = request.Process.unread
-		}
-	}
-	if unread != nil && !request.Process.hasNamedCode {
+	if unread != nil || slices.ContainsFunc(locations, func(l *stack.Location) bool { return l.Kind == stack.JIT }) {
 		if n.unread == nil {
 			n.unread = map[runtimes.Unread]int64{}
 		}
-		n.unread[*unread] += request.Hits
+		n.unread[*request.Process.unread] += request.Hits
 	}
 }
 

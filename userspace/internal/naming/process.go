@@ -107,7 +107,7 @@ func (p *Process) locate(addresses []uint64) {
 	for _, namer := range slices.Backward(p.namers) {
 		for i, location := range namer.Locate(addresses) {
 			if len(location.Lines) > 0 {
-				p.names[addresses[i]] = location
+				p.names[addresses[i]], p.hasNamedCode = location, true
 			}
 		}
 	}
