@@ -1,7 +1,10 @@
 package symbolize
 
 import (
+	"cmp"
 	"encoding/binary"
+	"math"
+	"math/bits"
 	"slices"
 	"sort"
 	"unsafe"
@@ -30,6 +33,47 @@ type symbolGroup struct {
 	// reach is the highest end among the entries before the group.
 	start, reach uint64
 	offset       int
+}
+
+func (a symbolEntry) compare(b symbolEntry) int {
+	if a.start != b.start {
+		return cmp.Compare(a.start, b.start)
+	}
+	return cmp.Compare(b.size, a.size)
+}
+
+// sortSymbols deals the entries into buckets of addresses, in place. Sorting by comparison alone would be most of the
+// time that it takes to index a table.
+func sortSymbols(entries []symbolEntry) {
+	const few, bucketBits = 32, 8
+	low, high := uint64(math.MaxUint64), uint64(0)
+	for _, entry := range entries {
+		low, high = min(low, entry.start), max(high, entry.start)
+	}
+	if len(entries) <= few || low == high {
+		slices.SortFunc(entries, symbolEntry.compare)
+		return
+	}
+	shift := max(0, bits.Len64(high-low)-bucketBits)
+	// A bucket is filled from its start to next.
+	var starts [1<<bucketBits + 1]int
+	for _, entry := range entries {
+		starts[(entry.start-low)>>shift+1]++
+	}
+	for i := range 1 << bucketBits {
+		starts[i+1] += starts[i]
+	}
+	next := starts
+	for i := range 1 << bucketBits {
+		for next[i] < starts[i+1] {
+			to := (entries[next[i]].start - low) >> shift
+			entries[next[i]], entries[next[to]] = entries[next[to]], entries[next[i]]
+			next[to]++
+		}
+		if bucket := entries[starts[i]:starts[i+1]]; len(bucket) > 1 {
+			sortSymbols(bucket)
+		}
+	}
 }
 
 func packSymbols(entries []symbolEntry) symbolList {

@@ -1,7 +1,7 @@
 package symbolize
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 	"testing"
 
@@ -13,8 +13,11 @@ func TestPackedSymbolsAnswerAsPlainOnes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		entries := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) symbolEntry {
 			return symbolEntry{address.Draw(t, "start"), rapid.Uint32().Draw(t, "size"), rapid.Uint32().Draw(t, "record")}
-		}), 40, 90).Draw(t, "entries")
-		slices.SortFunc(entries, func(a, b symbolEntry) int { return cmp.Compare(a.start, b.start) })
+		}), 40, 200).Draw(t, "entries")
+		before := counted(entries)
+		if sortSymbols(entries); !slices.IsSortedFunc(entries, symbolEntry.compare) || !maps.Equal(counted(entries), before) {
+			t.Fatalf("sorted, the entries are %v", entries)
+		}
 		list, wanted := packSymbols(entries), address.Draw(t, "address")
 		after, covered := 0, false
 		for i, entry := range entries {
@@ -29,4 +32,12 @@ func TestPackedSymbolsAnswerAsPlainOnes(t *testing.T) {
 			t.Fatalf("%d entries start at or before %#x, not %d", after, wanted, list.after(wanted))
 		}
 	})
+}
+
+func counted(entries []symbolEntry) map[symbolEntry]int {
+	counts := map[symbolEntry]int{}
+	for _, entry := range entries {
+		counts[entry]++
+	}
+	return counts
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"iter"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/stackweave/stackweave/internal/elffile"
@@ -86,12 +85,7 @@ func (t *symbolTable) build(isCode func(uint64) bool) {
 			entries = append(entries, symbolEntry{start, uint32(size), uint32(i)})
 		}
 	}
-	slices.SortFunc(entries, func(a, b symbolEntry) int {
-		if a.start != b.start {
-			return cmp.Compare(a.start, b.start)
-		}
-		return cmp.Compare(b.size, a.size)
-	})
+	sortSymbols(entries)
 	// A label inside a sized symbol names nothing.
 	kept, reach := entries[:0], uint64(0)
 	for _, entry := range entries {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bufio"
 	"context"
 	"os"
 	"runtime"
@@ -89,11 +90,20 @@ func (a *agent) betweenQueries(work func()) {
 // another process runs the same file.
 func residentCode() (resident int64) {
 	program, _ := os.Executable()
-	text, _ := os.ReadFile("/proc/self/smaps")
-	var isOurs bool
-	for line := range strings.Lines(string(text)) {
-		if line[0] < 'A' || line[0] > 'Z' { // a mapping, not one of its fields
-			isOurs = strings.HasSuffix(strings.TrimSuffix(line[:len(line)-1], proc.DeletedSuffix), program)
+	file, err := os.Open("/proc/self/smaps")
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = file.Close() }()
+	// The kernel counts the pages of as many mappings as fill the buffer, and the heap's come soon after ours.
+	lines := bufio.NewScanner(file)
+	lines.Buffer(make([]byte, 512), bufio.MaxScanTokenSize)
+	for isOurs := false; lines.Scan(); {
+		if line := lines.Text(); line[0] < 'A' || line[0] > 'Z' { // a mapping, not one of its fields
+			wasOurs := isOurs
+			if isOurs = strings.HasSuffix(strings.TrimSuffix(line, proc.DeletedSuffix), program); wasOurs && !isOurs {
+				break
+			}
 		} else if size, isSize := strings.CutPrefix(line, "Rss:"); isSize && isOurs {
 			kilobytes, _ := strconv.ParseInt(strings.Fields(size)[0], 10, 64)
 			resident += kilobytes << 10
