@@ -77,21 +77,32 @@ func sortSymbols(entries []symbolEntry) {
 }
 
 func packSymbols(entries []symbolEntry) symbolList {
-	const usualBytes = 7
 	list := symbolList{count: len(entries), groups: make([]symbolGroup, 0, len(entries)/entriesPerGroup+1)}
-	packed := make([]byte, 0, usualBytes*len(entries))
 	var reach uint64
+	var offset int
+	var trial []byte
 	for group := range slices.Chunk(entries, entriesPerGroup) {
-		previous := symbolEntry{start: group[0].start}
-		list.groups = append(list.groups, symbolGroup{previous.start, reach, len(packed)})
+		list.groups = append(list.groups, symbolGroup{group[0].start, reach, offset})
+		trial = appendGroup(trial[:0], group)
+		offset += len(trial)
 		for _, entry := range group {
-			packed = binary.AppendUvarint(binary.AppendUvarint(packed, entry.start-previous.start), uint64(entry.size))
-			packed, previous = binary.AppendVarint(packed, int64(entry.record)-int64(previous.record)), entry
 			reach = max(reach, entry.start+uint64(entry.size))
 		}
 	}
-	list.packed = slices.Clone(packed)
+	list.packed = make([]byte, 0, offset)
+	for group := range slices.Chunk(entries, entriesPerGroup) {
+		list.packed = appendGroup(list.packed, group)
+	}
 	return list
+}
+
+func appendGroup(packed []byte, group []symbolEntry) []byte {
+	previous := symbolEntry{start: group[0].start}
+	for _, entry := range group {
+		packed = binary.AppendUvarint(binary.AppendUvarint(packed, entry.start-previous.start), uint64(entry.size))
+		packed, previous = binary.AppendVarint(packed, int64(entry.record)-int64(previous.record)), entry
+	}
+	return packed
 }
 
 func (l *symbolList) memory() int {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/stackweave/stackweave/internal/elffile"
@@ -72,19 +73,34 @@ func records(r *io.SectionReader, size, limit int) iter.Seq2[int, []byte] {
 	}
 }
 
-// build indexes the symbols at addresses that isCode accepts. Any type but TLS will do: assemblers and GHC mark
-// code as data, or not at all.
-func (t *symbolTable) build(isCode func(uint64) bool) {
-	const usualMost = 1 << 18
-	entries := make([]symbolEntry, 0, min(max(0, t.records.Size()/elf.Sym64Size), usualMost))
-	for i, record := range records(t.records, elf.Sym64Size, maxSymbols) {
-		kind, section := elf.ST_TYPE(record[4]), elf.SectionIndex(binary.LittleEndian.Uint16(record[6:]))
-		start, size := binary.LittleEndian.Uint64(record[8:])+t.bias, binary.LittleEndian.Uint64(record[16:])
-		if (kind <= elf.STT_FUNC || kind == elf.STT_GNU_IFUNC) && section != elf.SHN_UNDEF && section != elf.SHN_ABS &&
-			binary.LittleEndian.Uint32(record) != 0 && size <= math.MaxUint32 && isCode(start) {
-			entries = append(entries, symbolEntry{start, uint32(size), uint32(i)})
+// code yields the symbols at addresses that isCode accepts. Any type but TLS will do: assemblers and GHC mark code as
+// data, or not at all.
+func (t *symbolTable) code(isCode func(uint64) bool) iter.Seq[symbolEntry] {
+	return func(yield func(symbolEntry) bool) {
+		for i, record := range records(t.records, elf.Sym64Size, maxSymbols) {
+			kind, section := elf.ST_TYPE(record[4]), elf.SectionIndex(binary.LittleEndian.Uint16(record[6:]))
+			start, size := binary.LittleEndian.Uint64(record[8:])+t.bias, binary.LittleEndian.Uint64(record[16:])
+			if (kind <= elf.STT_FUNC || kind == elf.STT_GNU_IFUNC) && section != elf.SHN_UNDEF && section != elf.SHN_ABS &&
+				binary.LittleEndian.Uint32(record) != 0 && size <= math.MaxUint32 && isCode(start) &&
+				!yield(symbolEntry{start, uint32(size), uint32(i)}) {
+				return
+			}
 		}
 	}
+}
+
+// build indexes the code symbols. A large table is counted first: it may be mostly data, and the room for its entries
+// is the most that an agent needs at any one moment.
+func (t *symbolTable) build(isCode func(uint64) bool) {
+	const large = 1 << 17
+	count := max(0, t.records.Size()/elf.Sym64Size)
+	if count > large {
+		count = 0
+		for range t.code(isCode) {
+			count++
+		}
+	}
+	entries := slices.AppendSeq(make([]symbolEntry, 0, count), t.code(isCode))
 	sortSymbols(entries)
 	// A label inside a sized symbol names nothing.
 	kept, reach := entries[:0], uint64(0)

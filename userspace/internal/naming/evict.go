@@ -184,6 +184,7 @@ func (fs *Files) TrimSymbols(processes ...*Process) {
 	fs.ageNames(all)
 	room := fs.options.Limit - fs.tableBytes.Load()
 	held, evictions := fs.ageCodes(processes)
+	fs.codeBytes = held
 	for _, f := range slices.Backward(all) {
 		content := f.content.Load()
 		if content == nil {

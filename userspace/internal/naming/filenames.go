@@ -31,7 +31,7 @@ func (f *File) nameAt(offset uint32) (location *stack.Location, blank bool) {
 func (fs *Files) locate(wanted map[*File][]uint64) {
 	var group sync.WaitGroup
 	defer group.Wait()
-	held := fs.tableBytes.Load()
+	held := fs.tableBytes.Load() + fs.codeBytes
 	for f, offsets := range wanted {
 		if fs.options.Parallel {
 			group.Go(func() { fs.locateIn(f, offsets) })

@@ -166,6 +166,8 @@ type Files struct {
 	refused     atomic.Bool
 	lastHarvest time.Time
 	namesAge    int // in harvests
+	// codeBytes is the part of symbolBytes that is script and JIT code.
+	codeBytes int64
 
 	mutex  sync.Mutex
 	ids    map[source.FileID]*File
