@@ -463,15 +463,48 @@ func TestASumThatNoMergeCanUseIsDropped(t *testing.T) {
 	}
 }
 
-func TestLittleRoomCoarsensAnswersAndIsAskedFor(t *testing.T) {
-	const stacks, depth = 5000, 50
-	f, large := newFixture(t, t.TempDir()), interval(0)
+// largeInterval is the first interval, with many deep stacks of one sample each.
+func largeInterval(stacks int) *stack.Profile {
+	const depth = 50
+	large := interval(0)
 	for i := 1; i < stacks; i++ {
 		sample := interval(i).Samples[0]
 		sample.Stack = append(sample.Stack, slices.Repeat(large.Samples[0].Stack, depth)...)
 		large.Samples = append(large.Samples, sample)
 	}
-	f.Add(large)
+	return large
+}
+
+func totalOf(profile *stack.Profile) (total int64) {
+	for _, sample := range profile.Samples {
+		total += sample.Values[0]
+	}
+	return total
+}
+
+func TestLittleRoomCoarsensMergesAndIsAskedFor(t *testing.T) {
+	const stacks = 5000
+	for _, room := range []int64{0, 6 << 20} {
+		var asked int64
+		f := newFixture(t, t.TempDir())
+		f.options.Room, f.options.MakeRoom = room, func(bytes int64) { asked += bytes }
+		f.reopen()
+		f.Add(largeInterval(stacks))
+		f.grow(3)
+		data, err := os.ReadFile(f.glob("5m_*")[0])
+		f.must(err)
+		merged, err := export.Read(bytes.NewReader(data))
+		f.must(err)
+		if isLimited := room != 0; totalOf(merged) != stacks+2 || len(merged.Samples) < stacks != isLimited || asked > 0 != isLimited {
+			t.Errorf("room %d: %d samples in %d stacks, and %d bytes asked for", room, totalOf(merged), len(merged.Samples), asked)
+		}
+	}
+}
+
+func TestLittleRoomCoarsensAnswersAndIsAskedFor(t *testing.T) {
+	const stacks = 5000
+	f := newFixture(t, t.TempDir())
+	f.Add(largeInterval(stacks))
 	f.must(f.Finish())
 	var asked int64
 	f.options.MakeRoom = func(bytes int64) { asked += bytes }
@@ -480,10 +513,7 @@ func TestLittleRoomCoarsensAnswersAndIsAskedFor(t *testing.T) {
 		f.reopen()
 		sum, err := f.Query(t.Context(), Query{From: at(0), To: at(1)})
 		f.must(err)
-		var total int64
-		for _, sample := range sum.Samples {
-			total += sample.Values[0]
-		}
+		total := totalOf(sum)
 		if isLimited := room != 0; total != stacks || len(sum.Samples) < stacks != isLimited || asked > 0 != isLimited {
 			t.Errorf("room %d: %d samples in %d stacks, and %d bytes asked for", room, total, len(sum.Samples), asked)
 		}

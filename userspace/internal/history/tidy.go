@@ -16,8 +16,13 @@ import (
 // mergedFile bounds a running sum's memory, and what a query over a day has to read.
 var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 5 << 20, MaxFrames: 300_000, SpansPerProfile: 25}
 
+// mergeBounds leaves room for the sums of two levels, and for a profile and its encoding, which take twice as much.
 func (h *History) mergeBounds() aggregate.Options {
 	bounds := mergedFile
+	if h.options.Room != 0 {
+		bounds.MaxBytes = int(min(max(h.options.Room/6, leastAnswerBytes), int64(mergedFile.MaxBytes)))
+		bounds.MaxFrames = mergedFile.MaxFrames * bounds.MaxBytes / mergedFile.MaxBytes
+	}
 	bounds.StandIn = h.namer.StandIn
 	return bounds
 }
@@ -46,9 +51,9 @@ func (h *History) Tidy(ctx context.Context, now time.Time) error {
 }
 
 func (h *History) merge(ctx context.Context, parts []*file) error {
+	h.makeRoom(parts, h.mergeBounds())
 	sum := h.sums[parts[0].level].take(parts)
 	if sum == nil {
-		h.makeRoom(parts, mergedFile)
 		sum = aggregate.New(h.mergeBounds())
 		if err := h.each(ctx, parts, decodeProfile, func(profile *stack.Profile) { addPart(sum, parts[0].level, profile) }); err != nil {
 			return err
