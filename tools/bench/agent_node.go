@@ -146,30 +146,44 @@ func (a *runningAgent) sumOfDescriptors(kind, field string) (sum float64) {
 
 // memory returns the megabytes that are resident and that are in BPF maps. A map that is mapped counts once, as a map.
 func (a *runningAgent) memory() (resident, maps float64) {
+	return a.resident(false), a.sumOfDescriptors("map_type", "memlock") / megabyte
+}
+
+// resident returns the megabytes in the mappings of BPF maps, or in all others.
+func (a *runningAgent) resident(ofMaps bool) (size float64) {
 	var isMap bool
 	for line := range strings.Lines(string(must(os.ReadFile(a.proc("smaps"))))) {
 		if fields := strings.Fields(line); !strings.HasSuffix(fields[0], ":") {
 			isMap = strings.Contains(line, "bpf-map")
-		} else if fields[0] == "Rss:" && !isMap {
-			resident += 1024 * must(strconv.ParseFloat(fields[1], 64))
+		} else if fields[0] == "Rss:" && isMap == ofMaps {
+			size += 1024 * must(strconv.ParseFloat(fields[1], 64))
 		}
 	}
-	return resident / megabyte, a.sumOfDescriptors("map_type", "memlock") / megabyte
+	return size / megabyte
 }
 
-// peakDuring returns the most megabytes, resident and in maps, that it sees while some work goes on.
+// takePeak is the sum of memory at its most since the last call. The kernel's high-water mark misses no moment.
+func (a *runningAgent) takePeak() float64 {
+	_, rest, _ := strings.Cut(string(must(os.ReadFile(a.proc("status")))), "VmHWM:")
+	const resetMark = "5"
+	check(os.WriteFile(a.proc("clear_refs"), []byte(resetMark), 0))
+	bytes := 1024*must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) + a.sumOfDescriptors("map_type", "memlock")
+	return bytes/megabyte - a.resident(true)
+}
+
+// peakDuring returns the most megabytes, resident and in maps, while some work goes on.
 func (a *runningAgent) peakDuring(work func()) (peak float64) {
+	a.takePeak()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		work()
 	}()
 	for {
-		resident, inMaps := a.memory()
-		peak = max(peak, resident+inMaps)
+		peak = max(peak, a.takePeak())
 		select {
 		case <-done:
-			return peak
+			return max(peak, a.takePeak())
 		case <-time.After(50 * time.Millisecond):
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -53,6 +52,7 @@ func (s *session) mixedNode() []*exec.Cmd {
 type measuredAgent struct {
 	*runningAgent
 	inBPF, cpu, held []float64
+	peak             float64
 	// These are of the warm-up.
 	earlyPeak, earlyOverBudget float64
 }
@@ -114,7 +114,7 @@ func measureRun(agents []*measuredAgent) (busy float64) {
 	for end := time.Now().Add(agentRun); time.Now().Before(end); time.Sleep(time.Second) {
 		for _, a := range agents {
 			resident, inMaps := a.memory()
-			a.held = append(a.held, resident+inMaps)
+			a.held, a.peak = append(a.held, resident+inMaps), max(a.peak, a.takePeak())
 		}
 	}
 	for i, a := range agents {
@@ -138,7 +138,7 @@ func (a *measuredAgent) printBeside(old *measuredAgent, busy float64) {
 	_, inMaps := a.memory()
 	seconds := len(a.held) / len(a.cpu)
 	fmt.Printf("    %.1f MB in the first run and %.1f MB in the last, at most %.1f MB, and %.1f MB in the warm-up; the maps take %.1f MB\n",
-		median(a.held[:seconds]), median(a.held[len(a.held)-seconds:]), slices.Max(a.held), a.earlyPeak, inMaps)
+		median(a.held[:seconds]), median(a.held[len(a.held)-seconds:]), a.peak, a.earlyPeak, inMaps)
 	metrics := a.metrics()
 	fmt.Printf("    of %.0f samples of all events, %.0f are complete, %.0f lost and %.0f over budget, %.0f of those in the warm-up\n",
 		metrics["samples_total"], metrics["complete_samples_total"], metrics["lost_samples_total"], metrics[overBudget], a.earlyOverBudget)
