@@ -90,17 +90,21 @@ func benchAgentCap(s *session) {
 		agents[i] = s.startAgent(s.path("history-"+limit), "--memory-limit", limit, "-F", "99", "--interval", "4s")
 		defer agents[i].stop(syscall.SIGTERM)
 	}
+	peaks := make([]float64, len(limits))
+	for _, a := range agents {
+		a.takePeak() // that of the start
+	}
 	for range 50 * s.runs {
 		time.Sleep(100 * time.Millisecond)
 		for i, a := range agents {
 			resident, inMaps := a.memory()
-			memory[i] = append(memory[i], resident+inMaps)
+			memory[i], peaks[i] = append(memory[i], resident+inMaps), max(peaks[i], a.takePeak())
 		}
 	}
 	for i, a := range agents {
 		metrics := a.metrics()
 		fmt.Printf("  --memory-limit %s: resident memory plus maps %.1f MB, at most %.1f MB; %.0f evictions, %.0f samples lost, %.2f s of CPU\n",
-			limits[i], median(memory[i]), slices.Max(memory[i]), metrics["evictions_total"], metrics["lost_samples_total"], metrics["cpu_seconds_total"])
+			limits[i], median(memory[i]), peaks[i], metrics["evictions_total"], metrics["lost_samples_total"], metrics["cpu_seconds_total"])
 		printCompleteness(a.get("/api/v1/profile?from=-1d"))
 	}
 }

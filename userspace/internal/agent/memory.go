@@ -26,9 +26,10 @@ const (
 	// Under a limit, growthMemory is set aside for the code and the tables that come in before the next look. The heap
 	// gets leastHeap in any case.
 	growthMemory, leastHeap = 3 << 20, 12 << 20
-	// fixedMemory is what the agent needs beside tables and symbols: its code, the other maps, and an interval.
-	fixedMemory      = 36 << 20
-	leastMemoryLimit = fixedMemory + 12<<20
+	// fixedMemory is what the agent needs beside tables and symbols: its code, the other maps, an interval, and the
+	// indexing of one file.
+	fixedMemory      = 40 << 20
+	leastMemoryLimit = 48 << 20
 	// Without a limit, tables and symbols still may not grow with the uptime.
 	defaultRoomForFiles = 256 << 20
 )
