@@ -18,7 +18,9 @@ func RunInGuest(t *testing.T, series string, files []string, variables ...string
 		args = append(args, "-f", file)
 	}
 	test, _, _ := strings.Cut(t.Name(), "/")
-	args = slices.Concat(args, []string{"env", "CI=true"}, variables, []string{os.Args[0], "-test.v", "-test.run", "^" + test + "$"})
+	// An idle guest's clock runs ahead, so a test that is stuck prints its goroutines before the guest is stopped.
+	command := []string{os.Args[0], "-test.v", "-test.timeout", "20m", "-test.run", "^" + test + "$"}
+	args = slices.Concat(args, []string{"env", "CI=true"}, variables, command)
 	printed, err := exec.CommandContext(t.Context(), "../../tools/guest", args...).CombinedOutput()
 	output := string(printed)
 	if strings.Contains(output, "run tools/setup kernels") {

@@ -1,6 +1,8 @@
 // An HTTP server, and a child process that loads it until the server has worked for so many seconds.
 'use strict';
+const fs = require('fs');
 const http = require('http');
+const os = require('os');
 const { spawn } = require('child_process');
 
 class Catalogue {
@@ -23,7 +25,11 @@ function listen(seconds) {
   const server = http.createServer(async function handle(request, response) {
     const word = await new URL(request.url, 'http://localhost').searchParams.get('q');
     response.end(render(catalogue.rank(catalogue.search(word))));
-  }).listen(0, '127.0.0.1', () => spawn(process.execPath, [__filename, 'load', server.address().port], { stdio: 'ignore' }));
+  }).listen(0, '127.0.0.1', () => {
+    spawn(process.execPath, [__filename, 'load', server.address().port], { stdio: 'ignore' });
+    // V8's profiler goes by the wall's clock. On a busy machine it would charge each write for the client that it wakes.
+    for (const thread of fs.readdirSync('/proc/self/task')) os.setPriority(Number(thread), os.constants.priority.PRIORITY_HIGHEST);
+  });
   setInterval(() => process.cpuUsage().user > seconds * 1e6 && process.exit(), 50);
 }
 
