@@ -6,8 +6,17 @@ run:
 linters:
   default: standard
   enable:
+    - depguard
     - forbidigo
   settings:
+    depguard:
+      rules:
+        source:
+          files:
+            - "!$test"
+          deny:
+            - pkg: crypto/rand
+              desc: use math/rand/v2 for names, since a machine that has just booted can wait for entropy without end
     forbidigo:
       forbid:
         - pattern: ^t\.Skip(f|Now)?$

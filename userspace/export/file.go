@@ -1,10 +1,10 @@
 package export
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -109,7 +109,7 @@ func (f *File) createTemporary() (*os.File, string, error) {
 	if unix.Fstatat(f.directory, f.name, &old, unix.AT_SYMLINK_NOFOLLOW) == nil && old.Mode&unix.S_IFMT == unix.S_IFREG {
 		mode &= old.Mode | 0o600 // a file that was private stays so
 	}
-	name := ".stackweave-" + rand.Text()
+	name := fmt.Sprintf(".stackweave-%x", rand.Uint64())
 	path, flags := name, unix.O_CREAT|unix.O_EXCL
 	if f.unnamed {
 		path, flags = ".", unix.O_TMPFILE

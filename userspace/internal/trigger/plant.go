@@ -1,10 +1,10 @@
 package trigger
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"strings"
 
@@ -146,7 +146,7 @@ func (p *planter) define(tid int) error {
 	var events Group
 	for shared, sites := range p.sites {
 		p.hasDefined = true
-		attr, err := p.fs.defineProbe(list, "p"+rand.Text(), sites)
+		attr, err := p.fs.defineProbe(list, fmt.Sprintf("p%x", rand.Uint64()), sites)
 		var event *perfEvent
 		if err == nil {
 			event, err = openPerfEvent(attr, tid, -1)
