@@ -24,6 +24,13 @@ var soakTime = flag.Duration("soak", time.Hour, "how long each guest runs")
 const detectors = "ignore_loglevel panic_on_warn=1 softlockup_panic=1 nmi_watchdog=panic,1 hung_task_panic=1 " +
 	"sysctl.kernel.panic_on_rcu_stall=1 workqueue.watchdog_thresh=30"
 
+// The guest ends by itself, or a round that hangs would go unnoticed. Of its clocks only the RTC keeps the host's time.
+const (
+	rounds = `grep -r . /proc/sys/kernel/*panic* /proc/sys/kernel/*watchdog*
+		while [ "$(cat /sys/class/rtc/rtc0/since_epoch)" -le "$1" ]; do "$0" -test.v -test.run ^TestRound$; done`
+	longestRound = 20 * time.Minute
+)
+
 var complaint = regexp.MustCompile(`(?m)^.*(WARNING:|BUG:|Oops|Kernel panic|Call Trace|detected (expedited )?stall|blocked for more than).*$`)
 
 // TestSoak repeats TestRound in each guest until the time is up, and keeps the consoles.
@@ -42,14 +49,12 @@ func TestSoak(t *testing.T) {
 			}
 			defer func() { _ = output.Close() }()
 			cmd := exec.CommandContext(t.Context(), "../../tools/guest", series, "-f", programs,
-				"env", programsVariable+"="+programs, "CI=true", "sh", "-c",
-				`grep -r . /proc/sys/kernel/*panic* /proc/sys/kernel/*watchdog*; while :; do "$0" -test.v -test.run ^TestRound$; done`,
-				os.Args[0])
-			cmd.Env = append(os.Environ(), fmt.Sprint("GUEST_TIMEOUT=", int(soakTime.Seconds())),
+				"env", programsVariable+"="+programs, "CI=true", "sh", "-c", rounds, os.Args[0], fmt.Sprint(time.Now().Add(*soakTime).Unix()))
+			cmd.Env = append(os.Environ(), fmt.Sprint("GUEST_TIMEOUT=", int((*soakTime+longestRound).Seconds())),
 				"GUEST_CONSOLE="+console, "GUEST_BOOT="+detectors)
 			cmd.Stdout = output
 			start := time.Now()
-			if err := cmd.Run(); time.Since(start) < *soakTime {
+			if err := cmd.Run(); err != nil {
 				t.Errorf("the guest ended after %v: %v", time.Since(start), err)
 			}
 			said, _ := os.ReadFile(console)
