@@ -39,8 +39,8 @@ func benchAgent(s *session) {
 		kernelBefore, processBefore, nodeBefore := inKernel(), inProcess(), nodeMilliseconds()
 		for range agentInterval / time.Second {
 			time.Sleep(time.Second)
-			r, m := a.memory()
-			resident, inMaps, memory = append(resident, r), append(inMaps, m), append(memory, r+m)
+			f := a.look()
+			resident, inMaps, memory = append(resident, f.resident), append(inMaps, f.maps), append(memory, f.total())
 		}
 		spent := inKernel() - kernelBefore
 		kernel, ours, node = append(kernel, spent), append(ours, spent+inProcess()-processBefore), append(node, nodeMilliseconds()-nodeBefore)
@@ -85,26 +85,24 @@ func benchAgentCap(s *session) {
 	defer endGroup(load)
 
 	limits := []string{limit, "0"}
-	agents, memory := make([]*runningAgent, len(limits)), make([][]float64, len(limits))
+	agents, memory := make([]*runningAgent, len(limits)), make([]memoryLog, len(limits))
 	for i, limit := range limits {
 		agents[i] = s.startAgent(s.path("history-"+limit), "--memory-limit", limit, "-F", "99", "--interval", "4s")
 		defer agents[i].stop(syscall.SIGTERM)
 	}
-	peaks := make([]float64, len(limits))
 	for _, a := range agents {
-		a.takePeak() // that of the start
+		a.look() // which forgets the peak of the start
 	}
 	for range 50 * s.runs {
 		time.Sleep(100 * time.Millisecond)
 		for i, a := range agents {
-			resident, inMaps := a.memory()
-			memory[i], peaks[i] = append(memory[i], resident+inMaps), max(peaks[i], a.takePeak())
+			memory[i].add(a.look())
 		}
 	}
 	for i, a := range agents {
 		metrics := a.metrics()
 		fmt.Printf("  --memory-limit %s: resident memory plus maps %.1f MB, at most %.1f MB; %.0f evictions, %.0f samples lost, %.2f s of CPU\n",
-			limits[i], median(memory[i]), peaks[i], metrics["evictions_total"], metrics["lost_samples_total"], metrics["cpu_seconds_total"])
+			limits[i], median(memory[i].totals), memory[i].peak, metrics["evictions_total"], metrics["lost_samples_total"], metrics["cpu_seconds_total"])
 		printCompleteness(a.get("/api/v1/profile?from=-1d"))
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -75,9 +74,8 @@ func (s *session) queryDay(flags ...string) {
 		}
 	}
 	s.compare("a query over the day", "s", "over an hour", query("-1d"), query("-1h"))
-	_, peak, _ := strings.Cut(string(must(os.ReadFile(a.proc("status")))), "VmHWM:")
-	resident, _ := a.memory()
-	fmt.Printf("  resident memory: at most %s kB, and %.1f MB afterwards\n", strings.Fields(peak)[0], resident)
+	memory := a.look()
+	fmt.Printf("  resident memory plus maps: at most %.1f MB, and %.1f MB afterwards\n", memory.peak, memory.total())
 
 	a.stop(syscall.SIGTERM)
 	check(os.Remove(must(filepath.Glob(lastHour))[0]))

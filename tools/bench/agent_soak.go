@@ -81,9 +81,9 @@ func benchAgentSoak(s *session) {
 		time.Sleep(*soakLength / steps / 2)
 		receiver.down.Store(step >= outageBegins && step < outageEnds)
 		metrics := a.metrics()
-		resident, inMaps := a.memory()
+		memory := a.look()
 		fmt.Printf("  %8s: %.1f MB resident, %.1f MB of maps, %.0f descriptors, %.0f intervals to push, %.0f samples, %.0f lost\n",
-			*soakLength/steps*time.Duration(step), resident, inMaps, metrics["open_descriptors"],
+			*soakLength/steps*time.Duration(step), memory.resident, memory.maps, metrics["open_descriptors"],
 			metrics[`push_queue_intervals{backend="parca"}`], metrics["samples_total"], metrics["lost_samples_total"])
 		if step == killed {
 			a.stop(syscall.SIGKILL)

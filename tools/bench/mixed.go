@@ -51,8 +51,8 @@ func (s *session) mixedNode() []*exec.Cmd {
 // measuredAgent has a figure of time for each run, and one of memory for each second.
 type measuredAgent struct {
 	*runningAgent
-	inBPF, cpu, held []float64
-	peak             float64
+	inBPF, cpu []float64
+	memory     memoryLog
 	// These are of the warm-up.
 	earlyPeak, earlyOverBudget float64
 }
@@ -113,8 +113,7 @@ func measureRun(agents []*measuredAgent) (busy float64) {
 	busy = -nodeMilliseconds()
 	for end := time.Now().Add(agentRun); time.Now().Before(end); time.Sleep(time.Second) {
 		for _, a := range agents {
-			resident, inMaps := a.memory()
-			a.held, a.peak = append(a.held, resident+inMaps), max(a.peak, a.takePeak())
+			a.memory.add(a.look())
 		}
 	}
 	for i, a := range agents {
@@ -134,11 +133,11 @@ func (a *measuredAgent) printBeside(old *measuredAgent, busy float64) {
 	printRatio("the same in all runs", "ms", lastRelease, []float64{sum(a.cpu)}, []float64{sum(old.cpu)})
 	printRatio("of which in BPF", "ms", lastRelease, a.inBPF, old.inBPF)
 	printRatio("the agent's CPU time in all runs", "ms", "the node's", []float64{sum(a.cpu)}, []float64{busy})
-	printRatio("resident memory plus maps", "MB", lastRelease, a.held, old.held)
-	_, inMaps := a.memory()
-	seconds := len(a.held) / len(a.cpu)
+	held := a.memory.totals
+	printRatio("resident memory plus maps", "MB", lastRelease, held, old.memory.totals)
+	seconds := len(held) / len(a.cpu)
 	fmt.Printf("    %.1f MB in the first run and %.1f MB in the last, at most %.1f MB, and %.1f MB in the warm-up; the maps take %.1f MB\n",
-		median(a.held[:seconds]), median(a.held[len(a.held)-seconds:]), a.peak, a.earlyPeak, inMaps)
+		median(held[:seconds]), median(held[len(held)-seconds:]), a.memory.peak, a.earlyPeak, a.look().maps)
 	metrics := a.metrics()
 	fmt.Printf("    of %.0f samples of all events, %.0f are complete, %.0f lost and %.0f over budget, %.0f of those in the warm-up\n",
 		metrics["samples_total"], metrics["complete_samples_total"], metrics["lost_samples_total"], metrics[overBudget], a.earlyOverBudget)

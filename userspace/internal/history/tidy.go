@@ -16,11 +16,13 @@ import (
 // mergedFile bounds a running sum's memory, and what a query over a day has to read.
 var mergedFile = aggregate.Options{Detail: aggregate.Threads | aggregate.Contexts, MaxBytes: 5 << 20, MaxFrames: 300_000, SpansPerProfile: 25}
 
+const leastMergedBytes = 2 << 20
+
 // mergeBounds leaves room for the sums of two levels, and for a profile and its encoding, which take twice as much.
 func (h *History) mergeBounds() aggregate.Options {
 	bounds := mergedFile
 	if h.options.Room != 0 {
-		bounds.MaxBytes = int(min(max(h.options.Room/6, leastAnswerBytes), int64(mergedFile.MaxBytes)))
+		bounds.MaxBytes = int(min(max(h.options.Room/6, leastMergedBytes), int64(mergedFile.MaxBytes)))
 		bounds.MaxFrames = mergedFile.MaxFrames * bounds.MaxBytes / mergedFile.MaxBytes
 	}
 	bounds.StandIn = h.namer.StandIn
