@@ -30,6 +30,7 @@ func (f *File) nameHaskell(location *stack.Location, found symbol, sized bool) {
 	case isNamed && sized && !name.slow:
 	default:
 		inCode, ok := f.haskellEvidence().code.At(address)
+		ok = ok && f.linksHaskell()
 		if ok && inCode.Kind != hscode.Bare {
 			procedure = inCode
 			break

@@ -1,9 +1,12 @@
 package symbolize
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"slices"
 
 	"github.com/stackweave/stackweave/userspace/internal/hscode"
@@ -24,6 +27,8 @@ type haskellEvidence struct {
 	// provenance is nil, once read, in a file without -finfo-table-map.
 	provenance     *hscode.Map
 	readProvenance bool
+	// linked is what linksHaskell has found, once it has searched.
+	linked, searched bool
 	// modules remembers the module of each procedure that no symbol names.
 	modules map[uint64]haskellName
 }
@@ -54,6 +59,31 @@ func (f *File) haskellEvidence() *haskellEvidence {
 	}
 	e.text, e.code = layout.Text, hscode.New(e.image, layout)
 	return e
+}
+
+// linksHaskell reports whether the file may call or hold GHC's runtime. In any other, what passes for an info table is
+// data among assembly.
+func (f *File) linksHaskell() bool {
+	e := f.haskellEvidence()
+	if !e.searched {
+		e.searched = true
+		e.linked = f.callsHaskell() || !hasSection(f.binary, ".text") || len(f.binary.FindConstants(hscode.Signature)) > 0
+	}
+	return e.linked
+}
+
+// callsHaskell reports whether a dynamic symbol may be one of GHC's runtime, as in any library that GHC has made.
+func (f *File) callsHaskell() bool {
+	names := bufio.NewReaderSize(dynamicTable(f.binary).names, maxNameSize)
+	for range maxSymbols {
+		name, err := names.ReadSlice(0)
+		if bytes.Contains(name, []byte("stg_")) {
+			return true
+		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return false
+		}
+	}
+	return true
 }
 
 func (e *haskellEvidence) provenanceAt(address uint64) (hscode.Provenance, bool) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/stackweave/stackweave/internal/testkit"
+	"github.com/stackweave/stackweave/userspace/stack"
 )
 
 // shop builds testdata/shop.s as a library. It returns that, and the address of each "# is NAME" in it.
@@ -50,6 +51,21 @@ func requireShopNames(t *testing.T, library string, marks map[uint64]string, col
 func TestHaskellCodeBetweenSymbols(t *testing.T) {
 	library, marks := shop(t)
 	requireShopNames(t, library, marks, 0)
+}
+
+// The same bytes are a function only beside GHC's runtime. Ciphers in assembly keep such tables in their text.
+func TestDataAmongAssemblyIsNoHaskell(t *testing.T) {
+	const source = ".text\n.p2align 3\n.long 5, 1, 0, 0, 14, 0\n.Lcode: jmp *(%rbp)\n.section .rodata\n"
+	for rest, want := range map[string]bool{
+		`.asciz "a cipher"`: false, `.asciz " [(\"GHC RTS\", \"YES\")"`: true, ".data\n.quad stg_upd_frame_info": true,
+	} {
+		library := testkit.Build(t, "lib.so", "gcc", "-s", "-shared", "-nostdlib", testkit.TempFile(t, "lib.s", source+rest+"\n"))
+		file := open(t, library, Options{})
+		location := locateAddress(file, file.binary.Section(".text").Addr+24)
+		if (location.Kind == stack.Haskell) != want || (location.FunctionEnd != 0) != want {
+			t.Errorf("with %q the code is of kind %v, and ends at %#x", rest, location.Kind, location.FunctionEnd)
+		}
+	}
 }
 
 // One linker writes relative addresses in place, and the other leaves them to the loader.

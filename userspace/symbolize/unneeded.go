@@ -1,10 +1,7 @@
 package symbolize
 
 import (
-	"bufio"
-	"bytes"
 	"debug/elf"
-	"errors"
 )
 
 // unneededSections are read only to name Go and Haskell.
@@ -35,18 +32,4 @@ func (f *File) Unneeded() (ranges [][2]uint64, ok bool) {
 		ranges = append(ranges, [2]uint64{section.Offset, section.Offset + count*relocationSize})
 	}
 	return ranges, true
-}
-
-// callsHaskell reports whether a dynamic symbol may be one of GHC's runtime, as in any library that GHC has made.
-func (f *File) callsHaskell() bool {
-	names := bufio.NewReaderSize(dynamicTable(f.binary).names, maxNameSize)
-	for range maxSymbols {
-		name, err := names.ReadSlice(0)
-		if bytes.Contains(name, []byte("stg_")) {
-			return true
-		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return false
-		}
-	}
-	return true
 }

@@ -7,6 +7,9 @@ package hscode
 
 import "encoding/binary"
 
+// Signature is among the constants of every file that holds GHC's runtime.
+const Signature = `[("GHC RTS", "YES")`
+
 // Image is an object file in the addresses that it states.
 type Image interface {
 	// Bytes returns up to size bytes, and fewer where the file has no more.

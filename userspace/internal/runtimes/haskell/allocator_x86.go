@@ -81,6 +81,7 @@ func findAllocator(file *runtimes.File) (*runtimes.Allocator, error) {
 
 // searchText tells of each match of some patterns: the address of its end, and some of what follows.
 func searchText(file *elffile.File, patterns map[string]func(address uint64, rest []byte)) {
+	const searchPiece = 256 << 10
 	text, buffer := file.Section(".text"), make([]byte, searchPiece+2*longestPattern)
 	for start := uint64(0); start < min(text.FileSize, maxSearched); start += searchPiece {
 		n, _ := file.Reader.ReadAt(buffer[:min(uint64(len(buffer)), text.FileSize-start)], int64(text.Offset+start))

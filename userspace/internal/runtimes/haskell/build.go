@@ -1,7 +1,6 @@
 package haskell
 
 import (
-	"bytes"
 	"fmt"
 	"iter"
 	"regexp"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stackweave/stackweave/internal/elffile"
+	"github.com/stackweave/stackweave/userspace/internal/hscode"
 )
 
 const (
@@ -16,13 +16,10 @@ const (
 	// has. Only the constants of such files, and of small ones, are searched.
 	smallConstants = 1 << 20
 	textPerCFIByte = 16
-	maxConstants   = 256 << 20
-	searchPiece    = 256 << 10
 )
 
 // The runtime's strings that lead to the rest.
 const (
-	signature   = `[("GHC RTS", "YES")`
 	versionKey  = "GHC version\x00"
 	wayKey      = "RTS way\x00"
 	weakPhase   = "traverseWeakPtrList\x00"
@@ -55,7 +52,7 @@ func findBuild(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Build {
 	if !holdsRuntime(file) {
 		return nil
 	}
-	constants := findConstants(file, versionKey, wayKey, weakPhase, scavenging, markingLate)
+	constants := file.FindConstants(versionKey, wayKey, weakPhase, scavenging, markingLate)
 	code := readCode(file, functions, constants)
 	runtime := &Build{
 		Version: code.valueBeside(versionKey, regexp.MustCompile(`^\d+\.\d+\.\d[\d.]*$`)),
@@ -68,36 +65,16 @@ func findBuild(file *elffile.File, functions iter.Seq2[uint64, uint64]) *Build {
 
 // holdsRuntime is true only of a file that has the sections .text and .rodata.
 func holdsRuntime(file *elffile.File) bool {
-	return worthSearching(file) && len(findConstants(file, signature)) > 0
+	return worthSearching(file) && len(file.FindConstants(hscode.Signature)) > 0
 }
 
 func worthSearching(file *elffile.File) bool {
 	constants, text, cfi := file.Section(".rodata"), file.Section(".text"), file.Section(".eh_frame")
-	if constants == nil || text == nil || cfi == nil || constants.FileSize > maxConstants {
+	if constants == nil || text == nil || cfi == nil {
 		return false
 	}
 	return constants.FileSize <= smallConstants ||
 		text.FileSize/textPerCFIByte >= cfi.FileSize && file.Section(".gopclntab") == nil
-}
-
-// findConstants returns each string's address in .rodata. The runtime is linked late, so it searches from the end.
-func findConstants(file *elffile.File, wanted ...string) map[string]uint64 {
-	const overlap = 64
-	section, found := file.Section(".rodata"), map[string]uint64{}
-	buffer := make([]byte, min(section.FileSize, searchPiece+overlap))
-	for end := section.FileSize; end > 0 && len(found) < len(wanted); end -= min(end, searchPiece) {
-		start := end - min(end, searchPiece)
-		n, _ := file.Reader.ReadAt(buffer[:min(end+overlap, section.FileSize)-start], int64(section.Offset+start))
-		for _, text := range wanted {
-			if _, known := found[text]; known {
-				continue
-			}
-			if at := bytes.Index(buffer[:n], []byte(text)); at >= 0 {
-				found[text] = section.Addr + start + uint64(at)
-			}
-		}
-	}
-	return found
 }
 
 // PartAt returns the part in garbage collection of the function at a file offset.

@@ -27,7 +27,7 @@ text: .string "text"
 		t.Fatal(err)
 	}
 	text := file.Section(".text")
-	code := readCode(file, maps.All(map[uint64]uint64{text.Offset: text.Offset + text.Size}), findConstants(file, "text"))
+	code := readCode(file, maps.All(map[uint64]uint64{text.Offset: text.Offset + text.Size}), file.FindConstants("text"))
 	if uses := code.uses["text"]; len(uses) != 3 {
 		t.Errorf("found %v, want the three loads", uses)
 	}
