@@ -41,7 +41,7 @@ func FuzzVirtualThreads(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		const start = testkit.HeapStart
 		b := &build{version: newestVersion, description: description{FrameBCP: 8 * wordSize, HeaderBytes: 64, BlobSize: 8, BlobFrameSize: 16}}
-		v := b.newVirtualThreads(heapLayout{}, runtimestest.Standing(data), start)
+		v := b.newVirtualThreads(heapLayout{}, runtimestest.Standing(testkit.Heap(data)), start)
 		v.referenceBytes, v.hasWideClass, v.collector, v.loaded[mapNode] = wordSize, true, start, start
 		v.readOffsets(v.reader(), start, map[string]uint64{})
 		// No input would spell the names of fields, so each class that it can point at is given them.

@@ -128,8 +128,9 @@ func (t *tasks) Look(key, known uint64) runtimes.Sight {
 	if !own.isDone {
 		sight.Reason, end = t.reasonOf(r, own.waiter), t.followAwaits(r, own.coroutine)
 	}
-	// A task whose own coroutine is opaque may be running, unless it has a future to wait for.
-	if end != atRunning && (end != atOpaque || len(t.awaits) > 0 || own.waiter != 0) {
+	// A task with no future to wait for may be running. An opaque coroutine does not say so, and one that is being resumed
+	// or suspended has anything on top of its stack for some instructions.
+	if end == atFuture || end != atRunning && own.waiter != 0 {
 		hash := t.printCodes() ^ maphash.Bytes(t.seed, t.witness.said)
 		sight.State, sight.Print = runtimes.Parked, own.hash|hash&lowerHalf|1
 	}

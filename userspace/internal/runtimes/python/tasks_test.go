@@ -33,7 +33,7 @@ func FuzzTasks(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, nth uint8) {
 		kind := flavours[int(nth)%len(flavours)]
 		b, table := fuzzedBuild(kind, data)
-		o := objects{build: b, taskLayout: taskLayouts[kind].fixed, process: runtimestest.Standing(data)}
+		o := objects{build: b, taskLayout: taskLayouts[kind].fixed, process: runtimestest.Standing(testkit.Heap(data))}
 		if b == nil || !fillStated(&o.taskLayout, taskLayouts[kind].stated, table) {
 			return
 		}

@@ -1,20 +1,17 @@
 // Package runtimestest has what the tests of several runtimes share.
 package runtimestest
 
-import (
-	"github.com/stackweave/stackweave/internal/testkit"
-	"github.com/stackweave/stackweave/userspace/internal/runtimes"
-)
+import "github.com/stackweave/stackweave/userspace/internal/runtimes"
 
-// Standing returns a process that is only memory, for fuzzing what reads a running one.
-func Standing(heap testkit.Heap) runtimes.Running { return standing{heap: heap} }
+// Standing returns a process that is only memory, for testing what reads a running one.
+func Standing(memory runtimes.Memory) runtimes.Running { return standing{memory: memory} }
 
 type standing struct {
 	runtimes.Running
-	heap testkit.Heap
+	memory runtimes.Memory
 }
 
-func (s standing) Read(address uint64, into []byte) error { return s.heap.Read(address, into) }
+func (s standing) Read(address uint64, into []byte) error { return s.memory.Read(address, into) }
 func (standing) Forget()                                  {}
 
 func (s standing) ReadTogether(pieces []runtimes.Piece, into []byte) error {
