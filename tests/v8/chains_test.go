@@ -35,6 +35,10 @@ func testChains(t *testing.T, n node) {
 			profile.RequireComplete(t, 0.99)
 			profile.RequireShare(t, 0.1, c.of)
 			profile.Matching(c.of).RequireShare(t, 0.97, c.want)
+			// The flag has V8 compact its heap for each deoptimisation, and a function that is being moved cannot be read.
+			if c.name == "deoptimise" {
+				profile = profile.Without(`;v8::internal::Heap::PerformGarbageCollection`)
+			}
 			// No frame of the script goes without its name.
 			if c.name != "wasm" && c.name != "regexp" {
 				profile.Matching(`chains\.js`).Without(`;0x`).RequireNear(t, profile.Matching(`chains\.js`).Total(), 0.02, ``)
