@@ -33,9 +33,12 @@ func TestAllocations(t *testing.T) {
 	for way, args := range map[string][]string{"plain": {"1", "8000", "100000"}, "dynamic": {"2", "4000", "100000", "+RTS", "-N2", "-qg"}} {
 		t.Run(way, func(t *testing.T) {
 			bytes, boxes, pairs, buffers := allocations(t, way, 0.05, args...)
-			bytes.RequireNear(t, boxes, 0.15, chain("boxes")+`$`)
-			bytes.RequireNear(t, pairs, 0.15, chain("pairs")+`$`)
-			bytes.RequireNear(t, buffers, 0.15, chain("buffers")+`(;newPinnedByteArray#)?$`)
+			// Of two capabilities, the slower seldom fills its nursery, and has only the timer's samples.
+			tolerance := map[string]float64{"plain": 0.15, "dynamic": 0.35}[way]
+			bytes.RequireNear(t, boxes, tolerance, chain("boxes")+`$`)
+			bytes.RequireNear(t, pairs, tolerance, chain("pairs")+`$`)
+			bytes.RequireNear(t, buffers, tolerance, chain("buffers")+`(;newPinnedByteArray#)?$`)
+			bytes.RequireNear(t, buffers, 0.1, chain("buffers")+`;newPinnedByteArray#$`)
 			testkit.RequireNoHeap(t, "GHC's collector", build(t, "allocate-"+way, "allocate"))
 		})
 	}
