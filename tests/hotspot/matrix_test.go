@@ -39,7 +39,7 @@ func testVirtualThreads(t *testing.T, j jdk) {
 // they see: nearly all that one finds often, the other must find too.
 func TestMatrixJavaAgreesWithJFR(t *testing.T) {
 	j := newJDK(t, debian)
-	for name, args := range map[string][]string{"javac": {"javac", "8", t.TempDir()}, "server": {"server", "1200"}} {
+	for name, args := range map[string][]string{"javac": {"javac", "8", t.TempDir()}, "server": {"server", "3600"}} {
 		t.Run(name, func(t *testing.T) {
 			recording := filepath.Join(t.TempDir(), "run.jfr")
 			flags := []string{"-XX:FlightRecorderOptions=stackdepth=1024", "-XX:StartFlightRecording=settings=profile,filename=" + recording, "shop.Real"}
