@@ -18,11 +18,11 @@ func (f memoryUse) total() float64 { return f.resident + f.maps }
 
 func (a *runningAgent) look() (f memoryUse) {
 	size := func(field string) float64 { return 1024 * must(strconv.ParseFloat(field, 64)) / megabyte }
-	_, mark, _ := strings.Cut(string(must(os.ReadFile(a.proc("status")))), "VmHWM:")
+	mark := numberAfter(a.proc("status"), "VmHWM:") << 10
 	const resetMark = "5"
 	check(os.WriteFile(a.proc("clear_refs"), []byte(resetMark), 0))
 	f.maps = a.sumOfDescriptors("map_type", "memlock") / megabyte
-	f.peak = size(strings.Fields(mark)[0]) + f.maps
+	f.peak = float64(mark)/megabyte + f.maps
 	var isMap bool
 	for line := range strings.Lines(string(must(os.ReadFile(a.proc("smaps"))))) {
 		switch fields := strings.Fields(line); {
